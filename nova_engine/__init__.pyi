@@ -1,0 +1,10 @@
+from .errors import NovaError as NovaError
+from .project.labels import Verdict as Verdict
+from .project.project import Project as Project
+from .workflows.detect import Detector as Detector
+from .workflows.export import export as export
+from .workflows.labelling import import_labels as import_labels
+from .workflows.labelling import mark as mark
+from .workflows.retrain import retrain as retrain
+from .workflows.review import review_queue as review_queue
+from .workflows.second_opinion import sep_candidates as sep_candidates

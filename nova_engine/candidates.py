@@ -1,0 +1,45 @@
+"""SEP's candidates: the classical second opinion that is shown beside the model's detections."""
+
+import numpy as np
+import sep
+
+from nova_engine.errors import NovaError
+from nova_engine.geometry.ellipses import Ellipses, Floats
+from nova_engine.geometry.tiles import tiles
+from nova_engine.imaging.quadrants import FOUR_QUADRANTS
+from nova_engine.imaging.sky import significance
+
+THRESHOLD, MINIMUM_AREA, DEBLEND_CONTRAST = 1.5, 5, 0.005
+"""SExtractor's defaults."""
+# SEP's cleaning is quadratic in the number of sources, so a large frame goes in overlapping tiles.
+TILE, MARGIN = 1024, 64
+
+
+def find_candidates(pixels: Floats) -> Ellipses:
+    """SEP's own ellipses. They are isophotal and shrink with S/N, so they are shown, and never taught."""
+    image = np.zeros(pixels.shape, np.float32)
+    # A sky for each quadrant: one sky for all turns amplifier steps into candidates.
+    for quadrant in FOUR_QUADRANTS:
+        part = quadrant.slices(pixels.shape)
+        image[part] = np.nan_to_num(significance(pixels[part]))
+    return Ellipses.join(tile.own(_extract(tile.cut(image))) for tile in tiles(image.shape, TILE, MARGIN))
+
+
+def _extract(image: Floats) -> Ellipses:
+    image = np.ascontiguousarray(image)
+    # Correlated noise and confusion scatter more than the noise between neighbouring pixels says.
+    threshold = THRESHOLD * max(1.0, sep.Background(image).globalrms)
+    usual = sep.get_extract_pixstack(), sep.get_sub_object_limit()
+    # A large galaxy overflows the usual limits, but raising them slows every call.
+    for pixel_stack, sub_objects in (usual, (image.size + 1, image.size // MINIMUM_AREA + usual[1])):
+        sep.set_extract_pixstack(pixel_stack)
+        sep.set_sub_object_limit(sub_objects)
+        try:
+            found = sep.extract(image, threshold, minarea=MINIMUM_AREA, deblend_cont=DEBLEND_CONTRAST)
+            return Ellipses.of(found["x"], found["y"], found["a"], found["b"], found["theta"])
+        except Exception as error:  # SEP raises nothing narrower.
+            failure = error
+        finally:
+            sep.set_extract_pixstack(usual[0])
+            sep.set_sub_object_limit(usual[1])
+    raise NovaError(f"SEP could not extract candidates: {failure}")

@@ -1,0 +1,1 @@
+"""Ellipses, the pixels that they cover, and pairing by position."""

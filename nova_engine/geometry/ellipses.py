@@ -1,0 +1,110 @@
+"""Ellipses as columns of arrays. docs/conventions.md defines the coordinates."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Floats = NDArray[np.floating[Any]]
+Integers = NDArray[np.integer[Any]]
+Mask = NDArray[np.bool_]
+
+DRAWN_SIGMAS = 2.5
+"""The multiple of the 1-sigma ellipse that is drawn, and that the heatmap fills."""
+
+
+def wrap_angle(theta: Floats) -> Floats:
+    """The same axis, in [-pi/2, pi/2)."""
+    return (theta + np.pi / 2) % np.pi - np.pi / 2
+
+
+@dataclass(frozen=True, eq=False)
+class Ellipses:
+    """0-based centres, 1-sigma semi-axes `a >= b`, `theta` in radians from +x towards +y, and a score."""
+
+    x: Floats
+    y: Floats
+    a: Floats
+    b: Floats
+    theta: Floats
+    score: Floats
+
+    @classmethod
+    def of(
+        cls,
+        x: ArrayLike = (),
+        y: ArrayLike = (),
+        a: ArrayLike = 1.0,
+        b: ArrayLike = 1.0,
+        theta: ArrayLike = 0.0,
+        score: ArrayLike = 1.0,
+    ) -> Self:
+        """Broadcast the columns, and put axes and angles in the convention. With no arguments, no ellipses."""
+        x, y, a, b, theta, score = np.array(np.broadcast_arrays(np.atleast_1d(x), y, a, b, theta, score), float)
+        return cls(x, y, np.maximum(a, b), np.minimum(a, b), wrap_angle(theta + (b > a) * np.pi / 2), score)
+
+    @classmethod
+    def from_moments(cls, x: ArrayLike, y: ArrayLike, moments: Floats, score: ArrayLike = 1.0) -> Self:
+        """From second moments, given as the rows xx, yy and xy."""
+        xx, yy, xy = moments
+        mean, spread = (xx + yy) / 2, np.hypot((xx - yy) / 2, xy)
+        a, b = np.sqrt(np.maximum([mean + spread, mean - spread], 1e-12))
+        return cls.of(x, y, a, b, np.arctan2(2 * xy, xx - yy) / 2, score)
+
+    @classmethod
+    def join(cls, parts: Iterable["Ellipses"]) -> Self:
+        return cls(*np.concatenate([np.empty((len(fields(cls)), 0)), *(part.columns for part in parts)], axis=1))
+
+    def __len__(self) -> int:
+        return len(self.x)
+
+    def __getitem__(self, rows: Mask | Integers | slice | list[int]) -> Self:
+        return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+    @property
+    def columns(self) -> Floats:
+        """All six columns, as the rows of one array."""
+        return np.array([getattr(self, field.name) for field in fields(self)])
+
+    @property
+    def centres(self) -> Floats:
+        return np.column_stack([self.x, self.y])
+
+    @property
+    def size(self) -> Floats:
+        """The radius of the circle of equal area."""
+        return np.sqrt(self.a * self.b)
+
+    @property
+    def moments(self) -> Floats:
+        """Second moments, as the rows xx, yy and xy."""
+        cos, sin, aa, bb = np.cos(self.theta), np.sin(self.theta), self.a**2, self.b**2
+        return np.array([aa * cos**2 + bb * sin**2, aa * sin**2 + bb * cos**2, (aa - bb) * cos * sin])
+
+    def shifted(self, dx: float | Floats, dy: float | Floats) -> Self:
+        return replace(self, x=self.x + dx, y=self.y + dy)
+
+    def grown(self, factor: float | Floats, blur: float = 0.0) -> Self:
+        """Axes times `factor`, with `blur` pixels added in quadrature."""
+        return replace(self, a=np.hypot(self.a * factor, blur), b=np.hypot(self.b * factor, blur))
+
+    def along_axes(self, rows: Integers, x: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats]:
+        """Where each point lies along the major and minor axis of its row's ellipse, in semi-axes."""
+        dx, dy = np.subtract(x, self.x[rows]), np.subtract(y, self.y[rows])
+        cos, sin = np.cos(self.theta)[rows], np.sin(self.theta)[rows]
+        return (dx * cos + dy * sin) / self.a[rows], (dy * cos - dx * sin) / self.b[rows]
+
+    def outlines(self, vertices: int) -> Floats:
+        """Closed outlines, of shape (ellipses, vertices + 1, xy)."""
+        turn = np.linspace(0, 2 * np.pi, vertices + 1)
+        points = np.outer(self.a, np.cos(turn)) + 1j * np.outer(self.b, np.sin(turn))
+        points = points * np.exp(1j * self.theta)[:, None] + (self.x + 1j * self.y)[:, None]
+        return np.stack([points.real, points.imag], axis=-1)
+
+    def on_frame(self, shape: tuple[int, ...], margin: float | Floats = 0.0) -> Mask:
+        """Which centres lie on an image of this shape, or within `margin` of it."""
+        height, width = shape
+        reach = 0.5 + margin
+        return (self.x >= -reach) & (self.x < width - 1 + reach) & (self.y >= -reach) & (self.y < height - 1 + reach)

@@ -1,0 +1,40 @@
+"""Which ellipses and points stand for the same source."""
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from nova_engine.geometry.ellipses import Ellipses, Floats, Integers, Mask
+
+
+def points_inside(ellipses: Ellipses, points: Floats) -> tuple[Integers, Integers, Floats]:
+    """Every pair of an ellipse and an (x, y) point inside it: their rows, and the point's radius in semi-axes."""
+    near = KDTree(points).query_ball_point(ellipses.centres, ellipses.a)
+    rows = np.repeat(np.arange(len(ellipses)), [len(group) for group in near])
+    found = np.array([index for group in near for index in group], dtype=int)
+    radius = np.hypot(*ellipses.along_axes(rows, *points[found].T))
+    inside = radius <= 1
+    return rows[inside], found[inside], radius[inside]
+
+
+def inside_any(ellipses: Ellipses, points: Floats) -> Mask:
+    return np.isin(np.arange(len(points)), points_inside(ellipses, points)[1])
+
+
+def pair_up(ellipses: Ellipses, points: Floats) -> Integers:
+    """For each point, the row of an ellipse that holds it, or -1. One to one, and the closest pairs first."""
+    rows, found, _ = points_inside(ellipses, points)
+    order = np.argsort(np.hypot(*(ellipses.centres[rows] - points[found]).T), kind="stable")
+    partner, taken = np.full(len(points), -1), set()
+    for row, point in zip(rows[order].tolist(), found[order].tolist(), strict=True):
+        if partner[point] < 0 and row not in taken:
+            partner[point] = row
+            taken.add(row)
+    return partner
+
+
+def strongest(ellipses: Ellipses, strength: Floats) -> Mask:
+    """Which ellipses have no centre of a stronger one inside them, and lie inside no stronger one."""
+    rows, others, _ = points_inside(ellipses, ellipses.centres)
+    rank = np.argsort(np.argsort(strength, kind="stable"))
+    weaker = np.where(rank[rows] < rank[others], rows, others)[rows != others]
+    return ~np.isin(np.arange(len(ellipses)), weaker)

@@ -1,0 +1,52 @@
+"""Adaptive Gaussian moments: the Gaussian weight that matches the source under it. They define Nova's ellipse."""
+
+import numpy as np
+
+from nova_engine.geometry.ellipses import Ellipses, Floats
+from nova_engine.geometry.footprints import footprints
+
+ITERATIONS = 12
+SMALLEST_SIGMA = 0.4
+
+
+def adaptive_moments(image: Floats, guess: Ellipses) -> Ellipses:
+    """Measure isolated sources on a sky-subtracted image, starting from `guess`."""
+    inside = footprints(guess.grown(6), image.shape)
+    row, light, current = inside.row, np.nan_to_num(image[inside.y, inside.x]), guess
+    for _ in range(ITERATIONS):
+        u, v = current.along_axes(row, inside.x, inside.y)
+        weighted = light * np.exp(-(u**2 + v**2) / 2)
+        dx, dy = inside.x - current.x[row], inside.y - current.y[row]
+        total, *sums = (np.bincount(row, weighted * term, len(guess)) for term in (1, dx, dy, dx**2, dy**2, dx * dy))
+        mx, my, xx, yy, xy = np.array(sums) / np.where(total > 0, total, np.inf)
+        # A matched weight halves both the offset and the second moments.
+        moments = 2 * np.array([xx - mx**2, yy - my**2, xy - mx * my])
+        new = Ellipses.from_moments(current.x + 2 * mx, current.y + 2 * my, moments)
+        a, b = np.clip([new.a, new.b], SMALLEST_SIGMA, 3 * guess.a)
+        current = Ellipses.of(new.x, new.y, a, b, new.theta, guess.score)
+    return current
+
+
+def matched_snr(significance: Floats, sources: Ellipses) -> Floats:
+    """The S/N under a Gaussian of each ellipse, were the noise white."""
+    inside = footprints(sources.grown(3), significance.shape)
+    weight = np.exp(-4.5 * inside.radius**2)
+    signal = np.bincount(inside.row, weight * np.nan_to_num(significance[inside.y, inside.x]), len(sources))
+    return signal / np.sqrt(np.bincount(inside.row, weight**2, len(sources)) + 1e-12)
+
+
+def mixture_moments(fluxes: Floats, moments: Floats) -> tuple[Floats, Floats]:
+    """Adaptive moments of sums of concentric Gaussians, and each sum's S/N in unit white noise.
+
+    `fluxes` is (sources, components), and `moments` is (xx yy xy, sources, components).
+    """
+    xx, yy, xy = moments
+    matched = np.exp((fluxes * np.log(xx + yy)).sum(1) / fluxes.sum(1)) * np.array([[0.5], [0.5], [0.0]])
+    for _ in range(2 * ITERATIONS):
+        wxx, wyy, wxy = weight = matched[..., None]
+        own, weights = xx * yy - xy**2, wxx * wyy - wxy**2
+        joint = (xx + wxx) * (yy + wyy) - (xy + wxy) ** 2
+        overlap = fluxes / np.sqrt(joint)
+        product = (moments * weights + weight * own) / joint
+        matched = 2 * (overlap * product).sum(2) / overlap.sum(1)
+    return matched, overlap.sum(1) * weights[:, 0] ** 0.25 / np.sqrt(np.pi)

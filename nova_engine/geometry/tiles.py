@@ -1,0 +1,42 @@
+"""Overlapping tiles, for work that cannot take a large frame at once."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nova_engine.geometry.ellipses import Ellipses, Floats
+
+
+@dataclass(frozen=True)
+class Tile:
+    """It owns `shape` pixels from (`x`, `y`), and sees `margin` more on every side."""
+
+    x: int
+    y: int
+    shape: tuple[int, int]
+    margin: int
+
+    @property
+    def _corner(self) -> tuple[int, int]:
+        return max(self.x - self.margin, 0), max(self.y - self.margin, 0)
+
+    def cut(self, image: Floats) -> Floats:
+        (left, bottom), (height, width) = self._corner, self.shape
+        return image[bottom : self.y + height + self.margin, left : self.x + width + self.margin]
+
+    def own(self, found: Ellipses) -> Ellipses:
+        """Of the ellipses found in the cut, those centred on the tile's own pixels, in the frame's coordinates."""
+        found = found.shifted(*self._corner)
+        return found[found.shifted(-self.x, -self.y).on_frame(self.shape)]
+
+    def is_near(self, points: Floats) -> bool:
+        return bool(np.any(Ellipses.of(*points.T).shifted(-self.x, -self.y).on_frame(self.shape, self.margin)))
+
+
+def tiles(shape: tuple[int, ...], side: int, margin: int) -> list[Tile]:
+    height, width = shape
+    return [
+        Tile(x, y, (min(side, height - y), min(side, width - x)), margin)
+        for y in range(0, height, side)
+        for x in range(0, width, side)
+    ]

@@ -1,0 +1,1 @@
+"""FITS frames, their quadrants, display limits, sky and noise."""
