@@ -1,0 +1,1 @@
+"""The Nova Teacher network, its model files, and inference."""

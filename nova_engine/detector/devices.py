@@ -1,0 +1,28 @@
+"""Where the network runs, and in what precision it trains."""
+
+import torch
+
+from nova_engine.errors import NovaError
+
+
+def choose_device(name: str = "auto") -> torch.device:
+    """`auto` is CUDA where there is one, else the CPU."""
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    if name not in (present := ["cpu", *_cuda_names()]):
+        raise NovaError(f"There is no device '{name}' here. Choose from: auto, {', '.join(present)}.")
+    return torch.device(name)
+
+
+def _cuda_names() -> list[str]:
+    numbered = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    return ["cuda", *numbered] if numbered else []
+
+
+def training_precision(device: torch.device) -> torch.autocast:
+    """bfloat16 where the hardware computes in it. Emulated, it is slower than float32."""
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    return torch.autocast(device.type, torch.bfloat16, enabled=native)

@@ -1,0 +1,22 @@
+"""The convolution that the network is built from."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+
+class Conv(nn.Module):
+    """A padded convolution whose kernel is stored as a matrix, the only shape that the Muon optimiser takes."""
+
+    def __init__(self, inputs: int, outputs: int, size: int = 3, stride: int = 1, gain: float = 1.4) -> None:
+        super().__init__()
+        self.size, self.stride = size, stride
+        fan_in = inputs * size**2
+        self.weight = nn.Parameter(torch.randn(outputs, fan_in) * gain / fan_in**0.5)
+        self.bias = nn.Parameter(torch.zeros(outputs))
+
+    def forward(self, features: Tensor) -> Tensor:
+        kernel = self.weight.view(len(self.weight), self.size, self.size, -1).permute(0, 3, 1, 2)
+        # Mixed memory layouts halve the speed on a CPU.
+        features = features.contiguous(memory_format=torch.channels_last)
+        return functional.conv2d(features, kernel, self.bias, self.stride, (self.size - 1) // 2)

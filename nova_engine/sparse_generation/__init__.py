@@ -1,0 +1,1 @@
+"""Sparse Generation: one ellipse for each click, from the detector's dense proposals."""

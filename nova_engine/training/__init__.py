@@ -1,0 +1,1 @@
+"""Pretraining on simulations, and Nova Teacher on sparse labels."""

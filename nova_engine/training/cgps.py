@@ -1,0 +1,26 @@
+"""Confidence-guided pseudo-supervision (Nova Teacher, Eq. 6-7)."""
+
+import numpy as np
+
+from nova_engine.geometry.ellipses import DRAWN_SIGMAS, Ellipses, Floats
+from nova_engine.geometry.footprints import footprints
+
+TAU, TAU_LOW = 0.5, 0.15
+SCORE_FLOOR = 0.03
+"""A peak of the confidence map below this is no pseudo-label at all."""
+
+
+def stratify(scored: Ellipses) -> tuple[Ellipses, Ellipses, Ellipses]:
+    """Eq. 6: the high-confidence pseudo-labels, the doubtful ones, and the low-confidence ones."""
+    high, low = scored.score > TAU, scored.score < TAU_LOW
+    return scored[high], scored[~high & ~low], scored[low]
+
+
+def signed_heatmap(scored: Ellipses, shape: tuple[int, ...]) -> Floats:
+    """Eq. 7: the confidence inside each high pseudo-label, minus the confidence inside each low one, else zero."""
+    heatmap = np.zeros(shape, np.float32)
+    high, _, low = stratify(scored)
+    for sign, labels in ((-1, low), (1, high)):
+        inside = footprints(labels.grown(DRAWN_SIGMAS), shape).exclusive()
+        heatmap[inside.y, inside.x] = sign * labels.score[inside.row]
+    return heatmap

@@ -1,0 +1,47 @@
+"""Ellipses as the dense maps that the network is taught."""
+
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from nova_engine.detector.encoding import cores, encode
+from nova_engine.geometry.ellipses import Ellipses, Floats
+from nova_engine.geometry.footprints import footprints
+
+# Between these S/N a source is real but cannot be asked for, so it is neither taught nor punished.
+BACKGROUND_SNR, SOURCE_SNR = 2.5, 4.5
+
+
+@dataclass(frozen=True)
+class Targets:
+    """What each pixel should say, and how much that counts. A weight of zero teaches nothing."""
+
+    confidence: Floats
+    confidence_weight: Floats
+    centrality: Floats
+    geometry: Floats
+    """(..., channels, height, width), as `encoding.encode` defines them."""
+    geometry_weight: Floats
+    """Also weighs the centrality. It sums to one over the core of each source."""
+
+    @classmethod
+    def stack(cls, batch: list["Targets"]) -> "Targets":
+        return cls(*(np.stack([getattr(targets, field.name) for targets in batch]) for field in fields(cls)))
+
+
+def paint_targets(sources: Ellipses, shape: tuple[int, ...], background_weight: Floats | float) -> Targets:
+    """Each core has its source's score as its confidence. Every other pixel is background, of the given weight."""
+    own = footprints(cores(sources), shape).exclusive()
+    at = (own.y, own.x)
+    confidence, weight, centrality, geometry_weight = np.zeros((4, *shape), np.float32)
+    weight[:] = background_weight
+    confidence[at], weight[at] = sources.score[own.row], 1
+    # Eq. 13, with the distances to the sides of the core's rotated box.
+    u, v = abs(own.u), abs(own.v)
+    centrality[at] = np.sqrt((1 - u) / (1 + u) * (1 - v) / (1 + v))
+    share = centrality[at] + 0.1
+    geometry_weight[at] = share / np.bincount(own.row, share)[own.row]
+    values = encode(sources[own.row], own.x, own.y)
+    geometry = np.zeros((len(values), *shape), np.float32)
+    geometry[:, own.y, own.x] = values
+    return Targets(confidence, weight, centrality, geometry, geometry_weight)
