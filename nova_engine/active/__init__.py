@@ -1,0 +1,1 @@
+"""Choosing what the user should look at next."""

@@ -1,0 +1,1 @@
+"""Catalogue tables and their files."""

@@ -1,0 +1,24 @@
+"""The `nova` commands that need no display. Each imports its workflow when it runs, so that help is instant."""
+
+from typing import Any
+
+import click
+
+from nova_engine.cli import images, models, projects
+from nova_engine.errors import USER_ERRORS
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # Click ends quietly when a reader such as `head` has had enough.
+        except USER_ERRORS as error:
+            raise click.ClickException(str(error)) from error
+
+
+@click.group(cls=_Commands, commands=[*images.COMMANDS, *projects.COMMANDS, *models.COMMANDS])
+@click.version_option(package_name="napari-nova", prog_name="Nova")
+def main() -> None:
+    """Find the sources in astronomical images, and teach the detector by example."""

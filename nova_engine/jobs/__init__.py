@@ -1,0 +1,1 @@
+"""Workflows run in a child process, with progress and cancel."""

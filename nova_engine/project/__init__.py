@@ -1,0 +1,1 @@
+"""A project folder: its images, labels with undo, models, and stored results."""

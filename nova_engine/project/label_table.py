@@ -1,0 +1,72 @@
+"""Reading a text table of `image, X_IMAGE, Y_IMAGE, verdict`."""
+
+import csv
+from collections.abc import Iterator
+from pathlib import Path
+
+from nova_engine.errors import NovaError
+from nova_engine.project.images import ImageIndex
+from nova_engine.project.labels import Label, Verdict
+
+COLUMNS = ("image", "X_IMAGE", "Y_IMAGE", "verdict")
+_SEPARATORS = ",;\t| "
+
+
+def read_label_table(path: Path, images: ImageIndex) -> list[Label]:
+    """Every label in the file, or an error that names the first line that is wrong."""
+    try:
+        lines = path.read_text(encoding="utf-8-sig").splitlines()
+    except UnicodeDecodeError as error:
+        raise NovaError(f"{path}: this is not UTF-8 text. Save the table as 'CSV UTF-8'.") from error
+    header_line, separator, header = _find_header(path, lines)
+    labels = []
+    for number, line in enumerate(lines[header_line:], header_line + 1):
+        try:
+            cells = _cells(line, separator)
+            if any(cells) and [cell.lower() for cell in cells] != header:
+                labels.append(_label(cells, header, images))
+        except (NovaError, csv.Error) as error:
+            if not line.startswith("#"):
+                raise NovaError(f"{path}, line {number}: {error}") from error
+    return labels
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    rows: Iterator[list[str]] = csv.reader([line.strip(" ")], delimiter=separator, skipinitialspace=True)
+    return [cell.strip() for cell in next(rows, [])]
+
+
+def _find_header(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:
+    """The number of the line that names the columns, what separates them, and their names. Titles may lie above."""
+    for number, line in enumerate(lines[:100], 1):
+        for separator in _SEPARATORS:
+            names = _cells(line[:10_000].lstrip("# ").lower(), separator)
+            counts = [names.count(column.lower()) for column in COLUMNS]
+            if max(counts) > 1 and min(counts):
+                raise NovaError(
+                    f"{path}, line {number}: there are two columns named {COLUMNS[counts.index(max(counts))]}."
+                )
+            if min(counts):
+                return number, separator, names
+    raise NovaError(f"{path}: no line names the columns {', '.join(COLUMNS)}.")
+
+
+def _label(cells: list[str], header: list[str], images: ImageIndex) -> Label:
+    if any(cells[len(header) :]):
+        raise NovaError(f"There are {len(cells)} values for {len(header)} columns.")
+    row = dict(zip(header, cells, strict=False))
+    if empty := [column for column in COLUMNS if not row.get(column.lower())]:
+        raise NovaError(f"There is no value for {empty[0]}.")
+    if (verdict := row["verdict"].lower()) not in list(Verdict):
+        raise NovaError(f"The verdict '{row['verdict']}' is neither 'source' nor 'reject'.")
+    image = images.find(row["image"])
+    x, y = (_number(column, row[column.lower()]) - 1 for column in ("X_IMAGE", "Y_IMAGE"))
+    image.check_position(x, y)
+    return Label(image.id, x, y, Verdict(verdict))
+
+
+def _number(column: str, text: str) -> float:
+    try:
+        return float(text.replace(",", "."))
+    except ValueError:
+        raise NovaError(f"{column} '{text}' is not a number.") from None

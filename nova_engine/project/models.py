@@ -1,0 +1,41 @@
+"""Which model a project uses. Every model that it has trained stays in its folder."""
+
+import hashlib
+import uuid
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+
+from nova_engine.project.database import Database
+
+
+def bundled_model() -> Path:
+    return Path(str(files("nova_data.resources") / "nova-compact.safetensors"))
+
+
+def model_checksum(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()[:16]
+
+
+@dataclass(frozen=True)
+class ModelStore:
+    database: Database
+
+    @property
+    def folder(self) -> Path:
+        return self.database.path.parent / "models"
+
+    def trained(self) -> list[Path]:
+        """Oldest first."""
+        return [self.folder / Path(file).name for (file,) in self.database.read("SELECT file FROM models ORDER BY id")]
+
+    def current(self) -> Path:
+        return [bundled_model(), *self.trained()][-1]
+
+    def new_path(self) -> Path:
+        """Where to write a model, which is not in use until it is adopted."""
+        return self.folder / f"{uuid.uuid4().hex[:12]}.safetensors"
+
+    def adopt(self, path: Path) -> None:
+        with self.database.transaction() as connection:
+            connection.execute("INSERT INTO models (file) VALUES (?)", [path.name])

@@ -1,0 +1,86 @@
+"""A project: the folder that holds what a user has taught Nova about a set of images."""
+
+import shutil
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from nova_engine.errors import NovaError
+from nova_engine.imaging.fits import read_frame
+from nova_engine.project.database import Database
+from nova_engine.project.images import ImageStore, ProjectImage
+from nova_engine.project.labels import LabelStore
+from nova_engine.project.models import ModelStore
+from nova_engine.project.results import ResultStore
+
+DATABASE_NAME = "project.sqlite"
+
+
+@dataclass(frozen=True)
+class Project:
+    """A handle on the folder. It holds no state of its own, and needs no closing."""
+
+    folder: Path
+
+    @classmethod
+    def open(cls, folder: str | Path) -> Self:
+        project = cls(Path(folder).resolve())
+        project._database.check_format()
+        return project
+
+    @classmethod
+    def create(cls, folder: str | Path, images: Iterable[str | Path] = (), hdu: int | str | None = None) -> Self:
+        """Make a project of FITS files. If one cannot be read, no project is made."""
+        project = cls._vacant(folder)
+        existed = project.folder.exists()
+        project._database.create()
+        try:
+            project.add_images(images, hdu)
+        except BaseException:
+            project._database.path.unlink()
+            if not existed:
+                project.folder.rmdir()
+            raise
+        return project
+
+    def add_images(self, images: Iterable[str | Path], hdu: int | str | None = None) -> list[ProjectImage]:
+        return self.images.add(read_frame(Path(path), hdu) for path in images)
+
+    def copy_to(self, folder: str | Path) -> Self:
+        """A copy with the same labels, undo history and models."""
+        copy = self._vacant(folder)
+        for source, target in ((self.models.folder, copy.models.folder), (self.results.folder, copy.results.folder)):
+            if source.exists():
+                shutil.copytree(source, target, dirs_exist_ok=True)
+        self._database.copy_to(copy._database.path)
+        return copy
+
+    @property
+    def images(self) -> ImageStore:
+        return ImageStore(self._database)
+
+    @property
+    def labels(self) -> LabelStore:
+        return LabelStore(self._database)
+
+    @property
+    def models(self) -> ModelStore:
+        return ModelStore(self._database)
+
+    @property
+    def results(self) -> ResultStore:
+        return ResultStore(self.folder / "cache")
+
+    @property
+    def _database(self) -> Database:
+        return Database(self.folder / DATABASE_NAME)
+
+    @classmethod
+    def _vacant(cls, folder: str | Path) -> Self:
+        project = cls(Path(folder).resolve())
+        if project._database.path.exists():
+            raise NovaError(f"{folder} is a Nova project already. Open it, or choose another folder.")
+        if project.folder.is_file():
+            raise NovaError(f"{folder} is a file. A project needs a folder.")
+        return project

@@ -1,0 +1,47 @@
+-- Format 1. Positions are 0-based.
+CREATE TABLE images (
+    id INTEGER PRIMARY KEY,
+    name TEXT NOT NULL UNIQUE,      -- what the image's catalogue is named after
+    path TEXT NOT NULL,
+    relative_path TEXT NOT NULL,    -- from the project's folder, for when both have moved together
+    hdu INTEGER NOT NULL,
+    width INTEGER NOT NULL,
+    height INTEGER NOT NULL,
+    checksum TEXT NOT NULL          -- SHA-256 of the pixel values
+);
+
+-- One row for each gesture or import. Undoing one only sets its flag.
+CREATE TABLE edits (
+    id INTEGER PRIMARY KEY,
+    description TEXT NOT NULL,
+    undone INTEGER NOT NULL DEFAULT 0
+);
+CREATE INDEX edits_by_state ON edits (undone, id);
+
+CREATE TABLE labels (
+    id INTEGER PRIMARY KEY,
+    image INTEGER NOT NULL REFERENCES images,
+    x REAL NOT NULL,
+    y REAL NOT NULL,
+    click_x REAL NOT NULL,          -- where the user pointed, before snapping
+    click_y REAL NOT NULL,
+    verdict TEXT NOT NULL CHECK (verdict IN ('source', 'reject')),
+    added_by INTEGER NOT NULL REFERENCES edits ON DELETE CASCADE,
+    removed_by INTEGER REFERENCES edits ON DELETE SET NULL
+);
+CREATE INDEX labels_by_place ON labels (image, x);
+CREATE INDEX labels_by_addition ON labels (added_by);
+CREATE INDEX labels_by_removal ON labels (removed_by);
+
+CREATE VIEW current_labels AS
+SELECT labels.* FROM labels
+JOIN edits AS addition ON addition.id = added_by
+LEFT JOIN edits AS removal ON removal.id = removed_by
+WHERE NOT addition.undone AND coalesce(removal.undone, 1);
+
+-- The last row is the model in use. With no rows, that is the bundled model.
+CREATE TABLE models (
+    id INTEGER PRIMARY KEY,
+    file TEXT NOT NULL,             -- in the folder models/
+    created TEXT NOT NULL DEFAULT CURRENT_TIMESTAMP
+);

@@ -1,0 +1,1 @@
+"""What the panel, the command line and Python all call."""

@@ -1,0 +1,24 @@
+"""Making a model from simulations alone, as the bundled one is made."""
+
+import os
+from pathlib import Path
+
+from nova_engine.detector.devices import choose_device
+from nova_engine.detector.model_file import Model, save_model
+from nova_engine.progress import Progress, silent
+from nova_engine.training.pretrain import pretrain_network
+
+BUNDLED_STEPS = 72_000
+
+
+def pretrain(
+    path: Path, steps: int | None = None, seed: int = 0, device: str = "auto", progress: Progress = silent
+) -> None:
+    """Write a model to `path`. An interrupted run leaves a checkpoint beside it, and the same call goes on from there."""
+    steps, checkpoint = steps or BUNDLED_STEPS, path.with_name(f"{path.name}.checkpoint")
+    chosen = choose_device(device)
+    # One simulator keeps up with a CPU. A GPU needs many.
+    workers = 1 if chosen.type == "cpu" else max(1, (os.cpu_count() or 2) // 2)
+    network = pretrain_network(steps, seed, chosen, workers, checkpoint, progress)
+    save_model(Model(network, history=[{"training": "pretrain", "steps": steps, "seed": seed}]), path)
+    checkpoint.unlink(missing_ok=True)
