@@ -34,6 +34,6 @@ def rank_cases(scored: Ellipses, threshold: float, candidates: Ellipses, labelle
         ["detected, but SEP has nothing here", "possible miss: SEP has a candidate here", "detected"],
         "below the threshold",
     )
-    answered = inside_any(Ellipses.of(*labelled.T, a=3, b=3), places.centres)
+    answered = inside_any(Ellipses.circles(labelled, 3), places.centres)
     best = [row for row in np.argsort(-priority, kind="stable") if not answered[row]][:count]
     return [Case(priority[row], places.x[row], places.y[row], places.score[row], str(reasons[row])) for row in best]

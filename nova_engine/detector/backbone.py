@@ -14,8 +14,7 @@ class Residual(nn.Module):
         self.conv = Conv(width, width, gain=0.5)
 
     def forward(self, features: Tensor) -> Tensor:
-        summed: Tensor = features + functional.silu(self.conv(features))
-        return summed
+        return features + functional.silu(self.conv(features))
 
 
 class CompactUNet(nn.Module):
@@ -40,5 +39,4 @@ class CompactUNet(nn.Module):
         features = self.bottom(skips.pop())
         for skip, narrow, up in reversed(list(zip(skips, self.narrow, self.up, strict=True))):
             features = up(skip + functional.interpolate(narrow(features), scale_factor=2))
-        output: Tensor = self.last(features)
-        return output
+        return self.last(features)

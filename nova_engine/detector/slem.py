@@ -35,5 +35,4 @@ class Slem(nn.Module):
         pooled = torch.cat([separated.mean(1, keepdim=True), separated.amax(1, keepdim=True)], 1)
         attended = separated * self.attention(pooled).sigmoid()
         folded = functional.pixel_unshuffle(planes, 2).to(attended.dtype, memory_format=torch.channels_last)
-        fused: Tensor = self.fuse(torch.cat([folded, attended], 1))
-        return fused
+        return self.fuse(torch.cat([folded, attended], 1))

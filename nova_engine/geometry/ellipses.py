@@ -46,6 +46,11 @@ class Ellipses:
         return cls(x, y, np.maximum(a, b), np.minimum(a, b), wrap_angle(theta + (b > a) * np.pi / 2), score)
 
     @classmethod
+    def circles(cls, points: Floats, radius: ArrayLike = 1.0, score: ArrayLike = 1.0) -> Self:
+        """Circles round rows of (x, y)."""
+        return cls.of(points[:, 0], points[:, 1], radius, radius, 0.0, score)
+
+    @classmethod
     def from_moments(cls, x: ArrayLike, y: ArrayLike, moments: Floats, score: ArrayLike = 1.0) -> Self:
         """From second moments, given as the rows xx, yy and xy."""
         xx, yy, xy = moments

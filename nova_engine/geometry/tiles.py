@@ -30,7 +30,7 @@ class Tile:
         return found[found.shifted(-self.x, -self.y).on_frame(self.shape)]
 
     def is_near(self, points: Floats) -> bool:
-        return bool(np.any(Ellipses.of(*points.T).shifted(-self.x, -self.y).on_frame(self.shape, self.margin)))
+        return bool(np.any(Ellipses.circles(points).shifted(-self.x, -self.y).on_frame(self.shape, self.margin)))
 
 
 def tiles(shape: tuple[int, ...], side: int, margin: int) -> list[Tile]:

@@ -27,8 +27,7 @@ class Quadrant(Enum):
         """Which full-frame (x, y) points fall on its pixels."""
         rows, columns = self.slices(shape)
         pixel = np.floor(points + 0.5)
-        inside: Mask = ((pixel >= [columns.start, rows.start]) & (pixel < [columns.stop, rows.stop])).all(axis=1)
-        return inside
+        return ((pixel >= [columns.start, rows.start]) & (pixel < [columns.stop, rows.stop])).all(axis=1)
 
 
 FOUR_QUADRANTS = tuple(quadrant for quadrant in Quadrant if quadrant is not Quadrant.WHOLE)

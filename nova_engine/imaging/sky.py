@@ -69,5 +69,4 @@ def _noise(image: Floats, blank: Mask) -> Floats:
         steps = np.abs(difference[~unusable & (difference != 0)])
         return np.full_like(image, np.median(steps) if steps.size else 1)
     scatter = _background(difference, unusable)
-    noise: Floats = np.maximum(scatter.rms(), 0.3 * scatter.globalrms)
-    return noise
+    return np.maximum(scatter.rms(), 0.3 * scatter.globalrms)

@@ -81,7 +81,7 @@ class LabelStore:
                     continue
                 connection.execute(f"UPDATE labels SET removed_by = ? WHERE {here}", (edit, *place))
                 connection.execute(
-                    "INSERT INTO labels (image, x, y, click_x, click_y, verdict, added_by) VALUES (?, ?, ?, ?, ?, ?, ?)",
+                    "INSERT INTO labels VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, NULL)",
                     (label.image, label.x, label.y, *(label.click or (label.x, label.y)), label.verdict, edit),
                 )
                 added += 1

@@ -48,8 +48,7 @@ class ResultStore:
     def heatmap(self, image: ProjectImage, model: Path) -> Floats:
         """The CGPS heatmap that was stored with the detections."""
         with h5py.File(self._path(image, model), locking=False) as stored:
-            heatmap: Floats = stored["heatmap"][()]
-            return heatmap
+            return stored["heatmap"][()]
 
     def store_candidates(self, image: ProjectImage, candidates: Ellipses) -> None:
         with self._new_file(image, None) as stored:

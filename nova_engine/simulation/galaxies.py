@@ -81,8 +81,7 @@ def _sersic_slope(index: float) -> float:
 def _as_gaussians(index: float) -> Floats:
     radii = np.geomspace(0.03, 8, 60)
     growth = special.gammainc(2 * index, _sersic_slope(index) * radii ** (1 / index))
-    fluxes: Floats = optimize.nnls(1 - np.exp(-((radii[:, None] / _GAUSSIAN_WIDTHS) ** 2) / 2), growth)[0]
-    return fluxes
+    return optimize.nnls(1 - np.exp(-((radii[:, None] / _GAUSSIAN_WIDTHS) ** 2) / 2), growth)[0]
 
 
 def _with_structure(rng: Generator, disc: Floats, u: Floats, v: Floats, radius: Floats) -> Floats:

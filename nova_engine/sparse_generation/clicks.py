@@ -20,7 +20,7 @@ _CLICKS_AT_ONCE = 200
 
 def ellipses_from_clicks(clicks: Floats, proposals: Ellipses, significance: Floats) -> Ellipses:
     """Exactly one ellipse for each (x, y) click, in order. The score is the best proposal's, or 0 with none."""
-    columns = Ellipses.of(*clicks.T, a=np.nan, b=np.nan, score=0).columns
+    columns = Ellipses.circles(clicks, np.nan, score=0).columns
     rows, owner = _mask(clicks, proposals)
     for first in range(0, len(clicks), _CLICKS_AT_ONCE):
         batch = (owner >= first) & (owner < first + _CLICKS_AT_ONCE)
@@ -62,9 +62,9 @@ def _measure(clicks: Floats, significance: Floats) -> tuple[Ellipses, Integers]:
     On an instrument that the model does not know, it proposes nothing, and the paper's average size would be a guess.
     """
     sigmas = np.geomspace(0.8, 12, 9)
-    snr = np.array([matched_snr(significance, Ellipses.of(*clicks.T, a=sigma, b=sigma)) for sigma in sigmas])
+    snr = np.array([matched_snr(significance, Ellipses.circles(clicks, sigma)) for sigma in sigmas])
     best = sigmas[snr.argmax(0)]
-    measured = adaptive_moments(significance, Ellipses.of(*clicks.T, a=best, b=best, score=0))
+    measured = adaptive_moments(significance, Ellipses.circles(clicks, best, score=0))
     # A fit that has wandered off, or has grown past the scales tried, is of a neighbour or of the sky.
     stayed = np.hypot(*(measured.centres - clicks).T) < CLICK_SCATTER + 0.1 * measured.size
     return measured, np.flatnonzero((snr.max(0) > MEASURABLE_SNR) & stayed & (measured.a < sigmas[-1]))

@@ -50,8 +50,7 @@ def _half_width(position: Floats, mass: Floats) -> Floats:
     # A cell is a square, not a point: spreading it keeps the marginal smooth when the grid lines up with the axis.
     position = position + (np.arange(position.shape[1]) * 0.618 % 1 - 0.5) * (_AXIS[1] - _AXIS[0])
     low, high = np.quantile(position, [TRIM, 1 - TRIM], axis=1, weights=mass, method="inverted_cdf")
-    half: Floats = (high - low) / 2
-    return half
+    return (high - low) / 2
 
 
 @cache

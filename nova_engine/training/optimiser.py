@@ -21,7 +21,7 @@ class Optimiser:
         ]
 
     def step(self, loss: Tensor, learning_rate: float) -> None:
-        loss.backward()  # type: ignore[no-untyped-call]
+        loss.backward()
         torch.nn.utils.clip_grad_norm_(self.parameters, 10.0)
         for part in self.parts:
             part.param_groups[0]["lr"] = learning_rate

@@ -1,4 +1,4 @@
-"""What each view of a crop is taught: the user's labels, CGPS pseudo-labels, and their exchange between views (CVCM)."""
+"""What each view is taught: the user's labels, CGPS pseudo-labels, and their exchange between views (CVCM)."""
 
 import numpy as np
 

@@ -31,9 +31,12 @@ def click(
     """
     image.check_position(x, y)
     point, centre = np.array([[x, y]]), (x, y)
-    for ellipses in shown:
-        targets = reach(ellipses) if verdict is Verdict.SOURCE else ellipses.grown(DRAWN_SIGMAS)
-        hit = ellipses[points_inside(targets.grown(1, slack), point)[0]]
+    aim = reach if verdict is Verdict.SOURCE else lambda ellipses: ellipses.grown(DRAWN_SIGMAS)
+    targets = [aim(ellipses).grown(1, slack) for ellipses in shown]
+    # A label on empty sky is a target too, so that a second click changes it and does not add another.
+    targets.append(Ellipses.circles(project.labels.on(image.id).points, slack + 1e-3))
+    for ellipses in targets:
+        hit = ellipses[points_inside(ellipses, point)[0]]
         if len(hit):
             centre = hit.centres[np.hypot(hit.x - x, hit.y - y).argmin()].tolist()
             break

@@ -14,7 +14,7 @@ BUNDLED_STEPS = 72_000
 def pretrain(
     path: Path, steps: int | None = None, seed: int = 0, device: str = "auto", progress: Progress = silent
 ) -> None:
-    """Write a model to `path`. An interrupted run leaves a checkpoint beside it, and the same call goes on from there."""
+    """Write a model to `path`. After an interruption, the same call goes on from a checkpoint beside it."""
     steps, checkpoint = steps or BUNDLED_STEPS, path.with_name(f"{path.name}.checkpoint")
     chosen = choose_device(device)
     # One simulator keeps up with a CPU. A GPU needs many.

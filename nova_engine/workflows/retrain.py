@@ -7,7 +7,6 @@ import numpy as np
 
 from nova_engine.detector.model_file import save_model
 from nova_engine.errors import NovaError
-from nova_engine.geometry.ellipses import Ellipses
 from nova_engine.imaging.sky import significance
 from nova_engine.progress import Progress, silent, stage
 from nova_engine.project.images import ProjectImage
@@ -54,7 +53,5 @@ def _prepare(project: Project, image: ProjectImage, detector: Detector) -> Label
     pixels, labels = significance(image.read().pixels), project.labels.on(image.id)
     # Rejections get ellipses too: they set how wide an area is taught as empty.
     ellipses = replace(detector.ellipses_at(pixels, labels.points), score=np.ones(len(labels.points)))
-    rejected = ellipses[~labels.is_source]
-    return LabelledImage(
-        pixels, ellipses[labels.is_source], Ellipses.of(*labels.rejections.T, rejected.a, rejected.b, rejected.theta)
-    )
+    rejected = replace(ellipses[~labels.is_source], x=labels.rejections[:, 0], y=labels.rejections[:, 1])
+    return LabelledImage(pixels, ellipses[labels.is_source], rejected)

@@ -1,0 +1,35 @@
+"""`nova gui`: napari with the panel open."""
+
+import os
+import sys
+from pathlib import Path
+
+import napari
+
+from nova_engine.errors import NovaError
+from nova_engine.project.project import Project
+from nova_napari.dock import NovaDock, show_panel
+from nova_napari.sample_data import simulated_file
+
+
+def open_window(paths: list[Path]) -> tuple[napari.Viewer, NovaDock]:
+    """Show one project, some images, or with no paths a sample."""
+    if missing := [path for path in paths if not path.exists()]:
+        raise NovaError(f"{missing[0]}: there is no such file or project.")
+    projects = [Project.open(path) for path in paths if path.is_dir()]
+    if projects and len(paths) > 1:
+        raise NovaError("Give one project, or images, but not both.")
+    if sys.platform == "linux" and not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
+        raise NovaError("There is no display to open a window on. The other commands need none: see nova --help.")
+    viewer = napari.Viewer(title="Nova")
+    dock = show_panel(viewer)
+    if projects:
+        dock.controller.open_project(projects[0].folder)
+    else:
+        dock.controller.open_files(paths or [simulated_file("survey")])
+    return viewer, dock
+
+
+def run(paths: list[Path]) -> None:
+    _window = open_window(paths)  # Held, so that it outlives the event loop.
+    napari.run()

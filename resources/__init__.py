@@ -1,0 +1,1 @@
+"""Files that ship with Nova. This folder installs as `nova_data.resources`."""
