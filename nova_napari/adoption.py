@@ -11,10 +11,6 @@ from nova_napari.handover import FRAME_KEY, PLUGIN, file_patterns
 class Adoption:
     def __init__(self, viewer: ViewerModel, controller: Controller) -> None:
         self._viewer, self._controller = viewer, controller
-        # napari is still adding a layer when it announces it, so the layer is replaced a moment later.
-        self._soon = QTimer()
-        self._soon.setSingleShot(True)
-        self._soon.timeout.connect(self._adopt)
 
     def attach(self) -> None:
         # napari's own reader claims FITS too, and would make every drop ask which to use. A saved choice is kept.
@@ -25,11 +21,11 @@ class Adoption:
         self._schedule()
 
     def detach(self) -> None:
-        self._soon.stop()
         self._viewer.layers.events.inserted.disconnect(self._schedule)
 
     def _schedule(self) -> None:
-        self._soon.start()
+        # napari is still adding a layer when it announces it, so the layer is replaced a moment later.
+        QTimer.singleShot(0, self._adopt)
 
     def _adopt(self) -> None:
         for layer in [layer for layer in self._viewer.layers if FRAME_KEY in layer.metadata]:

@@ -138,9 +138,8 @@ class Controller:
             self._viewing.worker.submit(Job("export", self.project.folder, {"folder": str(folder.resolve())}))
 
     def shut_down(self) -> None:
-        self._viewing.close()
-        self._training.close()
-        self.canvas.release()
+        self._viewing.worker.close()
+        self._training.worker.close()
 
     def _project_for(self, frame: Frame) -> Project:
         """An image joins the open project, unless it is a sample or has earlier labels that would be left behind."""

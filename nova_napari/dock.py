@@ -39,7 +39,7 @@ class NovaDock(QScrollArea):
         column.addStretch()
         self.setWidget(content)
         self._listeners = (Gestures(napari_viewer, controller), Adoption(napari_viewer, controller))
-        self.destroyed.connect(lambda: controller.shut_down())
+        self.destroyed.connect(controller.shut_down)
 
     def showEvent(self, event: QShowEvent | None) -> None:  # noqa: N802
         super().showEvent(event)

@@ -14,8 +14,3 @@ class JobBridge(QObject):
         super().__init__()
         self._reported.connect(receive, Qt.ConnectionType.QueuedConnection)
         self.worker = Worker(self._reported.emit)
-
-    def close(self) -> None:
-        """End the worker, and report nothing more."""
-        self.blockSignals(True)
-        self.worker.cancel()

@@ -4,6 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+_WIDE = 200
+
 
 class Conv(nn.Module):
     """A padded convolution whose kernel is stored as a matrix, the only shape that the Muon optimiser takes."""
@@ -16,7 +18,9 @@ class Conv(nn.Module):
         self.bias = nn.Parameter(torch.zeros(outputs))
 
     def forward(self, features: Tensor) -> Tensor:
-        kernel = self.weight.view(len(self.weight), self.size, self.size, -1).permute(0, 3, 1, 2)
+        # Activations have a positive mean. Unless a wide kernel sums to zero, it drifts until its layer is silent.
+        kernel = self.weight - self.weight.mean(1, keepdim=True) if self.weight.shape[1] > _WIDE else self.weight
+        kernel = kernel.view(len(kernel), self.size, self.size, -1).permute(0, 3, 1, 2)
         # Mixed memory layouts halve the speed on a CPU.
         features = features.contiguous(memory_format=torch.channels_last)
         return functional.conv2d(features, kernel, self.bias, self.stride, (self.size - 1) // 2)

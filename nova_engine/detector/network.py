@@ -11,6 +11,8 @@ from nova_engine.detector.slem import Slem
 
 COMPACT_WIDTHS = (32, 64, 96, 96)
 _SLEM_OUTPUTS = 16
+# The geometry channels hold small numbers. Unscaled, one optimiser step would move them by more than their size.
+_OUTPUT_SCALES = (1.0, 1.0, 0.25, 0.25, 0.25, 0.125, 0.125)
 
 
 class Network(nn.Module):
@@ -19,7 +21,7 @@ class Network(nn.Module):
         self.widths = widths
         self.slem = Slem(planes=3, outputs=_SLEM_OUTPUTS)
         self.backbone = CompactUNet(_SLEM_OUTPUTS, widths)
-        self.head = Conv(widths[0], 4 * CHANNELS, size=1, gain=0.05)
+        self.head = Conv(widths[0], 4 * CHANNELS, size=1, gain=0.3)
         with torch.no_grad():
             self.head.bias.view(CHANNELS, 4)[CONFIDENCE] = -4  # Most of a frame is sky.
 
@@ -38,7 +40,8 @@ class Network(nn.Module):
         # One stretch keeps the noise linear, and the other the cores of bright stars.
         planes = torch.stack([_stretch(known / 3), _stretch(known / 100), (~significance.isnan()).float()], 1)
         folded = self.head(self.backbone(self.slem(planes)))
-        return functional.pixel_shuffle(folded, 2).float()
+        scales = folded.new_tensor(_OUTPUT_SCALES).repeat_interleave(4)[:, None, None]
+        return functional.pixel_shuffle(folded * scales, 2).float()
 
 
 def _stretch(values: Tensor) -> Tensor:

@@ -33,8 +33,9 @@ def pair_up(ellipses: Ellipses, points: Floats) -> Integers:
 
 
 def strongest(ellipses: Ellipses, strength: Floats) -> Mask:
-    """Which ellipses have no centre of a stronger one inside them, and lie inside no stronger one."""
+    """Which ellipses are no duplicate of a stronger one. Duplicates hold each other's centres."""
     rows, others, _ = points_inside(ellipses, ellipses.centres)
+    mutual = np.hypot(*ellipses.along_axes(others, ellipses.x[rows], ellipses.y[rows])) <= 1
     rank = np.argsort(np.argsort(strength, kind="stable"))
-    weaker = np.where(rank[rows] < rank[others], rows, others)[rows != others]
+    weaker = rows[mutual & (rank[rows] < rank[others])]
     return ~np.isin(np.arange(len(ellipses)), weaker)

@@ -70,6 +70,11 @@ class Worker:
         for job in jobs:
             self._report(Event(job, "cancelled", "Cancelled."))
 
+    def close(self) -> None:
+        """Cancel, and report nothing more."""
+        self._report = lambda event: None
+        self.cancel()
+
     def _detach(self) -> tuple[subprocess.Popen[str] | None, deque[Job]]:
         detached = self._process, self._jobs
         self._process, self._jobs = None, deque()

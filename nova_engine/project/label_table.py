@@ -1,7 +1,6 @@
 """Reading a text table of `image, X_IMAGE, Y_IMAGE, verdict`."""
 
 import csv
-from collections.abc import Iterator
 from pathlib import Path
 
 from nova_engine.errors import NovaError
@@ -15,32 +14,33 @@ _SEPARATORS = ",;\t| "
 def read_label_table(path: Path, images: ImageIndex) -> list[Label]:
     """Every label in the file, or an error that names the first line that is wrong."""
     try:
-        lines = path.read_text(encoding="utf-8-sig").splitlines()
+        lines = [line.strip(" ") for line in path.read_text(encoding="utf-8-sig").splitlines()]
     except UnicodeDecodeError as error:
         raise NovaError(f"{path}: this is not UTF-8 text. Save the table as 'CSV UTF-8'.") from error
     header_line, separator, header = _find_header(path, lines)
+    rows = csv.reader(lines[header_line:], delimiter=separator, skipinitialspace=True, strict=True)
     labels = []
-    for number, line in enumerate(lines[header_line:], header_line + 1):
-        try:
-            cells = _cells(line, separator)
-            if any(cells) and [cell.lower() for cell in cells] != header:
+    try:
+        for row in rows:
+            cells = [cell.strip() for cell in row]
+            if any(cells) and not _is_comment(cells[0]) and [cell.lower() for cell in cells] != header:
                 labels.append(_label(cells, header, images))
-        except (NovaError, csv.Error) as error:
-            if not line.startswith("#"):
-                raise NovaError(f"{path}, line {number}: {error}") from error
+    except (NovaError, csv.Error) as error:
+        raise NovaError(f"{path}, line {header_line + rows.line_num}: {error}") from error
     return labels
 
 
-def _cells(line: str, separator: str) -> list[str]:
-    rows: Iterator[list[str]] = csv.reader([line.strip(" ")], delimiter=separator, skipinitialspace=True)
-    return [cell.strip() for cell in next(rows, [])]
+def _is_comment(first_cell: str) -> bool:
+    """`#3` is no comment: it names the project's third image."""
+    return first_cell.startswith("#") and not first_cell[1:].isdigit()
 
 
 def _find_header(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:
     """The number of the line that names the columns, what separates them, and their names. Titles may lie above."""
     for number, line in enumerate(lines[:100], 1):
         for separator in _SEPARATORS:
-            names = _cells(line[:10_000].lstrip("# ").lower(), separator)
+            cells = next(csv.reader([line[:10_000].lstrip("# ")], delimiter=separator, skipinitialspace=True), [])
+            names = [cell.strip().lower() for cell in cells]
             counts = [names.count(column.lower()) for column in COLUMNS]
             if max(counts) > 1 and min(counts):
                 raise NovaError(

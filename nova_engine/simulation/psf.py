@@ -65,7 +65,7 @@ def _moffat(radius2: Floats, fwhm: float, beta: float) -> Floats:
 
 def _seeing(rng: Generator, fwhm: float) -> Floats:
     """An elongated Moffat core; poor guiding or coma drags some of its light aside."""
-    ratio = rng.uniform(0.5, 1) if chance(rng, 0.25) else rng.uniform(0.85, 1)
+    ratio = rng.uniform(0.45, 1) if chance(rng, 0.35) else rng.uniform(0.85, 1)
     along, across = rotated_grid(_OFFSETS, _OFFSETS, rng.uniform(0, np.pi))
     beta = log_uniform(rng, 2, 6) if chance(rng, 0.85) else 30
     core = _moffat(along**2 * ratio + across**2 / ratio, fwhm, beta)

@@ -10,7 +10,8 @@ from nova_engine.geometry.ellipses import Floats
 from nova_engine.training.targets import Targets
 
 # Against the confidence term, which has several pixels for each source.
-CENTRALITY_WEIGHT, GEOMETRY_WEIGHT = 4.0, 2.0
+CENTRALITY_WEIGHT = 3.0
+GEOMETRY_WEIGHTS = (5.0, 5.0, 10.0, 20.0, 20.0)
 
 
 def detection_loss(output: Tensor, targets: Targets) -> Tensor:
@@ -31,5 +32,9 @@ def detection_loss(output: Tensor, targets: Targets) -> Tensor:
     centrality = cross_entropy(
         in_cores[:, CENTRALITY], tensor(targets.centrality[image, y, x]), weight, reduction="sum"
     )
-    geometry = ((in_cores[:, GEOMETRY] - tensor(targets.geometry[image, :, y, x])).abs().sum(1) * weight).sum()
-    return confidence + CENTRALITY_WEIGHT * centrality + GEOMETRY_WEIGHT * geometry
+    error = (in_cores[:, GEOMETRY] - tensor(targets.geometry[image, :, y, x])).abs() @ output.new_tensor(
+        GEOMETRY_WEIGHTS
+    )
+    # The shape of a source that cannot be seen is noise, which would drown what the visible ones teach.
+    noticed = in_cores[:, CONFIDENCE].detach().sigmoid() ** 2
+    return confidence + CENTRALITY_WEIGHT * centrality + (error * weight * noticed).sum()

@@ -26,10 +26,12 @@ class TeacherSettings:
     learning_rate: float = 3e-4
     labelled_crops: int = 6
     other_crops: int = 2
-    burn_in: float = 0.2
+    burn_in: float = 0.3
     """The share of the steps before the teachers start to follow the student."""
     momentum: float = 0.95
-    unsupervised_weight: float = 0.3
+    trust: float = 0.3
+    """What a pseudo-source weighs against pseudo-sky, after a ramp from zero at the end of the burn-in."""
+    unsupervised_weight: float = 2.0
     """Omega in Eq. 9."""
     cvcm_weight: float = 0.8
     """Lambda in Eq. 9."""
@@ -46,8 +48,8 @@ def train_nova_teacher(
     for step in range(settings.steps):
         batch = [sampler.at_a_label() for _ in range(settings.labelled_crops)]
         batch += [sampler.anywhere() for _ in range(settings.other_crops)]
-        ramp = min(1.0, (step + 1) / (2 * burn_in + 1))
-        loss = _total_loss(student, teacher, batch, ramp * settings.unsupervised_weight, settings.cvcm_weight)
+        ramp = float(np.clip((step - burn_in) / (burn_in + 1), 0, 1))
+        loss = _total_loss(student, teacher, batch, ramp * settings.trust, settings)
         optimiser.step(loss, settings.learning_rate * schedule(step, settings.steps))
         if step >= burn_in:
             follow(teacher, student, settings.momentum if step > burn_in else 0)
@@ -62,7 +64,9 @@ def follow(teacher: Network, student: Network, momentum: float) -> None:
         mine.lerp_(theirs, 1 - momentum)
 
 
-def _total_loss(student: Network, teacher: Network, batch: list[Views], omega: float, lambda_: float) -> Tensor:
+def _total_loss(
+    student: Network, teacher: Network, batch: list[Views], trust: float, settings: TeacherSettings
+) -> Tensor:
     """Eq. 9."""
     both = np.stack([views.weak.pixels for views in batch] + [views.strong for views in batch])
     pixels = torch.from_numpy(both).to(student.device)
@@ -76,7 +80,7 @@ def _total_loss(student: Network, teacher: Network, batch: list[Views], omega: f
 
     supervised = on_both_views([supervision.from_labels(views) for views in batch])
     cvcm = on_both_views(list(map(supervision.across_views, batch, in_weak, in_strong)))
-    teacher_student = detection_loss(
-        output[len(batch) :], Targets.stack(list(map(supervision.from_weak_teacher, batch, in_weak)))
-    )
-    return (supervised + omega * (lambda_ * cvcm + teacher_student)) / len(batch)
+    guided = [supervision.from_weak_teacher(views, found, trust) for views, found in zip(batch, in_weak, strict=True)]
+    teacher_student = detection_loss(output[len(batch) :], Targets.stack(guided))
+    unsupervised = settings.cvcm_weight * trust * cvcm + teacher_student
+    return (supervised + settings.unsupervised_weight * unsupervised) / len(batch)

@@ -13,7 +13,7 @@ from nova_engine.training.loss import detection_loss
 from nova_engine.training.optimiser import Optimiser, schedule
 from nova_engine.training.simulated_batches import BATCH, simulated_batches
 
-LEARNING_RATE, WEIGHT_DECAY = 1e-3, 0.05
+LEARNING_RATE, WEIGHT_DECAY = 8e-4, 0.05
 CHECKPOINT_EVERY = 500
 
 

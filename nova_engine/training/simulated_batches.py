@@ -44,9 +44,13 @@ def _crop(rng: Generator, field: Field) -> tuple[Floats, Targets]:
     left, bottom = rng.integers(-24, FIELD_SIDE - CROP_SIDE + 25, 2).clip(0, FIELD_SIDE - CROP_SIDE).tolist()
     window = Window(left, bottom, CROP_SIDE, turn=int(rng.integers(8)))
     pixels = window.pixels(field.pixels) * rng.lognormal(0, 0.1)  # No estimate of the noise is exact.
-    sources = window.ellipses(field.sources[field.snr >= SOURCE_SNR])
+    sources = window.ellipses(replace(field.sources, score=field.snr)[field.snr >= SOURCE_SNR])
+    # Faint round stars outnumber all else, but it is the bright, large and elongated that teach shapes.
+    telling = (sources.score / 15).clip(0.3, 2) * (sources.size / 1.5).clip(1, 3)
+    telling *= np.where(sources.score > 15, (sources.a / sources.b).clip(1, 2), 1)
+    sources = replace(sources, score=np.ones(len(sources)))
     marginal = window.ellipses(field.sources[(field.snr >= BACKGROUND_SNR) & (field.snr < SOURCE_SNR)])
-    targets = paint_targets(sources, pixels.shape, ~covered(cores(marginal), pixels.shape) * np.float32(1))
+    targets = paint_targets(sources, pixels.shape, ~covered(cores(marginal), pixels.shape) * np.float32(1), telling)
     # Unweighted, a crowded crop would count for a hundred sparse ones, and a wide core for ten narrow ones.
     weight = (len(sources) + 15) ** -0.7
     core_area = np.median(cores(sources).size) ** 2 if len(sources) else 2.0

@@ -7,7 +7,7 @@ from nova_engine.geometry.ellipses import Ellipses, Floats
 from nova_engine.geometry.footprints import covered
 from nova_engine.geometry.matching import inside_any
 from nova_engine.training.cgps import stratify
-from nova_engine.training.targets import Targets, paint_targets
+from nova_engine.training.targets import BACKGROUND_SNR, Targets, paint_targets
 from nova_engine.training.views import LabelledImage, Views
 
 HARD_NEGATIVE_WEIGHT = 1.0
@@ -16,7 +16,7 @@ HARD_NEGATIVE_WEIGHT = 1.0
 def from_labels(views: Views) -> tuple[Targets, Targets]:
     """For the weak and the strong view. Only the clicked places count: unclicked is not background."""
     crop = views.weak
-    visible, _ = views.split_by_visibility(crop.sources)
+    visible = views.visible(crop.sources)
     shape = crop.pixels.shape
     rejected = covered(reach(crop.rejections), shape) * np.float32(1)
     return (
@@ -25,15 +25,22 @@ def from_labels(views: Views) -> tuple[Targets, Targets]:
     )
 
 
-def from_weak_teacher(views: Views, scored: Ellipses) -> Targets:
-    """Eq. 10, for the strong view: high pseudo-labels are sources, low ones hard negatives, doubtful ones left out."""
-    crop = views.weak
+def from_weak_teacher(views: Views, scored: Ellipses, trust: float) -> Targets:
+    """Eq. 10, for the strong view: high pseudo-labels are sources, low ones hard negatives, doubtful ones left out.
+
+    `trust` weighs the high ones alone. They are what the user is correcting, whereas empty sky stays empty.
+    """
+    crop, shape = views.weak, views.weak.pixels.shape
     high, doubtful, low = stratify(scored)
-    visible, hidden = views.split_by_visibility(_unlabelled(high, crop))
-    weight: Floats = 1 + HARD_NEGATIVE_WEIGHT * covered(cores(low), crop.pixels.shape).astype(np.float32)
-    left_out = Ellipses.join([doubtful, hidden, crop.sources, crop.rejections])
-    weight[covered(reach(left_out), crop.pixels.shape)] = 0
-    return paint_targets(visible, crop.pixels.shape, weight)
+    visible = views.visible(_unlabelled(high, crop))
+    weight = 1 + HARD_NEGATIVE_WEIGHT * covered(cores(low), shape).astype(np.float32)
+    left_out = Ellipses.join(
+        [views.visible(Ellipses.join([high, doubtful, crop.sources]), BACKGROUND_SNR), crop.rejections]
+    )
+    weight[covered(reach(left_out), shape)] = 0
+    targets = paint_targets(visible, shape, weight)
+    targets.confidence_weight[covered(reach(visible), shape) & (weight == 0)] = trust
+    return targets
 
 
 def across_views(views: Views, in_weak: Ellipses, in_strong: Ellipses) -> tuple[Targets, Targets]:
@@ -41,7 +48,7 @@ def across_views(views: Views, in_weak: Ellipses, in_strong: Ellipses) -> tuple[
     crop = views.weak
     from_weak, from_strong = (_unlabelled(stratify(scored)[0], crop) for scored in (in_weak, in_strong))
     # The strong view's noise is partly made up, so what is found in it must show in the real pixels.
-    mined, passed_on = (views.split_by_visibility(sources)[0] for sources in (from_strong, from_weak))
+    mined, passed_on = (views.visible(sources) for sources in (from_strong, from_weak))
     return paint_targets(mined, crop.pixels.shape, 0), paint_targets(passed_on, crop.pixels.shape, 0)
 
 

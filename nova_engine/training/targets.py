@@ -22,15 +22,20 @@ class Targets:
     geometry: Floats
     """(..., channels, height, width), as `encoding.encode` defines them."""
     geometry_weight: Floats
-    """Also weighs the centrality. It sums to one over the core of each source."""
+    """Also weighs the centrality. It sums to a source's emphasis over its core."""
 
     @classmethod
     def stack(cls, batch: list["Targets"]) -> "Targets":
         return cls(*(np.stack([getattr(targets, field.name) for targets in batch]) for field in fields(cls)))
 
 
-def paint_targets(sources: Ellipses, shape: tuple[int, ...], background_weight: Floats | float) -> Targets:
-    """Each core has its source's score as its confidence. Every other pixel is background, of the given weight."""
+def paint_targets(
+    sources: Ellipses, shape: tuple[int, ...], background_weight: Floats | float, emphasis: Floats | float = 1.0
+) -> Targets:
+    """Each core has its source's score as its confidence. Every other pixel is background, of the given weight.
+
+    `emphasis` is how much each source's geometry counts.
+    """
     own = footprints(cores(sources), shape).exclusive()
     at = (own.y, own.x)
     confidence, weight, centrality, geometry_weight = np.zeros((4, *shape), np.float32)
@@ -40,7 +45,7 @@ def paint_targets(sources: Ellipses, shape: tuple[int, ...], background_weight: 
     u, v = abs(own.u), abs(own.v)
     centrality[at] = np.sqrt((1 - u) / (1 + u) * (1 - v) / (1 + v))
     share = centrality[at] + 0.1
-    geometry_weight[at] = share / np.bincount(own.row, share)[own.row]
+    geometry_weight[at] = share * (emphasis / np.bincount(own.row, share, len(sources)).clip(0.1))[own.row]
     values = encode(sources[own.row], own.x, own.y)
     geometry = np.zeros((len(values), *shape), np.float32)
     geometry[:, own.y, own.x] = values

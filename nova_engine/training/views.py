@@ -30,10 +30,9 @@ class Views:
     strong: Floats
     dimming: float
 
-    def split_by_visibility(self, sources: Ellipses) -> tuple[Ellipses, Ellipses]:
-        """The sources that can fairly be asked for in the strong view, and those that the dimming has hidden."""
-        visible = matched_snr(self.weak.pixels, sources) * self.dimming >= SOURCE_SNR
-        return sources[visible], sources[~visible]
+    def visible(self, sources: Ellipses, snr: float = SOURCE_SNR) -> Ellipses:
+        """The sources that reach `snr` in the strong view: by default, those that can fairly be asked for."""
+        return sources[matched_snr(self.weak.pixels, sources) * self.dimming >= snr]
 
 
 class ViewSampler:

@@ -8,7 +8,7 @@ from nova_engine.detector.model_file import Model, save_model
 from nova_engine.progress import Progress, silent
 from nova_engine.training.pretrain import pretrain_network
 
-BUNDLED_STEPS = 72_000
+BUNDLED_STEPS = 52_000
 
 
 def pretrain(

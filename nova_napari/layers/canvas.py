@@ -81,19 +81,14 @@ class Canvas:
                 self._insert(role, layer)
 
     def clear(self) -> None:
-        self.release()
+        self._viewer.canvas.events.size.disconnect(self._keep_fitted)
+        for event in self._view_events():
+            event.disconnect(self._view_changed)
         for role in _STACK:
             if layer := self._present(role):
                 self._viewer.layers.remove(layer)
         self._layers.clear()
         self._marked.clear()
-
-    def release(self) -> None:
-        """Stop following the camera."""
-        self._redraw.stop()
-        self._viewer.canvas.events.size.disconnect(self._keep_fitted)
-        for event in self._view_events():
-            event.disconnect(self._view_changed)
 
     def _view_events(self) -> list[Any]:
         camera = self._viewer.scene.camera

@@ -1,0 +1,86 @@
+import json
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import save_file
+from skies import STARS, distances, positions, star_field
+
+from nova_engine import Detector, NovaError
+from nova_engine.detector import inference
+from nova_engine.detector.encoding import decode, encode
+from nova_engine.detector.model_file import Model, load_model, save_model
+from nova_engine.detector.network import Network
+from nova_engine.detector.slem import ALPHA, enhance
+from nova_engine.geometry.ellipses import Ellipses
+
+
+@pytest.mark.parametrize("value", [0.5, -0.5, 3.0])
+def test_slem_enhancement_follows_equation_2(value):
+    enhanced = value * (1 - np.exp(-ALPHA * abs(value) / (1 + abs(value))))
+    expected = enhanced * (1 + np.tanh(-2 * enhanced))
+    assert enhance(torch.full((1, 1, 16, 16), value))[0, 0, 8, 8].item() == pytest.approx(expected, abs=1e-5)
+
+
+def test_decoding_inverts_encoding():
+    sources = Ellipses.of([10.4, 20.1], [5.2, 7.9], [3, 1.5], [1, 1.2], [-1.2, 0.7])
+    x, y = np.array([11, 20]), np.array([4, 8])
+    assert decode(encode(sources, x, y), x, y, sources.score).columns == pytest.approx(sources.columns)
+
+
+def test_bundled_model_finds_and_measures_sources(detector):
+    galaxy = Ellipses.of(110.4, 75.3, 5.0, 2.5, np.radians(30))
+    sources = Ellipses.join([STARS, galaxy])
+    table = detector.catalog(star_field(sources))
+    assert len(table) == len(sources)
+    assert distances(sources.centres, positions(table)).max() < 0.3
+    largest = table[np.argmax(table["A_IMAGE"])]
+    assert (largest["A_IMAGE"], largest["B_IMAGE"]) == pytest.approx((5, 2.5), rel=0.15)
+    assert largest["THETA_IMAGE"] == pytest.approx(30, abs=5)
+    assert np.median(table["A_IMAGE"]) == pytest.approx(1.6, rel=0.08)
+
+
+def test_bundled_model_passes_over_hot_pixels_and_blank_borders(detector):
+    pixels = star_field(STARS)
+    pixels[70:100:7, 20:200:25] += 400
+    pixels[:10], pixels[:, -12:] = np.nan, 0
+    assert len(detector.catalog(pixels)) == len(STARS)
+
+
+def test_tiles_leave_no_seams(detector, monkeypatch):
+    rng = np.random.default_rng(0)
+    pixels = star_field(Ellipses.circles(rng.uniform(0, 400, (150, 2)), 1.5), (400, 400), peak=8)
+    whole = detector.catalog(pixels)
+    monkeypatch.setattr(inference, "TILE", 128)
+    tiled = detector.catalog(pixels)
+    assert len(tiled) == len(whole)
+    assert distances(positions(whole), positions(tiled)).max() < 0.01
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (2, 50), (3, 3), (17, 5)])
+def test_tiny_frames_give_a_catalogue(detector, shape):
+    assert "SCORE" in detector.catalog(np.random.default_rng(0).normal(size=shape)).colnames
+
+
+def test_a_model_file_keeps_weights_and_settings(tmp_path):
+    model = Model(Network((8, 16)), threshold=0.4, history=[{"steps": 3}])
+    save_model(model, tmp_path / "m")
+    loaded, pixels = load_model(tmp_path / "m", torch.device("cpu")), torch.randn(1, 16, 16)
+    assert (loaded.threshold, loaded.history) == (0.4, [{"steps": 3}])
+    assert torch.equal(loaded.network(pixels), model.network(pixels))
+
+
+def test_pickles_and_newer_models_are_refused(tmp_path):
+    torch.save(Network((8, 16)).state_dict(), tmp_path / "pickle")
+    save_file({}, tmp_path / "newer", {"nova": json.dumps({"format": 2})})
+    with pytest.raises(NovaError, match="not a Nova model"):
+        Detector(tmp_path / "pickle")
+    with pytest.raises(NovaError, match="newer Nova"):
+        Detector(tmp_path / "newer")
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
+def test_cuda_agrees_with_the_cpu(detector):
+    pixels = star_field(STARS)
+    on_gpu = Detector(device="cuda").catalog(pixels)
+    assert distances(positions(detector.catalog(pixels)), positions(on_gpu)).max() < 0.02

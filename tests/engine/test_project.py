@@ -1,0 +1,104 @@
+import shutil
+import sqlite3
+from contextlib import closing
+
+import numpy as np
+import pytest
+from skies import STARS, star_field, write_image
+
+import nova_engine as nova
+from nova_engine.geometry.ellipses import Ellipses
+from nova_engine.project.images import ImageIndex
+from nova_engine.workflows.labelling import click
+
+
+def verdicts(project):
+    labels = nova.Project.open(project.folder).labels.on(1)
+    return {tuple(point): is_source for point, is_source in zip(labels.points.tolist(), labels.is_source, strict=True)}
+
+
+def test_any_run_of_edits_undos_and_redos_matches_a_list_of_states(project):
+    rng, states, at = np.random.default_rng(0), [{}], 0
+    for action in rng.choice(["source", "reject", "undo", "redo"], 150):
+        if action == "undo":
+            assert (project.labels.undo() is None) == (at == 0)
+            at = max(at - 1, 0)
+        elif action == "redo":
+            assert (project.labels.redo() is None) == (at == len(states) - 1)
+            at = min(at + 1, len(states) - 1)
+        else:
+            x = 10.0 * rng.integers(3)
+            nova.mark(project, "stars.fits", x + 1, 6, action)
+            if (state := states[at] | {(x, 5.0): action == "source"}) != states[at]:
+                states, at = [*states[: at + 1], state], at + 1
+        assert verdicts(project) == states[at]
+
+
+def test_a_rejection_snaps_from_anywhere_in_the_outline_and_a_mark_only_from_near_the_centre(project):
+    image, galaxy = project.images.get(1), Ellipses.of(50, 50, 5, 5)
+    click(project, image, 60, 50, nova.Verdict.SOURCE, [galaxy], slack=1)
+    click(project, image, 40, 50, nova.Verdict.REJECT, [galaxy], slack=1)
+    assert verdicts(project) == {(60, 50): True, (50, 50): False}
+    click(project, image, 52, 51, nova.Verdict.SOURCE, [galaxy], slack=1)
+    assert verdicts(project) == {(60, 50): True, (50, 50): True}
+
+
+def test_a_second_click_changes_the_label_under_it(project):
+    for x, verdict in ((60, nova.Verdict.SOURCE), (62, nova.Verdict.REJECT)):
+        click(project, project.images.get(1), x, 50, verdict, [], slack=3)
+    assert verdicts(project) == {(60, 50): False}
+
+
+def test_a_project_moves_alone_or_with_its_images(tmp_path):
+    nova.Project.create(tmp_path / "a/project", [write_image(tmp_path / "a/stars.fits", star_field(STARS))])
+    shutil.copytree(tmp_path / "a/project", tmp_path / "far/away")
+    assert nova.Project.open(tmp_path / "far/away").images.get(1).read().path == tmp_path / "a/stars.fits"
+    (tmp_path / "a").rename(tmp_path / "b")
+    assert nova.Project.open(tmp_path / "b/project").images.get(1).read().path == tmp_path / "b/stars.fits"
+
+
+def test_a_moved_image_keeps_its_labels_when_added_again(project, image, tmp_path):
+    nova.mark(project, image, 5, 5)
+    moved = shutil.move(image, project.folder)
+    with pytest.raises(nova.NovaError, match="is missing"):
+        project.images.get(1).read()
+    [again] = project.add_images([moved])
+    assert project.labels.counts() == {again.id: 1}
+    assert again.read().pixels.shape == (160, 224)
+
+
+def test_a_changed_image_is_noticed(project, image):
+    write_image(image, star_field(STARS, seed=9))
+    with pytest.raises(nova.NovaError, match="has changed"):
+        project.images.get(1).read()
+
+
+def test_images_of_the_same_name_stay_apart(project, tmp_path):
+    [second] = project.add_images([write_image(tmp_path / "night2/stars.fits", star_field(STARS, seed=2))])
+    index = ImageIndex(project.images.all())
+    assert second.name == "stars-2"
+    assert index.find(index.reference(second)) == second
+    with pytest.raises(nova.NovaError, match="fits 2 of"):
+        index.find("stars.fits")
+
+
+def test_a_copy_has_the_labels_and_their_history(project, tmp_path):
+    nova.mark(project, "stars", 5, 5)
+    copy = project.copy_to(tmp_path / "copy")
+    assert copy.labels.undo() == "source at 5.0, 5.0 on stars.fits"
+    assert (copy.labels.counts(), project.labels.counts()) == ({}, {1: 1})
+
+
+def test_creating_never_replaces_a_project_or_leaves_half_of_one(project, image, tmp_path):
+    with pytest.raises(nova.NovaError, match="already"):
+        nova.Project.create(project.folder, [image])
+    with pytest.raises(nova.NovaError, match="no such file"):
+        nova.Project.create(tmp_path / "new", [image, tmp_path / "absent.fits"])
+    assert not (tmp_path / "new").exists()
+
+
+def test_a_newer_format_is_refused(project):
+    with closing(sqlite3.connect(project.folder / "project.sqlite")) as connection:
+        connection.execute("PRAGMA user_version = 2")
+    with pytest.raises(nova.NovaError, match="newer Nova"):
+        nova.Project.open(project.folder)
