@@ -10,7 +10,7 @@ from nova_engine.geometry.matching import points_inside
 from nova_engine.geometry.moments import adaptive_moments, matched_snr
 from nova_engine.sparse_generation.staircase import merge_proposals
 
-PROPOSAL_FLOOR = 0.1
+PROPOSAL_FLOOR, SURE_SCORE = 0.1, 0.5
 PROPOSALS_PER_CLICK = 12
 MEASURABLE_SNR = 8.0
 DEFAULT_SIGMA = 1.5
@@ -27,9 +27,9 @@ def ellipses_from_clicks(clicks: Floats, proposals: Ellipses, significance: Floa
         if batch.any():
             served, group = np.unique(owner[batch], return_inverse=True)
             columns[:, served] = merge_proposals(proposals[rows[batch]], group).columns
-    unserved = np.flatnonzero(np.isnan(columns[2]))
-    measured, reliable = _measure(clicks[unserved], significance)
-    columns[:, unserved[reliable]] = measured[reliable].columns
+    unsure = np.flatnonzero(columns[-1] < SURE_SCORE)
+    measured, reliable = _measure(clicks[unsure], significance)
+    columns[:-1, unsure[reliable]] = measured[reliable].columns[:-1]
 
     ellipses = Ellipses(*columns)
     sized = ~np.isnan(ellipses.a)
@@ -59,12 +59,12 @@ def _mask(clicks: Floats, proposals: Ellipses) -> tuple[Integers, Integers]:
 def _measure(clicks: Floats, significance: Floats) -> tuple[Ellipses, Integers]:
     """Adaptive moments, from the scale at which each click stands out most, and the rows where they can be trusted.
 
-    On an instrument that the model does not know, it proposes nothing, and the paper's average size would be a guess.
+    On an instrument that the model does not know, its proposals are few and wrong, and so is their average size.
     """
     sigmas = np.geomspace(0.8, 12, 9)
     snr = np.array([matched_snr(significance, Ellipses.circles(clicks, sigma)) for sigma in sigmas])
     best = sigmas[snr.argmax(0)]
-    measured = adaptive_moments(significance, Ellipses.circles(clicks, best, score=0))
+    measured = adaptive_moments(significance, Ellipses.circles(clicks, best))
     # A fit that has wandered off, or has grown past the scales tried, is of a neighbour or of the sky.
     stayed = np.hypot(*(measured.centres - clicks).T) < CLICK_SCATTER + 0.1 * measured.size
     return measured, np.flatnonzero((snr.max(0) > MEASURABLE_SNR) & stayed & (measured.a < sigmas[-1]))
