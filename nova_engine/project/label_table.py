@@ -1,6 +1,7 @@
 """Reading a text table of `image, X_IMAGE, Y_IMAGE, verdict`."""
 
 import csv
+import re
 from pathlib import Path
 
 from nova_engine.errors import NovaError
@@ -24,7 +25,7 @@ def read_label_table(path: Path, images: ImageIndex) -> list[Label]:
         for row in rows:
             cells = [cell.strip() for cell in row]
             if any(cells) and not _is_comment(cells[0]) and [cell.lower() for cell in cells] != header:
-                labels.append(_label(cells, header, images))
+                labels.append(_label(cells, header, separator, images))
     except (NovaError, csv.Error) as error:
         raise NovaError(f"{path}, line {header_line + rows.line_num}: {error}") from error
     return labels
@@ -51,7 +52,7 @@ def _find_header(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:
     raise NovaError(f"{path}: no line names the columns {', '.join(COLUMNS)}.")
 
 
-def _label(cells: list[str], header: list[str], images: ImageIndex) -> Label:
+def _label(cells: list[str], header: list[str], separator: str, images: ImageIndex) -> Label:
     if any(cells[len(header) :]):
         raise NovaError(f"There are {len(cells)} values for {len(header)} columns.")
     row = dict(zip(header, cells, strict=False))
@@ -60,12 +61,16 @@ def _label(cells: list[str], header: list[str], images: ImageIndex) -> Label:
     if (verdict := row["verdict"].lower()) not in list(Verdict):
         raise NovaError(f"The verdict '{row['verdict']}' is neither 'source' nor 'reject'.")
     image = images.find(row["image"])
-    x, y = (_number(column, row[column.lower()]) - 1 for column in ("X_IMAGE", "Y_IMAGE"))
+    # Spreadsheets separate with semicolons where the comma is the decimal mark. Elsewhere it may mark thousands.
+    largest_thousands = 0 if separator == ";" else max(image.shape)
+    x, y = (_number(column, row[column.lower()], largest_thousands) - 1 for column in ("X_IMAGE", "Y_IMAGE"))
     image.check_position(x, y)
     return Label(image.id, x, y, Verdict(verdict))
 
 
-def _number(column: str, text: str) -> float:
+def _number(column: str, text: str, largest_thousands: int) -> float:
+    if re.fullmatch(r"[1-9]\d?,\d{3}", text) and (whole := int(text.replace(",", ""))) <= largest_thousands:
+        raise NovaError(f"{column} '{text}' could be {whole} or {whole / 1000}. Write it with no comma.")
     try:
         return float(text.replace(",", "."))
     except ValueError:

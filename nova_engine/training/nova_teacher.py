@@ -23,7 +23,7 @@ from nova_engine.training.views import LabelledImage, Views, ViewSampler
 class TeacherSettings:
     steps: int = 250
     seed: int = 0
-    learning_rate: float = 3e-4
+    learning_rate: float = 7e-4
     labelled_crops: int = 6
     other_crops: int = 2
     burn_in: float = 0.3

@@ -18,6 +18,8 @@ from nova_napari.layers.markers import MARKERS, Marker
 
 FRAME, HEATMAP = "Frame", "CGPS confidence"
 _STACK = (FRAME, HEATMAP, *(marker.name for marker in MARKERS))
+MOST_DRAWN = 4000
+"""Of each kind of marker. More would only bury the frame, so the largest are drawn until the user zooms in."""
 _LINE_WIDTH, _REDRAW_DELAY_MS = 1.4, 60
 
 _ZERO = TAU_LOW / (1 + TAU_LOW)
@@ -34,12 +36,14 @@ def frame_style(pixels: Floats) -> dict[str, Any]:
 
 
 class Canvas:
-    visibility_changed = Signal()
+    changed = Signal()
 
     def __init__(self, viewer: ViewerModel) -> None:
         self._viewer = viewer
         self._layers: dict[str, Layer] = {}
         self._marked: dict[Marker, Ellipses] = {}
+        self.thinned: set[Marker] = set()
+        """The kinds that have more markers in view than are drawn."""
         self._fitted: tuple[tuple[slice, slice], Any] | None = None
         # Markers are drawn for the view, so they are drawn again once the camera has come to rest.
         self._redraw = QTimer()
@@ -89,6 +93,7 @@ class Canvas:
                 self._viewer.layers.remove(layer)
         self._layers.clear()
         self._marked.clear()
+        self.thinned.clear()
 
     def _view_events(self) -> list[Any]:
         camera = self._viewer.scene.camera
@@ -114,15 +119,23 @@ class Canvas:
     def _draw(self, marker: Marker) -> None:
         ellipses, zoom = self._marked[marker], self._viewer.scene.camera.zoom
         centre, half_size = axes.visible_area(self._viewer)
-        # Half a canvas more on each side, so that a pan does not show an empty edge.
-        near = (abs(ellipses.centres - centre) < 2 * half_size + DRAWN_SIGMAS * ellipses.a[:, None]).all(axis=1)
-        vectors = axes.to_vectors(marker.segments(ellipses[np.flatnonzero(near)], zoom))
+        beyond = (abs(ellipses.centres - centre) - DRAWN_SIGMAS * ellipses.a[:, None]) / half_size
+        in_view, near = (np.flatnonzero((beyond < limit).all(axis=1)) for limit in (1, 2))
+        # Half a canvas more on each side where there is room, so that a pan does not show an empty edge.
+        rows = near if len(near) <= MOST_DRAWN else in_view[np.argsort(-ellipses.a[in_view])[:MOST_DRAWN]]
         if not (layer := self._present(marker.name)):
             layer = Vectors(name=marker.name, ndim=2, edge_color=marker.colour, vector_style="line", opacity=1)
             self._insert(marker.name, layer)
-        layer.edge_width = _LINE_WIDTH / zoom
-        layer.data = vectors
-        layer.edge_color = marker.colour
+        was_empty = not len(layer.data)
+        # Each assignment makes napari rebuild the layer.
+        layer.data = axes.to_vectors(marker.segments(ellipses[rows], zoom))
+        if layer.edge_width != _LINE_WIDTH / zoom:
+            layer.edge_width = _LINE_WIDTH / zoom
+        if was_empty:
+            layer.edge_color = marker.colour
+        if (marker in self.thinned) != (len(rows) < len(in_view)):
+            self.thinned ^= {marker}
+            self.changed.emit()
 
     def _show_image(self, role: str, image: Floats, part: tuple[slice, slice], style: dict[str, Any]) -> Image:
         if layer := self._present(role):
@@ -145,7 +158,7 @@ class Canvas:
         # With the frame selected, napari shows its pixel values and its contrast controls.
         layers.selection.active = self._present(FRAME)
         layer.events.visible.connect(self._announce_visibility)
-        self.visibility_changed.emit()
+        self.changed.emit()
 
     def _announce_visibility(self) -> None:
-        self.visibility_changed.emit()
+        self.changed.emit()

@@ -10,7 +10,7 @@ from nova_engine.geometry.ellipses import DRAWN_SIGMAS, Ellipses, Floats
 SMALLEST_RADIUS, LABEL_RADIUS = 3.0, 8.0
 """In screen pixels."""
 # Outlines get fewer sides as they get more numerous, and so smaller on the screen.
-_SEGMENT_BUDGET = 60_000
+_SEGMENT_BUDGET = 40_000
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from qtpy.QtWidgets import QFileDialog, QLabel
 from nova_engine.geometry.ellipses import DRAWN_SIGMAS
 from nova_engine.jobs.worker import Event
 from nova_napari.controller import Controller
-from nova_napari.layers.canvas import HEATMAP
+from nova_napari.layers.canvas import HEATMAP, MOST_DRAWN
 from nova_napari.layers.markers import MARKERS
 from nova_napari.widgets.section import NO_IMAGE, Section, button, enable, note
 
@@ -26,10 +26,13 @@ class ReviewSection(Section):
         keys.setWordWrap(True)
         self.undo, self.redo = button("Undo", controller.undo), button("Redo", controller.redo)
         self.import_labels = button("Import…", self._ask_for_labels)
+        self.thinning = note()
+        self.thinning.setText(f"Only the {MOST_DRAWN:,} largest are drawn. Zoom in to see them all.")
         self.add_row(self.status)
+        self.add_row(self.thinning)
         self.add_row(keys)
         self.add_row(self.undo, self.redo, self.import_labels)
-        controller.canvas.visibility_changed.connect(self.refresh)
+        controller.canvas.changed.connect(self.refresh)
         controller.job_reported.connect(self._show_job)
         self._show_scale()
 
@@ -38,6 +41,7 @@ class ReviewSection(Section):
         for marker, count in self.counts.items():
             known = self.controller.marked.get(marker)
             count.setText("" if hindrance else "…" if known is None else f"{len(known):,}")
+        self.thinning.setVisible(bool(self.controller.canvas.thinned))
         for role, switch in self.switches.items():
             enable(switch, hindrance, "Show or hide")
             with switch.changed.blocked():

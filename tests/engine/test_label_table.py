@@ -1,4 +1,6 @@
+import numpy as np
 import pytest
+from skies import write_image
 
 import nova_engine as nova
 
@@ -58,3 +60,9 @@ def test_an_import_is_one_undo_step_and_a_repeat_adds_nothing(project):
 def test_missing_columns_are_named(project):
     with pytest.raises(nova.NovaError, match="image, X_IMAGE, Y_IMAGE, verdict"):
         imported(project, "x,y\n1,2\n")
+
+
+def test_a_comma_that_could_mark_thousands_is_refused(project, tmp_path):
+    project.add_images([write_image(tmp_path / "wide.fits", np.ones((4, 2000)))])
+    with pytest.raises(nova.NovaError, match=r"could be 1040 or 1\.04"):
+        imported(project, HEADER + 'wide.fits,"1,040",2,source')

@@ -9,8 +9,10 @@ from qtpy.QtGui import QDropEvent
 from skies import EMPTY_SKY, STARS, star_field, write_image
 
 from nova_engine import Verdict
+from nova_engine.geometry.ellipses import Ellipses
 from nova_engine.imaging.quadrants import Quadrant
 from nova_napari.dock import NovaDock, show_panel
+from nova_napari.layers.canvas import MOST_DRAWN
 from nova_napari.layers.markers import DETECTIONS, SOURCES
 
 
@@ -100,6 +102,7 @@ def test_the_windows_process_never_imports_torch(tmp_path):
 import pathlib, sys
 from qtpy.QtTest import QTest
 from nova_napari import app, workspace
+from nova_napari.layers.canvas import MOST_DRAWN
 from nova_napari.layers.markers import DETECTIONS
 workspace.user_data_path = lambda *_, **__: pathlib.Path({str(tmp_path)!r})
 viewer, panel = app.open_window([])
@@ -109,3 +112,13 @@ print(panel.controller.image.name, "torch" in sys.modules)
 """
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=180)
     assert (result.returncode, result.stdout) == (0, "simulated-survey False\n"), result.stderr
+
+
+def test_too_many_markers_are_thinned_until_the_user_zooms_in(viewer, panel, project, qtbot):
+    panel.controller.open_project(project.folder)
+    many = Ellipses.circles(np.random.default_rng(0).uniform(0, 160, (3 * MOST_DRAWN, 2)))
+    panel.controller.canvas.show_markers(SOURCES, many)
+    assert len(viewer.layers[SOURCES.name].data) == 4 * MOST_DRAWN
+    assert not panel.review.thinning.isHidden()
+    viewer.scene.camera.zoom *= 8
+    qtbot.waitUntil(panel.review.thinning.isHidden)
