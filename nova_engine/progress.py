@@ -5,8 +5,11 @@ from collections.abc import Callable
 Progress = Callable[[float, str], None]
 """Called with the share that is done, from 0 to 1, and what is happening."""
 
+Notify = Callable[[str], None]
+"""Called with something that the user should know, and that does not stop the work."""
 
-def silent(share: float, message: str) -> None:
+
+def silent(*report: object) -> None:
     """Report to nobody."""
 
 

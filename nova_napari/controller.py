@@ -46,8 +46,12 @@ class Controller:
 
     @refusals_shown()
     def open_frame(self, frame: Frame) -> None:
-        project = self._project_for(frame)
+        project = workspace.project_for(frame, self.project)
+        earlier = workspace.labels_from_elsewhere(frame, project)
         [image] = project.images.add([frame])
+        if earlier is not None:
+            labelling.copy_labels(project, image, earlier)
+            show_info(f"{image.file_name} brings {len(earlier.points)} of your labels from another project.")
         self._show(project, image, frame)
 
     @refusals_shown()
@@ -70,10 +74,17 @@ class Controller:
     def show_image(self, image_id: int) -> None:
         if self.project:
             image = self.project.images.get(image_id)
+            frame = None
             try:
-                self._show(self.project, image, image.read())
-            finally:
-                self.changed.emit()
+                frame = image.read()
+            finally:  # An image that cannot be read is still selected, so that it can be removed.
+                self._show(self.project, image, frame)
+
+    @refusals_shown()
+    def remove_image(self) -> None:
+        if self.project and self.image:
+            self.project.images.remove(self.image)
+            self.open_project(self.project.folder)
 
     def next_image(self) -> None:
         if self.project and self.image:
@@ -94,7 +105,8 @@ class Controller:
     @refusals_shown()
     def click(self, x: float, y: float, verdict: Verdict, slack: float) -> None:
         """Label a place on the part of the frame that is on show. A click beside it does nothing."""
-        if self.project and self.image and self.quadrant.holds(Ellipses.of(x, y).centres, self.image.shape).all():
+        on_show = self.frame and self.quadrant.holds(Ellipses.of(x, y).centres, self.frame.pixels.shape).all()
+        if self.project and self.image and on_show:
             shown = [self.canvas.on_show(marker) for marker in (DETECTIONS, CANDIDATES)]
             labelling.click(self.project, self.image, x, y, verdict, shown, slack)
             self._load_labels()
@@ -137,23 +149,15 @@ class Controller:
         if self.project:
             self._viewing.worker.submit(Job("export", self.project.folder, {"folder": str(folder.resolve())}))
 
+    def close(self) -> None:
+        if self.is_training or any(job.task == "export" for job in self._viewing.worker.jobs):
+            show_info("Closing the panel stopped its work. Your labels are saved.")
+        self.close_project()
+        self.shut_down()
+
     def shut_down(self) -> None:
         self._viewing.worker.close()
         self._training.worker.close()
-
-    def _project_for(self, frame: Frame) -> Project:
-        """An image joins the open project, unless it is a sample or has earlier labels that would be left behind."""
-        project = self.project
-        if project and project.images.matching(frame):
-            return project
-        if workspace.is_sample(frame.path) or (self.frame and workspace.is_sample(self.frame.path)):
-            project = None
-        if project and not workspace.is_unnamed(project):
-            return project
-        earlier = workspace.last_project_with(frame)
-        if earlier and (project is None or earlier.labels.counts()):
-            return earlier
-        return project or workspace.new_unnamed_project(frame)
 
     def _show(self, project: Project | None, image: ProjectImage | None, frame: Frame | None) -> None:
         if project and project != self.project:
@@ -175,7 +179,7 @@ class Controller:
 
     def _load_results(self, request_missing: bool) -> None:
         """Show what the project has stored for this image and its current model."""
-        if not (self.project and self.image):
+        if not (self.project and self.image and self.frame):
             return
         results, model = self.project.results, self.project.models.current()
         candidates, detections = results.candidates(self.image), results.detections(self.image, model)
@@ -196,7 +200,7 @@ class Controller:
         self._draw(CANDIDATES, DETECTIONS, SOURCES, REJECTIONS)
 
     def _draw(self, *markers: Marker) -> None:
-        if self.image:
+        if self.image and self.frame:
             for marker in markers:
                 ellipses = self.marked.get(marker, Ellipses.of())
                 self.canvas.show_markers(marker, ellipses[self.quadrant.holds(ellipses.centres, self.image.shape)])
@@ -207,7 +211,9 @@ class Controller:
         self.job_reported.emit(event)
         if event.state == "failed":
             show_error(event.message)
-        if event.state == "done" and event.job.task != "export":
+        if event.state == "running":
+            return
+        # Even a cancelled run may have got as far as handing over its model.
+        if event.job.task == "retrain" or (event.state == "done" and event.job.task != "export"):
             self._load_results(request_missing=event.job.task == "retrain")
-        if event.state != "running":
-            self.changed.emit()
+        self.changed.emit()

@@ -55,8 +55,7 @@ class NovaDock(QScrollArea):
         super().changeEvent(event)
         # napari closes a panel by taking its parent away.
         if event and event.type() == QEvent.Type.ParentChange and self.parent() is None:
-            self.controller.close_project()
-            self.controller.shut_down()
+            self.controller.close()
 
 
 def show_panel(viewer: Viewer) -> NovaDock:

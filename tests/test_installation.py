@@ -16,7 +16,8 @@ from nova_engine.project.models import bundled_model
 plugins = npe2.PluginManager.instance()
 plugins.discover()
 manifest = plugins.get_manifest("napari-nova")
-print(manifest.display_name, manifest._source_file, nova_engine.__file__, nova_napari.__file__, bundled_model(), sep="\\n")
+paths = manifest._source_file, nova_engine.__file__, nova_napari.__file__, bundled_model()
+print(manifest.display_name, *paths, sep="\\n")
 """
 
 

@@ -24,6 +24,10 @@ seed_option = click.option(
 steps_option = click.option("--steps", type=click.IntRange(min=1), help="Training steps, in place of the usual number.")
 
 
+def notify(notice: str) -> None:
+    click.echo(notice, err=True)
+
+
 @contextmanager
 def progress_bar() -> Iterator[Progress]:
     """A bar on standard error, where that is a terminal."""

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from nova_engine.cli.common import PATH, device_option, folder_option, hdu_option, images_argument
+from nova_engine.cli.common import PATH, device_option, folder_option, hdu_option, images_argument, notify
 from nova_engine.errors import NovaError
 
 if TYPE_CHECKING:
@@ -69,13 +69,11 @@ def _catalog_each(
             if uses[frame_name(image).casefold()] > 1:
                 raise NovaError(f"{image}: another input has this name, so they need a separate -o each.")
             path, frame = catalog_path(folder, frame_name(image), inputs, kind), read_frame(image, hdu)
-            table = make(frame)
+            table = make(frame.told(notify))
         except NovaError as error:
             click.ClickException(str(error)).show()
             failed = True
             continue
-        for notice in frame.notices:
-            click.echo(notice, err=True)
         write_catalog(table, path)
         click.echo(f"{path}: {len(table)} sources")
     if failed:

@@ -13,6 +13,7 @@ from nova_engine.cli.common import (
     folder_option,
     hdu_option,
     images_argument,
+    notify,
     progress_bar,
     project_argument,
     seed_option,
@@ -26,7 +27,7 @@ from nova_engine.cli.common import (
 @hdu_option
 def init(project: Path, images: tuple[Path, ...], hdu: str | None) -> None:
     """Make a project folder for some images."""
-    _list_images(nova.Project.create(project, images, hdu))
+    _list_images(nova.Project.create(project, images, hdu, notify))
 
 
 @click.command()
@@ -36,7 +37,17 @@ def init(project: Path, images: tuple[Path, ...], hdu: str | None) -> None:
 def add(project: Path, images: tuple[Path, ...], hdu: str | None) -> None:
     """Add images to a project, or tell it where they have moved."""
     opened = nova.Project.open(project)
-    opened.add_images(images, hdu)
+    opened.add_images(images, hdu, notify)
+    _list_images(opened)
+
+
+@click.command()
+@project_argument
+@click.argument("image")
+def remove(project: Path, image: str) -> None:
+    """Take an image out of a project. Adding it again brings its labels back."""
+    opened = nova.Project.open(project)
+    opened.remove_image(image)
     _list_images(opened)
 
 
@@ -101,9 +112,9 @@ def export(project: Path, folder: Path, device: str) -> None:
     """Write DIR/NAME.cat.fits: detections with your verdicts applied."""
     opened = nova.Project.open(project)
     with progress_bar() as progress:
-        written = nova.export(opened, folder, device, progress)
+        written = nova.export(opened, folder, device, progress, notify)
     for path in written:
         click.echo(path)
 
 
-COMMANDS = [init, add, import_labels, undo, retrain, queue, export]
+COMMANDS = [init, add, remove, import_labels, undo, retrain, queue, export]

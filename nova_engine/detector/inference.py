@@ -8,6 +8,7 @@ from torch import Tensor
 
 from nova_engine.detector import decoding
 from nova_engine.detector.network import Network
+from nova_engine.detector.refinement import refine
 from nova_engine.geometry.ellipses import Ellipses, Floats
 from nova_engine.geometry.tiles import tiles
 from nova_engine.progress import Progress, silent
@@ -35,7 +36,7 @@ def scan(
 def find_sources(network: Network, significance: Floats, floor: float, progress: Progress = silent) -> Ellipses:
     """Every detection scored above `floor`, best first."""
     found = scan(network, significance, lambda output: decoding.detections(output, floor), progress)
-    return found[np.argsort(-found.score, kind="stable")]
+    return refine(found[np.argsort(-found.score, kind="stable")], significance)
 
 
 @torch.inference_mode()

@@ -37,8 +37,6 @@ def save_model(model: Model, path: Path) -> None:
 
 
 def load_model(path: Path, device: torch.device) -> Model:
-    if not path.is_file():
-        raise NovaError(f"{path}: there is no such model file.")
     try:
         with safe_open(path, "pt") as stored:
             card = json.loads((stored.metadata() or {})["nova"])

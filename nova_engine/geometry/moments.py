@@ -3,17 +3,20 @@
 import numpy as np
 
 from nova_engine.geometry.ellipses import Ellipses, Floats
-from nova_engine.geometry.footprints import footprints
+from nova_engine.geometry.footprints import Footprints, footprints
 
 ITERATIONS = 12
 SMALLEST_SIGMA = 0.4
 
 
-def adaptive_moments(image: Floats, guess: Ellipses) -> Ellipses:
-    """Measure isolated sources on a sky-subtracted image, starting from `guess`."""
-    inside = footprints(guess.grown(6), image.shape)
-    row, light, current = inside.row, np.nan_to_num(image[inside.y, inside.x]), guess
-    for _ in range(ITERATIONS):
+def adaptive_moments(
+    image: Floats, guess: Ellipses, sky: Floats | float = 0.0, sigmas: float = 6, iterations: int = ITERATIONS
+) -> Ellipses:
+    """Measure isolated sources on the pixels within `sigmas` of `guess`, less each one's `sky`."""
+    inside = footprints(guess.grown(sigmas), image.shape)
+    row, current = inside.row, guess
+    light = _light(image, inside, guess, sky)
+    for _ in range(iterations):
         u, v = current.along_axes(row, inside.x, inside.y)
         weighted = light * np.exp(-(u**2 + v**2) / 2)
         dx, dy = inside.x - current.x[row], inside.y - current.y[row]
@@ -27,12 +30,16 @@ def adaptive_moments(image: Floats, guess: Ellipses) -> Ellipses:
     return current
 
 
-def matched_snr(significance: Floats, sources: Ellipses) -> Floats:
+def matched_snr(significance: Floats, sources: Ellipses, sky: Floats | float = 0.0) -> Floats:
     """The S/N under a Gaussian of each ellipse, were the noise white."""
     inside = footprints(sources.grown(3), significance.shape)
     weight = np.exp(-4.5 * inside.radius**2)
-    signal = np.bincount(inside.row, weight * np.nan_to_num(significance[inside.y, inside.x]), len(sources))
+    signal = np.bincount(inside.row, weight * _light(significance, inside, sources, sky), len(sources))
     return signal / np.sqrt(np.bincount(inside.row, weight**2, len(sources)) + 1e-12)
+
+
+def _light(image: Floats, inside: Footprints, sources: Ellipses, sky: Floats | float) -> Floats:
+    return np.nan_to_num(image[inside.y, inside.x] - np.broadcast_to(sky, len(sources))[inside.row])
 
 
 def mixture_moments(fluxes: Floats, moments: Floats) -> tuple[Floats, Floats]:

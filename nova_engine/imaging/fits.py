@@ -1,21 +1,24 @@
 """Reading one sky image from a FITS file."""
 
+import hashlib
 import re
 import warnings
 import zlib
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from astropy.io import fits
 from astropy.utils.exceptions import AstropyWarning
 from astropy.wcs import WCS
-from astropy.wcs.utils import wcs_to_celestial_frame
 from numpy.typing import NDArray
 
 from nova_engine.errors import NovaError
 from nova_engine.geometry.ellipses import Floats
+from nova_engine.imaging.wcs import celestial_wcs
+from nova_engine.progress import Notify
 
 LARGEST_FRAME = 20_000**2
 """In pixels."""
@@ -33,6 +36,17 @@ class Frame:
     wcs: WCS | None
     notices: tuple[str, ...] = ()
 
+    @cached_property
+    def checksum(self) -> str:
+        """SHA-256 of the pixel values, which an edit of the header leaves as it is."""
+        return hashlib.sha256(self.pixels.data).hexdigest()
+
+    def told(self, notify: Notify) -> Self:
+        """The frame, once its notices have been passed on."""
+        for notice in self.notices:
+            notify(notice)
+        return self
+
 
 ImageSource = str | Path | Frame | NDArray[Any]
 
@@ -43,6 +57,8 @@ def as_frame(image: ImageSource, hdu: int | str | None = None) -> Frame:
         return image
     if isinstance(image, str | Path):
         return read_frame(Path(image), hdu)
+    if not isinstance(image, np.ndarray):
+        raise NovaError(f"An image is a path or a numpy array, and not a {type(image).__name__}.")
     if image.ndim != 2 or not image.size:
         raise NovaError(f"An image has two axes and some pixels, but this array's shape is {image.shape}.")
     return Frame(Path(), 0, _as_floats(image), None)
@@ -93,12 +109,10 @@ def _read(path: Path, hdus: fits.HDUList, wanted: int | str | None) -> Frame:
     if len(planes) > 1:
         notices.append(f"{path.name} is a cube of {len(planes)} planes; the first is used.")
     try:
-        wcs = _celestial_wcs(hdus, index)
-    except (ValueError, KeyError, MemoryError) as error:  # wcslib reports some bad distortion cards as MemoryError.
+        wcs = celestial_wcs(hdus, index)
+    except NovaError as error:
         wcs = None
-        notices.append(
-            f"{path.name} has a broken WCS, so there are no sky positions: {str(error).strip().splitlines()[-1]}"
-        )
+        notices.append(f"{path.name} gets no sky positions, since its WCS cannot be used: {error}")
     return Frame(path, index, _as_floats(planes[0]), wcs, tuple(notices))
 
 
@@ -106,13 +120,3 @@ def _as_floats(pixels: NDArray[Any]) -> Floats:
     """A native, contiguous copy, in single precision unless that would lose digits."""
     precision = np.result_type(pixels.dtype.newbyteorder("="), np.float32)
     return np.asarray(np.ma.filled(pixels.astype(precision, order="C"), np.nan))
-
-
-def _celestial_wcs(hdus: fits.HDUList, index: int) -> WCS | None:
-    header = hdus[index].header
-    # Distortions need exactly two axes, and lookup tables need the other HDUs.
-    wcs = WCS(header, hdus, naxis=2)
-    if not wcs.has_celestial:
-        return None
-    wcs_to_celestial_frame(wcs)
-    return wcs

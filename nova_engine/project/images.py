@@ -1,11 +1,12 @@
 """The project's images. They stay where they are, and a checksum ties the labels to their pixels."""
 
-import hashlib
 import os
+import sqlite3
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import count
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
+from typing import cast
 
 from nova_engine.errors import NovaError
 from nova_engine.imaging.fits import Frame, frame_name, read_frame
@@ -32,12 +33,12 @@ class ProjectImage:
     def read(self) -> Frame:
         present = [place for place in dict.fromkeys(self.places) if place.is_file()]
         if not present:
-            raise NovaError(f"{self.places[1]} is missing. Put it back, or add it again from its new place.")
+            raise NovaError(f"{self.places[1]} is missing. Add it from its new place, or remove it from the project.")
         for place in present:
             frame = read_frame(place, self.hdu)
-            if _checksum(frame) == self.checksum:
+            if frame.checksum == self.checksum:
                 return frame
-        raise NovaError(f"{present[0]} has changed since it was added, so its labels may not fit. Restore the file.")
+        raise NovaError(f"{present[0]} has changed since it was added. Restore it, or remove it from the project.")
 
     def check_position(self, x: float, y: float) -> None:
         height, width = self.shape
@@ -52,42 +53,35 @@ class ImageStore:
     database: Database
 
     def all(self) -> list[ProjectImage]:
-        return self._select("1")
+        return self._select("NOT removed")
 
     def get(self, image_id: int) -> ProjectImage:
         return self._select("id = ?", image_id)[0]
 
     def matching(self, frame: Frame) -> ProjectImage | None:
         """The image that has this frame's pixels and file name, wherever the file is now."""
-        return self._matching(frame.path, _checksum(frame))
+        same = self._select("NOT removed AND checksum = ?", frame.checksum)
+        return next((image for image in same if image.file_name == frame.path.name), None)
 
     def add(self, frames: Iterable[Frame]) -> list[ProjectImage]:
-        """Add all the frames or none. One that is here already keeps its labels, and its new place is noted."""
-        read = [(frame.path.resolve(), frame.hdu, frame.pixels.shape, _checksum(frame)) for frame in frames]
-        known = {
-            (path, checksum): image.id for path, _, _, checksum in read if (image := self._matching(path, checksum))
-        }
+        """Add all the frames or none. One that has been here before keeps its labels, and its new place is noted."""
+        # Links are not followed: an image goes by the name that the user gave.
+        read = [(Path(os.path.abspath(f.path)), f.hdu, f.pixels.shape, f.checksum) for f in frames]  # noqa: PTH100
+        ids = []
         with self.database.transaction() as connection:
-            taken = {name.casefold() for (name,) in connection.execute("SELECT name FROM images")}
             for path, hdu, (height, width), checksum in read:
-                place = (str(path), self._relative(path), hdu)
-                if image_id := known.get((path, checksum)):
-                    connection.execute(
-                        "UPDATE images SET path = ?, relative_path = ?, hdu = ? WHERE id = ?", (*place, image_id)
-                    )
-                    continue
-                names = (frame_name(path) + (f"-{number}" if number > 1 else "") for number in count(1))
-                name = next(name for name in names if name.casefold() not in taken)
-                taken.add(name.casefold())
-                insert = f"INSERT INTO images ({_COLUMNS}) VALUES (NULL, ?, ?, ?, ?, ?, ?, ?) RETURNING id"
-                [(known[path, checksum],)] = connection.execute(
-                    insert, (name, *place, width, height, checksum)
-                ).fetchall()
-        return [self.get(known[path, checksum]) for path, _, _, checksum in read]
+                ids.append(_earlier_entry(connection, path, hdu, checksum) or _new_entry(connection, path))
+                connection.execute(
+                    "UPDATE images SET (path, relative_path, hdu, width, height, checksum, removed)"
+                    " = (?, ?, ?, ?, ?, ?, 0) WHERE id = ?",
+                    (str(path), self._relative(path), hdu, width, height, checksum, ids[-1]),
+                )
+        return [self.get(image_id) for image_id in ids]
 
-    def _matching(self, path: Path, checksum: str) -> ProjectImage | None:
-        same = (image for image in self._select("checksum = ?", checksum) if image.file_name == path.resolve().name)
-        return next(same, None)
+    def remove(self, image: ProjectImage) -> None:
+        """Take an image out of the project. Its labels come back if it is added again."""
+        with self.database.transaction() as connection:
+            connection.execute("UPDATE images SET removed = 1 WHERE id = ?", [image.id])
 
     def _relative(self, path: Path) -> str:
         folder = self.database.path.parent
@@ -110,33 +104,20 @@ class ImageStore:
         ]
 
 
-class ImageIndex:
-    """Images by what users call them: a path, a file name, or a name with no suffix."""
-
-    def __init__(self, images: list[ProjectImage]) -> None:
-        self._images: dict[str, list[ProjectImage]] = {}
-        for image in images:
-            for key in {*map(str, image.places), image.file_name, image.name, frame_name(image.places[0])}:
-                self._images.setdefault(key, []).append(image)
-            self._images[f"#{image.id}"] = [image]
-
-    def find(self, reference: str | Path) -> ProjectImage:
-        # A Windows path takes either kind of slash.
-        keys = (os.path.realpath(reference), str(reference), PureWindowsPath(reference).name)
-        found = next((self._images[key] for key in keys if key in self._images), [])
-        if not found:
-            raise NovaError(f"The project has no image '{reference}'.")
-        if len(found) > 1:
-            choices = ", ".join(f"#{image.id} for {image.places[1]} HDU {image.hdu}" for image in found)
-            raise NovaError(f"'{reference}' fits {len(found)} of the project's images. Write {choices}.")
-        return found[0]
-
-    def reference(self, image: ProjectImage) -> str:
-        """The plainest text that `find` turns back into this image."""
-        return next(
-            key for key in (image.file_name, str(image.places[1]), f"#{image.id}") if len(self._images[key]) == 1
-        )
+def _earlier_entry(connection: sqlite3.Connection, path: Path, hdu: int, checksum: str) -> int | None:
+    """The same pixels under the same file name; or else a file since rewritten, if it never had a label."""
+    same_pixels = connection.execute("SELECT id, relative_path FROM images WHERE checksum = ?", [checksum])
+    found = [image_id for image_id, relative in same_pixels if Path(relative).name == path.name]
+    rewritten = "SELECT id FROM images WHERE path = ? AND hdu = ? AND id NOT IN (SELECT image FROM labels)"
+    found = found or [image_id for (image_id,) in connection.execute(rewritten, (str(path), hdu))]
+    return found[0] if found else None
 
 
-def _checksum(frame: Frame) -> str:
-    return hashlib.sha256(frame.pixels.data).hexdigest()
+def _new_entry(connection: sqlite3.Connection, path: Path) -> int:
+    """An empty row under a name that is free, also on disks that ignore letter case."""
+    for number in count(1):
+        name = frame_name(path) + (f"-{number}" if number > 1 else "")
+        cursor = connection.execute("INSERT OR IGNORE INTO images VALUES (NULL, ?, '', '', 0, 0, 0, '', 0)", [name])
+        if cursor.rowcount:
+            break
+    return cast(int, cursor.lastrowid)

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from nova_engine.errors import NovaError
-from nova_engine.project.images import ImageIndex
+from nova_engine.project.image_index import ImageIndex
 from nova_engine.project.labels import Label, Verdict
 
 COLUMNS = ("image", "X_IMAGE", "Y_IMAGE", "verdict")
@@ -28,12 +28,14 @@ def read_label_table(path: Path, images: ImageIndex) -> list[Label]:
                 labels.append(_label(cells, header, separator, images))
     except (NovaError, csv.Error) as error:
         raise NovaError(f"{path}, line {header_line + rows.line_num}: {error}") from error
-    return labels
+    if labels and not any(labels):
+        raise NovaError(f"{path}: no row has a verdict.")
+    return [label for label in labels if label]
 
 
 def _is_comment(first_cell: str) -> bool:
-    """`#3` is no comment: it names the project's third image."""
-    return first_cell.startswith("#") and not first_cell[1:].isdigit()
+    """`#3` is no comment: it names the project's third image. Nor is `#a.fits`."""
+    return first_cell.startswith("#") and not re.fullmatch(r"#\d+|\S+\.f\w+(\.\w+)?", first_cell)
 
 
 def _find_header(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:
@@ -52,20 +54,19 @@ def _find_header(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:
     raise NovaError(f"{path}: no line names the columns {', '.join(COLUMNS)}.")
 
 
-def _label(cells: list[str], header: list[str], separator: str, images: ImageIndex) -> Label:
+def _label(cells: list[str], header: list[str], separator: str, images: ImageIndex) -> Label | None:
+    """None for a place with no verdict, such as a row of the queue that the user passed over."""
     if any(cells[len(header) :]):
         raise NovaError(f"There are {len(cells)} values for {len(header)} columns.")
     row = dict(zip(header, cells, strict=False))
-    if empty := [column for column in COLUMNS if not row.get(column.lower())]:
+    if empty := [column for column in COLUMNS[:-1] if not row.get(column.lower())]:
         raise NovaError(f"There is no value for {empty[0]}.")
-    if (verdict := row["verdict"].lower()) not in list(Verdict):
-        raise NovaError(f"The verdict '{row['verdict']}' is neither 'source' nor 'reject'.")
     image = images.find(row["image"])
     # Spreadsheets separate with semicolons where the comma is the decimal mark. Elsewhere it may mark thousands.
     largest_thousands = 0 if separator == ";" else max(image.shape)
     x, y = (_number(column, row[column.lower()], largest_thousands) - 1 for column in ("X_IMAGE", "Y_IMAGE"))
     image.check_position(x, y)
-    return Label(image.id, x, y, Verdict(verdict))
+    return Label(image.id, x, y, Verdict.parse(row["verdict"])) if row.get("verdict") else None
 
 
 def _number(column: str, text: str, largest_thousands: int) -> float:

@@ -6,16 +6,23 @@ from enum import StrEnum
 
 import numpy as np
 
+from nova_engine.errors import NovaError
 from nova_engine.geometry.ellipses import Floats, Mask
 from nova_engine.project.database import Database
 
-SAME_PLACE = 0.5
+SAME_PLACE = 1.0
 """Within this many pixels on both axes, a new label replaces an old one."""
 
 
 class Verdict(StrEnum):
     SOURCE = "source"
     REJECT = "reject"
+
+    @classmethod
+    def parse(cls, text: str) -> "Verdict":
+        if text.lower() not in list(cls):
+            raise NovaError(f"The verdict '{text}' is neither 'source' nor 'reject'.")
+        return cls(text.lower())
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
 
+from nova_engine.errors import NovaError
 from nova_engine.project.database import Database
 
 
@@ -14,6 +15,8 @@ def bundled_model() -> Path:
 
 
 def model_checksum(path: Path) -> str:
+    if not path.is_file():
+        raise NovaError(f"{path}: there is no such model file.")
     return hashlib.sha256(path.read_bytes()).hexdigest()[:16]
 
 

@@ -8,13 +8,16 @@ from typing import Self
 
 from nova_engine.errors import NovaError
 from nova_engine.imaging.fits import read_frame
+from nova_engine.progress import Notify, silent
 from nova_engine.project.database import Database
+from nova_engine.project.image_index import ImageIndex
 from nova_engine.project.images import ImageStore, ProjectImage
 from nova_engine.project.labels import LabelStore
 from nova_engine.project.models import ModelStore
 from nova_engine.project.results import ResultStore
 
 DATABASE_NAME = "project.sqlite"
+Paths = str | Path | Iterable[str | Path]
 
 
 @dataclass(frozen=True)
@@ -30,13 +33,15 @@ class Project:
         return project
 
     @classmethod
-    def create(cls, folder: str | Path, images: Iterable[str | Path] = (), hdu: int | str | None = None) -> Self:
+    def create(
+        cls, folder: str | Path, images: Paths = (), hdu: int | str | None = None, notify: Notify = silent
+    ) -> Self:
         """Make a project of FITS files. If one cannot be read, no project is made."""
         project = cls._vacant(folder)
         existed = project.folder.exists()
         project._database.create()
         try:
-            project.add_images(images, hdu)
+            project.add_images(images, hdu, notify)
         except BaseException:
             project._database.path.unlink()
             if not existed:
@@ -44,8 +49,12 @@ class Project:
             raise
         return project
 
-    def add_images(self, images: Iterable[str | Path], hdu: int | str | None = None) -> list[ProjectImage]:
-        return self.images.add(read_frame(Path(path), hdu) for path in images)
+    def add_images(self, images: Paths, hdu: int | str | None = None, notify: Notify = silent) -> list[ProjectImage]:
+        paths = [images] if isinstance(images, str | Path) else images
+        return self.images.add(read_frame(Path(path), hdu).told(notify) for path in paths)
+
+    def remove_image(self, image: str | Path) -> None:
+        self.images.remove(ImageIndex(self.images.all()).find(image))
 
     def copy_to(self, folder: str | Path) -> Self:
         """A copy with the same labels, undo history and models."""

@@ -1,13 +1,14 @@
 -- Format 1. Positions are 0-based.
 CREATE TABLE images (
     id INTEGER PRIMARY KEY,
-    name TEXT NOT NULL UNIQUE,      -- what the image's catalogue is named after
+    name TEXT NOT NULL UNIQUE COLLATE NOCASE,  -- what the image's catalogue is named after
     path TEXT NOT NULL,
     relative_path TEXT NOT NULL,    -- from the project's folder, for when both have moved together
     hdu INTEGER NOT NULL,
     width INTEGER NOT NULL,
     height INTEGER NOT NULL,
-    checksum TEXT NOT NULL          -- SHA-256 of the pixel values
+    checksum TEXT NOT NULL,         -- SHA-256 of the pixel values
+    removed INTEGER NOT NULL DEFAULT 0  -- its labels wait, in case it is added again
 );
 
 -- One row for each gesture or import. Undoing one only sets its flag.
@@ -35,6 +36,7 @@ CREATE INDEX labels_by_removal ON labels (removed_by);
 
 CREATE VIEW current_labels AS
 SELECT labels.* FROM labels
+JOIN images ON images.id = image AND NOT images.removed
 JOIN edits AS addition ON addition.id = added_by
 LEFT JOIN edits AS removal ON removal.id = removed_by
 WHERE NOT addition.undone AND coalesce(removal.undone, 1);

@@ -37,6 +37,16 @@ class TeacherSettings:
     """Lambda in Eq. 9."""
 
 
+def learning_rate_for(images: list[LabelledImage], threshold: float) -> float:
+    """Small steps where the labels mostly confirm the model: large ones would cost more than there is to gain."""
+    wrong = sum(
+        (image.sources.score < threshold).sum() + (image.rejections.score >= threshold).sum() for image in images
+    )
+    labels = sum(len(image.sources) + len(image.rejections) for image in images)
+    # The full rate once a third of the labels correct the model. A handful of labels never gets there.
+    return TeacherSettings.learning_rate * float(np.clip(3 * wrong / (labels + 10), 0.15, 1)) ** 2
+
+
 def train_nova_teacher(
     start: Network, images: list[LabelledImage], settings: TeacherSettings, progress: Progress
 ) -> Network:

@@ -1,9 +1,11 @@
 """What each view is taught: the user's labels, CGPS pseudo-labels, and their exchange between views (CVCM)."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from nova_engine.detector.encoding import cores, reach
-from nova_engine.geometry.ellipses import Ellipses, Floats
+from nova_engine.geometry.ellipses import Ellipses
 from nova_engine.geometry.footprints import covered
 from nova_engine.geometry.matching import inside_any
 from nova_engine.training.cgps import stratify
@@ -16,11 +18,12 @@ HARD_NEGATIVE_WEIGHT = 1.0
 def from_labels(views: Views) -> tuple[Targets, Targets]:
     """For the weak and the strong view. Only the clicked places count: unclicked is not background."""
     crop = views.weak
-    visible = views.visible(crop.sources)
+    sources = replace(crop.sources, score=np.ones(len(crop.sources)))
+    visible = views.visible(sources)
     shape = crop.pixels.shape
     rejected = covered(reach(crop.rejections), shape) * np.float32(1)
     return (
-        paint_targets(crop.sources, shape, np.maximum(rejected, covered(reach(crop.sources), shape))),
+        paint_targets(sources, shape, np.maximum(rejected, covered(reach(sources), shape))),
         paint_targets(visible, shape, np.maximum(rejected, covered(reach(visible), shape))),
     )
 

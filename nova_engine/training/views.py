@@ -15,7 +15,7 @@ CROP_SIDE = 64
 
 @dataclass(frozen=True)
 class LabelledImage:
-    """Significance, with the user's sources and rejections. It says nothing about any other place."""
+    """Significance, with the user's sources and rejections. Their scores are those that the first model gave."""
 
     pixels: Floats
     sources: Ellipses

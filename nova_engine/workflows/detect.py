@@ -26,9 +26,9 @@ class Detector:
         if threshold is not None and not 0 <= threshold <= 1:
             raise NovaError(f"The threshold is a score, from 0 to 1, and {threshold} is not.")
         path = Path(model) if model else bundled_model()
+        self._checksum = model_checksum(path)
         self.model = load_model(path, choose_device(device))
         self.threshold = self.model.threshold if threshold is None else threshold
-        self._checksum = model_checksum(path)
 
     def catalog(self, image: ImageSource, hdu: int | str | None = None) -> Table:
         """The detections in a FITS file or a 2-D array, best first."""

@@ -11,7 +11,7 @@ from nova_engine.imaging.sky import significance
 from nova_engine.progress import Progress, silent, stage
 from nova_engine.project.images import ProjectImage
 from nova_engine.project.project import Project
-from nova_engine.training.nova_teacher import TeacherSettings, train_nova_teacher
+from nova_engine.training.nova_teacher import TeacherSettings, learning_rate_for, train_nova_teacher
 from nova_engine.training.views import LabelledImage
 from nova_engine.workflows.detect import Detector
 
@@ -31,7 +31,6 @@ def retrain(
         raise NovaError("There are no labels to learn from. Mark a source or reject a detection first.")
     if steps is not None and steps < 1:
         raise NovaError(f"Training needs at least one step, not {steps}.")
-    settings = TeacherSettings(steps=steps or TeacherSettings.steps, seed=seed)
     detector = Detector(device=device)
     others = [image for image in images if image.id not in counts]
     chosen = [image for image in images if image.id in counts]
@@ -39,7 +38,12 @@ def retrain(
     prepared = []
     for done, image in enumerate(chosen):
         progress(0.1 * done / len(chosen), "Turning clicks into ellipses")
-        prepared.append(_prepare(project, image, detector))
+        try:
+            prepared.append(_prepare(project, image, detector))
+        except NovaError:
+            if image.id in counts:  # No label is lost with an unlabelled image.
+                raise
+    settings = TeacherSettings(steps or TeacherSettings.steps, seed, learning_rate_for(prepared, detector.threshold))
     network = train_nova_teacher(detector.model.network, prepared, settings, stage(progress, 0.1, 1))
 
     record = {"training": "retrain", "labels": sum(counts.values()), **asdict(settings)}
@@ -52,6 +56,6 @@ def retrain(
 def _prepare(project: Project, image: ProjectImage, detector: Detector) -> LabelledImage:
     pixels, labels = significance(image.read().pixels), project.labels.on(image.id)
     # Rejections get ellipses too: they set how wide an area is taught as empty.
-    ellipses = replace(detector.ellipses_at(pixels, labels.points), score=np.ones(len(labels.points)))
+    ellipses = detector.ellipses_at(pixels, labels.points)
     rejected = replace(ellipses[~labels.is_source], x=labels.rejections[:, 0], y=labels.rejections[:, 1])
     return LabelledImage(pixels, ellipses[labels.is_source], rejected)

@@ -4,7 +4,7 @@ from astropy.table import Table
 
 from nova_engine.active.queue import rank_cases
 from nova_engine.progress import Progress, silent
-from nova_engine.project.images import ImageIndex
+from nova_engine.project.image_index import ImageIndex
 from nova_engine.project.project import Project
 from nova_engine.workflows.analyse import candidates_of, detections_of
 

@@ -59,6 +59,7 @@ class Canvas:
         axes.origin_at_lower_left(self._viewer)
         self._fit(part)
         self._viewer.canvas.events.size.connect(self._keep_fitted)
+        self._viewer.layers.events.removed.connect(self._announce_visibility)
         for event in self._view_events():
             event.connect(self._view_changed)
 
@@ -86,6 +87,7 @@ class Canvas:
 
     def clear(self) -> None:
         self._viewer.canvas.events.size.disconnect(self._keep_fitted)
+        self._viewer.layers.events.removed.disconnect(self._announce_visibility)
         for event in self._view_events():
             event.disconnect(self._view_changed)
         for role in _STACK:

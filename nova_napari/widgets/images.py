@@ -20,15 +20,15 @@ class ImagesSection(Section):
         self.save_as = button("Save project as…", self._ask_for_new_folder)
         self.close_project = button("Close project", controller.close_project)
         self.image = ComboBox()
-        self.image.native.setMinimumContentsLength(12)
+        self.image.native.setMinimumContentsLength(6)
         self.image.native.setSizeAdjustPolicy(self.image.native.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
         self.image.changed.connect(controller.show_image)
         self.quadrant = ComboBox(choices=[(quadrant.value, quadrant) for quadrant in Quadrant])
         self.quadrant.changed.connect(controller.show_quadrant)
-        self.where = note()
+        self.remove, self.where = button("Remove", controller.remove_image), note()
         self.add_row(self.open_images, self.open_project)
         self.add_row(self.save_as, self.close_project)
-        self.add_row(self.image, self.quadrant)
+        self.add_row(self.image, self.quadrant, self.remove)
         self.add_row(self.where)
 
     def refresh(self) -> None:
@@ -43,7 +43,10 @@ class ImagesSection(Section):
         no_project = None if project else NO_IMAGE
         busy = "Wait for Retrain to end, or cancel it." if self.controller.is_training else None
         enable(self.image, no_project, "The project's images (N)")
-        enable(self.quadrant, None if image else NO_IMAGE, "Each quadrant has its own zscale limits (Q)")
+        enable(
+            self.remove, None if image else NO_IMAGE, "Take this image out of the project. Its labels return with it."
+        )
+        enable(self.quadrant, None if frame else NO_IMAGE, "Each quadrant has its own zscale limits (Q)")
         enable(self.save_as, no_project or busy, "Copy the labels and models to a folder, and work there")
         enable(self.close_project, no_project, "Everything is saved already")
         if project is None:

@@ -1,5 +1,7 @@
 """Retrain, with its progress and Cancel."""
 
+from pathlib import Path
+
 from magicgui.widgets import ProgressBar
 
 from nova_engine.jobs.worker import Event
@@ -12,7 +14,7 @@ class TrainingSection(Section):
         super().__init__("Learn", controller)
         self.retrain, self.cancel = button("Retrain", controller.retrain), button("Cancel", controller.cancel_training)
         self.progress, self.status = ProgressBar(min=0, max=100), note()
-        self._outcome = ""
+        self._outcomes: dict[Path, str] = {}
         self.add_row(self.retrain, self.progress, self.cancel)
         self.add_row(self.status)
         controller.job_reported.connect(self._show_job)
@@ -24,13 +26,12 @@ class TrainingSection(Section):
         enable(self.cancel, None if running else "No training is under way.", "Stop, and keep the current model")
         if not running:
             trained = len(project.models.trained()) if project else 0
+            outcome = self._outcomes.get(project.folder, "") if project else ""
             self.progress.value = 0
-            self.status.setText(
-                f"{self._outcome} Using {f'model {trained}' if trained else 'the bundled model'}.".strip()
-            )
+            self.status.setText(f"{outcome} Using {f'model {trained}' if trained else 'the bundled model'}.".strip())
 
     def _show_job(self, event: Event) -> None:
         if event.job.task == "retrain":
-            self._outcome = "" if event.state == "running" else event.message
+            self._outcomes[event.job.project] = event.message
             self.progress.value = round(100 * event.share)
             self.status.setText(event.message)

@@ -54,3 +54,10 @@ def test_a_missing_image_stops_no_other_export(project, image, tmp_path):
     with pytest.raises(nova.NovaError, match=r"Wrote 1 of 2.*stars.fits is missing"):
         nova.export(project, tmp_path / "out")
     assert [path.name for path in (tmp_path / "out").iterdir()] == ["other.cat.fits"]
+
+
+def test_two_clicks_on_one_star_give_one_row(project, tmp_path):
+    for offset in (-0.7, 0.7):
+        nova.mark(project, "stars", STARS.x[0] + 1 + offset, STARS.y[0] + 1)
+    table = Table.read(nova.export(project, tmp_path / "out")[0])
+    assert (project.labels.counts(), len(table), sum(table["VERDICT"] == "source")) == ({1: 2}, len(STARS), 1)

@@ -2,6 +2,7 @@ import csv
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 from astropy.table import Table
 from click.testing import CliRunner
@@ -104,8 +105,15 @@ def test_commands_that_run_no_model_import_neither_torch_nor_qt(nova, project):
     nova("queue project")
     script = (
         "import sys; from nova_napari.cli import main\n"
-        "for command in ('--help', 'init p stars.fits', 'queue project'): main(command.split(), standalone_mode=False)\n"
+        "for command in ('--help', 'init p stars.fits', 'queue project'):\n"
+        "    main(command.split(), standalone_mode=False)\n"
         "sys.exit(' '.join({'torch', 'qtpy', 'napari'} & set(sys.modules)) or 0)"
     )
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
+
+
+def test_every_command_that_reads_a_cube_says_which_plane(nova, tmp_path):
+    write_image(tmp_path / "cube.fits", np.stack([star_field(STARS)] * 2), wcs=False)
+    for command in ("detect cube.fits -o out", "init p cube.fits", "export p -o out"):
+        assert "the first is used" in nova(command).stderr

@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 import torch
 from safetensors.torch import save_file
-from skies import STARS, distances, positions, star_field
+from skies import STARS, distances, light, positions, star_field
 
 from nova_engine import Detector, NovaError
 from nova_engine.detector import inference
 from nova_engine.detector.encoding import decode, encode
 from nova_engine.detector.model_file import Model, load_model, save_model
 from nova_engine.detector.network import Network
+from nova_engine.detector.refinement import refine
 from nova_engine.detector.slem import ALPHA, enhance
 from nova_engine.geometry.ellipses import Ellipses
 
@@ -84,3 +85,12 @@ def test_cuda_agrees_with_the_cpu(detector):
     pixels = star_field(STARS)
     on_gpu = Detector(device="cuda").catalog(pixels)
     assert distances(positions(detector.catalog(pixels)), positions(on_gpu)).max() < 0.02
+
+
+def test_only_bright_isolated_detections_are_measured_again():
+    true = Ellipses.of([30.3, 100, 104, 170], [40.6, 80, 80, 100], 2.0, 1.5, 0.3)
+    image = 3 + light(true[:3]) + light(true[3:], peak=2)
+    rough = true.shifted(0.3, -0.2).grown(1.15)
+    refined = refine(rough, image)
+    assert refined[:1].columns == pytest.approx(true[:1].columns, abs=0.01)
+    assert np.array_equal(refined[1:].columns, rough[1:].columns)

@@ -52,13 +52,24 @@ def test_a_choice_among_images_or_planes_is_told(tmp_path):
     )
 
 
-def test_a_broken_wcs_leaves_the_pixels(tmp_path):
-    header = tangent_wcs().to_header()
-    header["CTYPE1"] = "RA---XYZ"
+@pytest.mark.parametrize(
+    ("cards", "cause"),
+    [
+        ({"CTYPE1": "RA---XYZ"}, "XYZ"),
+        ({"CTYPE1": "ELON-TAN", "CTYPE2": "ELAT-TAN"}, "ELON and ELAT"),
+        ({"CTYPE1": "MALN-TAN", "CTYPE2": "MALT-TAN"}, "WCS cannot be used"),
+        ({"CRVAL1": "08:00:00"}, "CRVAL1 is not a number"),
+        ({"CDELT1": ""}, "CDELT1 is missing"),
+    ],
+)
+def test_a_wcs_that_would_give_wrong_positions_is_left_out(tmp_path, cards, cause):
+    header = fits.Header(
+        {key: value for key, value in (dict(tangent_wcs().to_header()) | cards).items() if value != ""}
+    )
     fits.writeto(tmp_path / "a.fits", PIXELS, header)
     frame = read_frame(tmp_path / "a.fits")
     assert frame.wcs is None
-    assert "broken WCS" in frame.notices[0]
+    assert cause in frame.notices[0]
 
 
 @pytest.mark.parametrize(

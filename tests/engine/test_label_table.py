@@ -18,13 +18,14 @@ def imported(project, text):
     "text",
     [
         CLEAN,
+        CLEAN + "stars.fits,60,60,\n",
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace(",", "\t"),
         CLEAN.replace(",", "   "),
         CLEAN.replace(",", " , "),
         CLEAN.replace(",", ";").replace(".5", ",5").replace(".25", ",25"),
         "Night of 3 May,,,\n\n" + CLEAN.replace("source\n", "Source\n,,,\n# checked\n").replace("X_IMAGE", "x_image"),
-        'verdict,note,Y_IMAGE,X_IMAGE,image\nsource,"faint, blue",27,31.5,stars\nreject,"a\nb",50.25,100,C:\\d\\stars.fits',
+        'verdict,note,Y_IMAGE,X_IMAGE,image\nsource,"a, b",27,31.5,stars\nreject,"a\nb",50.25,100,C:\\d\\stars.fits',
     ],
 )
 def test_a_table_as_people_save_it_gives_the_same_labels(project, text):
@@ -41,7 +42,7 @@ def test_a_table_as_people_save_it_gives_the_same_labels(project, text):
         ("stars.fits,1,nan,source", "lies off"),
         ("stars.fits,1,200,source", "lies off stars.fits, which is 224 x 160"),
         ("stars.fits,1,1,maybe", "'maybe' is neither"),
-        ("stars.fits,1,1", "no value for verdict"),
+        ("stars.fits,1,,source", "no value for Y_IMAGE"),
         ("stars.fits,1,5,1,5,source", "6 values for 4 columns"),
     ],
 )

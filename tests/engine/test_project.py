@@ -8,7 +8,7 @@ from skies import STARS, star_field, write_image
 
 import nova_engine as nova
 from nova_engine.geometry.ellipses import Ellipses
-from nova_engine.project.images import ImageIndex
+from nova_engine.project.image_index import ImageIndex
 from nova_engine.workflows.labelling import click
 
 
@@ -102,3 +102,46 @@ def test_a_newer_format_is_refused(project):
         connection.execute("PRAGMA user_version = 2")
     with pytest.raises(nova.NovaError, match="newer Nova"):
         nova.Project.open(project.folder)
+
+
+def test_a_click_on_a_marked_companion_spares_the_galaxy_round_it(project):
+    for verdict in nova.Verdict:
+        click(project, project.images.get(1), 59, 50, verdict, [Ellipses.of(50, 50, 5, 5)], slack=1)
+    assert verdicts(project) == {(59, 50): False}
+
+
+def test_rejecting_a_detection_changes_its_own_label_and_not_a_neighbours(project):
+    pair = Ellipses.of([50, 52], 50, 1.5, 1.5)
+    nova.mark(project, "stars", 49.5, 51)
+    nova.mark(project, "stars", 53, 51)
+    click(project, project.images.get(1), 50, 52, nova.Verdict.REJECT, [pair], slack=0.5)
+    assert verdicts(project) == {(48.5, 50): False, (52, 50): True}
+
+
+def test_a_removed_image_returns_with_its_labels(project, image):
+    nova.mark(project, image, 5, 5)
+    project.remove_image("stars")
+    assert (project.images.all(), project.labels.counts()) == ([], {})
+    project.add_images(image)
+    assert verdicts(project) == {(4, 4): True}
+
+
+def test_a_rewritten_image_with_no_labels_blocks_nothing(project, tmp_path):
+    [other] = project.add_images(write_image(tmp_path / "other.fits", star_field(STARS, seed=1)))
+    write_image(tmp_path / "other.fits", star_field(STARS, seed=2))
+    nova.mark(project, "stars", 31, 27)
+    assert nova.retrain(project, steps=1).exists()
+    assert [(again.id, again.name) for again in project.add_images(tmp_path / "other.fits")] == [(other.id, "other")]
+
+
+def test_another_file_of_the_same_name_takes_no_labels(project, tmp_path):
+    stranger = write_image(tmp_path / "night2/stars.fits", star_field(STARS, seed=1))
+    with pytest.raises(nova.NovaError, match="no image"):
+        nova.mark(project, stranger, 5, 5)
+
+
+def test_a_linked_image_goes_by_the_name_of_the_link(image, tmp_path):
+    (tmp_path / "m51.fits").symlink_to(image)
+    project = nova.Project.create(tmp_path / "linked", tmp_path / "m51.fits")
+    nova.mark(project, "m51.fits", 5, 5)
+    assert [path.name for path in nova.export(project, tmp_path / "out")] == ["m51.cat.fits"]

@@ -9,7 +9,7 @@ from nova_engine.geometry.ellipses import Ellipses
 from nova_engine.training import pretrain, supervision
 from nova_engine.training.cgps import signed_heatmap
 from nova_engine.training.loss import detection_loss
-from nova_engine.training.nova_teacher import follow
+from nova_engine.training.nova_teacher import follow, learning_rate_for
 from nova_engine.training.targets import Targets, paint_targets
 from nova_engine.training.views import LabelledImage, Views
 
@@ -43,15 +43,15 @@ def test_unclicked_places_give_no_supervised_gradient():
 
 
 def test_cgps_teaches_high_and_low_labels_and_leaves_the_doubtful():
-    targets = supervision.from_weak_teacher(views(), SCORED)
+    targets = supervision.from_weak_teacher(views(), SCORED, trust=0.25)
     assert targets.confidence[10, [10, 50]] == pytest.approx([0.9, 0])
     high, sky, doubtful, low = targets.confidence_weight[10, [10, 20, 30, 50]]
-    assert doubtful == 0 < high == sky < low
+    assert (doubtful, high, sky, low) == (0, 0.25, 1, 2)
 
 
 def test_a_rejection_silences_the_teacher():
     rejected = views(rejections=Ellipses.of(10.5, 10))
-    assert not supervision.from_weak_teacher(rejected, SCORED).confidence.any()
+    assert not supervision.from_weak_teacher(rejected, SCORED, trust=1).confidence.any()
     assert not any(targets.confidence.any() for targets in supervision.across_views(rejected, SCORED, SCORED))
 
 
@@ -72,6 +72,14 @@ def test_the_teacher_is_a_moving_average():
     expected = 0.9 * teacher.head.weight + 0.1 * student.head.weight
     follow(teacher, student, momentum=0.9)
     assert torch.allclose(teacher.head.weight, expected, atol=1e-7)
+
+
+def test_labels_that_confirm_the_model_move_it_less_than_corrections():
+    sure = Ellipses.of(np.arange(30), 0, score=0.9)
+    confirming, correcting = (
+        learning_rate_for([LabelledImage(None, *labels)], 0.5) for labels in ((sure, NONE), (NONE, sure))
+    )
+    assert 0 < confirming < correcting / 10
 
 
 def test_pretraining_resumes_exactly(tmp_path, monkeypatch):

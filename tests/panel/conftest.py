@@ -1,6 +1,5 @@
 import os
 
-
 import pytest
 
 # Before napari loads, so that the developer's own settings are neither read nor written.

@@ -122,3 +122,28 @@ def test_too_many_markers_are_thinned_until_the_user_zooms_in(viewer, panel, pro
     assert not panel.review.thinning.isHidden()
     viewer.scene.camera.zoom *= 8
     qtbot.waitUntil(panel.review.thinning.isHidden)
+
+
+def test_an_image_brings_its_labels_from_an_unnamed_project(panel, project, tmp_path):
+    controller, other = panel.controller, write_image(tmp_path / "other.fits", star_field(STARS, seed=1))
+    controller.open_files([other])
+    controller.click(*EMPTY_SKY, Verdict.SOURCE, 1)
+    controller.open_project(project.folder)
+    controller.open_files([other])
+    assert (controller.project, project.labels.counts()) == (project, {2: 1})
+
+
+def test_a_missing_image_can_be_removed(panel, project, image, tmp_path):
+    project.add_images(write_image(tmp_path / "other.fits", star_field(STARS, seed=1)))
+    image.unlink()
+    panel.controller.open_project(project.folder)
+    assert "stars.fits is missing" in notification_manager.records[-1].message
+    panel.images.remove.native.click()
+    assert panel.controller.frame.path.name == "other.fits"
+
+
+def test_the_legend_brings_back_a_deleted_layer(viewer, panel, project):
+    panel.controller.open_project(project.folder)
+    viewer.layers.remove(SOURCES.name)
+    panel.review.switches[SOURCES.name].native.click()
+    assert viewer.layers[SOURCES.name].visible

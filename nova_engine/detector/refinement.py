@@ -1,0 +1,43 @@
+"""Measuring the bright, isolated detections on the pixels, which there are more exact than the network."""
+
+import numpy as np
+
+from nova_engine.geometry.ellipses import Ellipses, Floats, Mask
+from nova_engine.geometry.footprints import footprints
+from nova_engine.geometry.matching import points_inside
+from nova_engine.geometry.moments import adaptive_moments, matched_snr
+
+BRIGHT_SNR = 30.0
+NEIGHBOUR_SCORE = 0.3
+CLEAR_SIGMAS = 5.0
+# How far a measurement may be from the network's ellipse. Further, it has taken in light that is not the source's.
+LARGEST_SHIFT_SIGMAS, LARGEST_RATIO = 0.35, 1.3
+
+
+def refine(found: Ellipses, significance: Floats) -> Ellipses:
+    """The same detections in the same order, some with measured centres and shapes."""
+    rows = np.flatnonzero(found.score > NEIGHBOUR_SCORE)
+    holders, held, _ = points_inside(found[rows].grown(CLEAR_SIGMAS), found[rows].centres)
+    crowded = np.concatenate([holders[holders != held], held[holders != held]])
+    rows = np.delete(rows, crowded)
+    sky, whole = _surroundings(found[rows], significance)
+    usable = whole & (matched_snr(significance, found[rows], sky) > BRIGHT_SNR)
+    rows, sky = rows[usable], sky[usable]
+    guess = found[rows]
+    measured = adaptive_moments(significance, guess, sky, CLEAR_SIGMAS - 1, iterations=6)
+    shift = np.hypot(measured.x - guess.x, measured.y - guess.y) / guess.size
+    ratio = np.exp(np.abs(np.log([measured.a / guess.a, measured.b / guess.b])).max(axis=0))
+    # Under a pixel, moments depend on where in its pixel the source falls.
+    trusted = (shift < LARGEST_SHIFT_SIGMAS) & (ratio < LARGEST_RATIO) & (measured.b > 0.7)
+    columns = found.columns
+    columns[:, rows[trusted]] = measured[trusted].columns
+    return Ellipses(*columns)
+
+
+def _surroundings(sources: Ellipses, significance: Floats) -> tuple[Floats, Mask]:
+    """The level of the sky in a ring round each source, and whether all its pixels are there."""
+    inside = footprints(sources.grown(CLEAR_SIGMAS + 1), significance.shape)
+    values, ring = significance[inside.y, inside.x], inside.radius > CLEAR_SIGMAS / (CLEAR_SIGMAS + 1)
+    blanks = np.bincount(inside.row, np.isnan(values), len(sources))
+    total, count = (np.bincount(inside.row, terms, len(sources)) for terms in (np.nan_to_num(values) * ring, ring))
+    return total / count.clip(1), (blanks == 0) & sources.on_frame(significance.shape, -3 * sources.a)
