@@ -15,6 +15,7 @@ from nova_napari.widgets.training import TrainingSection
 
 # The name that napari's Plugins menu gives the panel, and by which it shows and hides it.
 _DOCK_NAME = "Nova (Nova)"
+_SCROLL_BAR_WIDTH = 20
 
 
 class NovaDock(QScrollArea):
@@ -23,14 +24,13 @@ class NovaDock(QScrollArea):
     def __init__(self, napari_viewer: Viewer) -> None:
         super().__init__()
         self.setWidgetResizable(True)
-        self.setMinimumWidth(330)
         # One panel for each viewer: two would both answer every click.
         for other in _panels(napari_viewer):
             napari_viewer.window.remove_dock_widget(other)
         self.controller = controller = Controller(napari_viewer)
         self.images, self.review = ImagesSection(controller), ReviewSection(controller, HELP)
         self.training, self.catalog = TrainingSection(controller), CatalogSection(controller)
-        content = QWidget()
+        self._content = content = QWidget()
         column = QVBoxLayout(content)
         column.setContentsMargins(2, 2, 2, 2)
         for section in (self.images, self.review, self.training, self.catalog):
@@ -43,6 +43,8 @@ class NovaDock(QScrollArea):
 
     def showEvent(self, event: QShowEvent | None) -> None:  # noqa: N802
         super().showEvent(event)
+        # Only now has napari's theme sized the controls. The panel scrolls down, and never sideways.
+        self.setMinimumWidth(self._content.minimumSizeHint().width() + _SCROLL_BAR_WIDTH)
         for listener in self._listeners:
             listener.attach()
 

@@ -20,7 +20,7 @@ FRAME, HEATMAP = "Frame", "CGPS confidence"
 _STACK = (FRAME, HEATMAP, *(marker.name for marker in MARKERS))
 MOST_DRAWN = 4000
 """Of each kind of marker. More would only bury the frame, so the largest are drawn until the user zooms in."""
-_LINE_WIDTH, _REDRAW_DELAY_MS = 1.4, 60
+_LINE_WIDTH, _REDRAW_DELAY_MS = 1.2, 60
 
 _ZERO = TAU_LOW / (1 + TAU_LOW)
 # Blue for low-confidence pseudo-labels, clear at zero, and red for high-confidence ones.

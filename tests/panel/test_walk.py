@@ -97,11 +97,9 @@ def test_open_review_label_retrain_export_and_reopen(viewer, qtbot, tmp_path, py
     assert controller.is_training
     assert len(on_disk().sources) == len(marks) + 1
     hand.screenshot(shots / "4-training.png")
-    qtbot.waitUntil(
-        lambda: controller.marked[DETECTIONS] is not before and not controller.is_training, timeout=PATIENCE
-    )
-    assert panel.training.status.text().endswith("Using model 1.")
-    assert not np.array_equal(viewer.layers[HEATMAP].data, heat_before[part])
+    qtbot.waitUntil(lambda: panel.training.status.text().endswith("Using model 1."), timeout=PATIENCE)
+    qtbot.waitUntil(lambda: not np.array_equal(viewer.layers[HEATMAP].data, heat_before[part]), timeout=PATIENCE)
+    assert not np.array_equal(controller.marked[DETECTIONS].score, before.score)
     hand.screenshot(shots / "5-retrained.png")
 
     # Export.
