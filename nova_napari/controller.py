@@ -145,6 +145,13 @@ class Controller:
     def cancel_training(self) -> None:
         self._training.worker.cancel()
 
+    @refusals_shown()
+    def roll_back(self) -> None:
+        if self.project:
+            self.project.models.roll_back()
+            self._load_results(request_missing=True)
+            self.changed.emit()
+
     def export(self, folder: Path) -> None:
         if self.project:
             self._viewing.worker.submit(Job("export", self.project.folder, {"folder": str(folder.resolve())}))

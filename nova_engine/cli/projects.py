@@ -87,6 +87,15 @@ def retrain(project: Path, steps: int | None, seed: int, device: str) -> None:
     click.echo(f"The project now uses {model}")
 
 
+@click.command("roll-back")
+@project_argument
+def roll_back(project: Path) -> None:
+    """Go back to the model before the last Retrain."""
+    models = nova.Project.open(project).models
+    models.roll_back()
+    click.echo(f"The project now uses {models.current()}")
+
+
 @click.command()
 @project_argument
 @click.option("-n", "count", default=20, show_default=True, type=click.IntRange(min=1), help="How many places.")
@@ -117,4 +126,4 @@ def export(project: Path, folder: Path, device: str) -> None:
         click.echo(path)
 
 
-COMMANDS = [init, add, remove, import_labels, undo, retrain, queue, export]
+COMMANDS = [init, add, remove, import_labels, undo, retrain, roll_back, queue, export]

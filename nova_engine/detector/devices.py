@@ -1,4 +1,4 @@
-"""Where the network runs, and in what precision it trains."""
+"""Where the network runs, and in what precision."""
 
 import torch
 
@@ -19,7 +19,7 @@ def _cuda_names() -> list[str]:
     return ["cuda", *numbered] if numbered else []
 
 
-def training_precision(device: torch.device) -> torch.autocast:
+def fastest_precision(device: torch.device) -> torch.autocast:
     """bfloat16 where the hardware computes in it. Emulated, it is slower than float32."""
     if device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from nova_engine.detector import decoding
+from nova_engine.detector.devices import fastest_precision
 from nova_engine.detector.network import Network
 from nova_engine.detector.refinement import refine
 from nova_engine.geometry.ellipses import Ellipses, Floats
@@ -43,5 +44,6 @@ def find_sources(network: Network, significance: Floats, floor: float, progress:
 def _forward(network: Network, tile: Floats) -> Tensor:
     height, width = tile.shape
     padded = np.pad(tile, ((0, -height % network.stride), (0, -width % network.stride)), constant_values=np.nan)
-    output: Tensor = network(torch.from_numpy(padded)[None].to(network.device))
+    with fastest_precision(network.device):
+        output: Tensor = network(torch.from_numpy(padded)[None].to(network.device))
     return output[0, :, :height, :width]

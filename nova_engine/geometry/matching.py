@@ -8,7 +8,7 @@ from nova_engine.geometry.ellipses import Ellipses, Floats, Integers, Mask
 
 def points_inside(ellipses: Ellipses, points: Floats) -> tuple[Integers, Integers, Floats]:
     """Every pair of an ellipse and an (x, y) point inside it: their rows, and the point's radius in semi-axes."""
-    near = KDTree(points).query_ball_point(ellipses.centres, ellipses.a)
+    near = KDTree(points).query_ball_point(ellipses.centres, ellipses.a, return_sorted=False)
     rows = np.repeat(np.arange(len(ellipses)), [len(group) for group in near])
     found = np.array([index for group in near for index in group], dtype=int)
     radius = np.hypot(*ellipses.along_axes(rows, *points[found].T))

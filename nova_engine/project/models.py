@@ -29,8 +29,11 @@ class ModelStore:
         return self.database.path.parent / "models"
 
     def trained(self) -> list[Path]:
-        """Oldest first."""
-        return [self.folder / Path(file).name for (file,) in self.database.read("SELECT file FROM models ORDER BY id")]
+        """Those that have not been rolled back, oldest first."""
+        return [
+            self.folder / Path(file).name
+            for (file,) in self.database.read("SELECT file FROM models WHERE NOT retired ORDER BY id")
+        ]
 
     def current(self) -> Path:
         return [bundled_model(), *self.trained()][-1]
@@ -42,3 +45,10 @@ class ModelStore:
     def adopt(self, path: Path) -> None:
         with self.database.transaction() as connection:
             connection.execute("INSERT INTO models (file) VALUES (?)", [path.name])
+
+    def roll_back(self) -> None:
+        """Go back to the model that was in use before the current one."""
+        with self.database.transaction() as connection:
+            last = "SELECT max(id) FROM models WHERE NOT retired"
+            if not connection.execute(f"UPDATE models SET retired = 1 WHERE id = ({last})").rowcount:
+                raise NovaError("The project uses the bundled model, and there is none before it.")

@@ -41,9 +41,10 @@ JOIN edits AS addition ON addition.id = added_by
 LEFT JOIN edits AS removal ON removal.id = removed_by
 WHERE NOT addition.undone AND coalesce(removal.undone, 1);
 
--- The last row is the model in use. With no rows, that is the bundled model.
+-- The last row that is not retired is the model in use. With none, that is the bundled model.
 CREATE TABLE models (
     id INTEGER PRIMARY KEY,
     file TEXT NOT NULL,             -- in the folder models/
-    created TEXT NOT NULL DEFAULT CURRENT_TIMESTAMP
+    created TEXT NOT NULL DEFAULT CURRENT_TIMESTAMP,
+    retired INTEGER NOT NULL DEFAULT 0
 );

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from nova_engine.detector.decoding import detections
-from nova_engine.detector.devices import training_precision
+from nova_engine.detector.devices import fastest_precision
 from nova_engine.detector.network import Network
 from nova_engine.progress import Progress
 from nova_engine.training import supervision
@@ -80,7 +80,7 @@ def _total_loss(
     """Eq. 9."""
     both = np.stack([views.weak.pixels for views in batch] + [views.strong for views in batch])
     pixels = torch.from_numpy(both).to(student.device)
-    with training_precision(student.device):
+    with fastest_precision(student.device):
         output, taught = student(pixels), teacher(pixels).cpu()
     scored = [detections(maps, SCORE_FLOOR) for maps in taught]
     in_weak, in_strong = scored[: len(batch)], scored[len(batch) :]

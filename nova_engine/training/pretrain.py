@@ -5,7 +5,7 @@ from pathlib import Path
 import torch
 
 from nova_engine.atomic import replacing
-from nova_engine.detector.devices import training_precision
+from nova_engine.detector.devices import fastest_precision
 from nova_engine.detector.network import Network
 from nova_engine.errors import NovaError
 from nova_engine.progress import Progress
@@ -32,7 +32,7 @@ def pretrain_network(
         optimiser.restore(saved["optimiser"])
         done = saved["done"]
     for step, (pixels, targets) in enumerate(simulated_batches(seed, range(done, steps), workers), done):
-        with training_precision(device):
+        with fastest_precision(device):
             output = network(torch.from_numpy(pixels).to(device))
         loss = detection_loss(output, targets) / BATCH
         optimiser.step(loss, LEARNING_RATE * schedule(step, steps))

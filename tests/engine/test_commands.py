@@ -40,6 +40,7 @@ def test_the_whole_loop_with_no_display(nova, image, tmp_path):
     first, second, third = (Table.read(f"{folder}/stars.cat.fits") for folder in ("first", "second", "third"))
     assert first.meta["MODELSUM"] != second.meta["MODELSUM"] == third.meta["MODELSUM"]
     assert (len(second), len(third)) == (6, 5)
+    assert nova("roll-back p").stdout.endswith("nova-compact.safetensors\n")
     assert nova("undo p").stdout == "Undid: import of labels.csv\n"
 
 
@@ -89,6 +90,7 @@ def test_a_name_that_looks_like_a_formula_stays_text_and_imports_again(nova, tmp
         ("detect stars.fits -o out --hdu 3", "HDU 3 is not an image"),
         ("detect stars.fits -o out --model stars.fits", "not a Nova model"),
         ("detect stars.fits -o stars.fits", "exists"),
+        ("roll-back project", "none before it"),
         ("retrain project", "no labels"),
         ("export nowhere -o out", "not a Nova project"),
         ("import-labels project absent.csv", "absent.csv"),

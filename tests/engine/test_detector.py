@@ -84,7 +84,7 @@ def test_pickles_and_newer_models_are_refused(tmp_path):
 def test_cuda_agrees_with_the_cpu(detector):
     pixels = star_field(STARS)
     on_gpu = Detector(device="cuda").catalog(pixels)
-    assert distances(positions(detector.catalog(pixels)), positions(on_gpu)).max() < 0.02
+    assert distances(positions(detector.catalog(pixels)), positions(on_gpu)).max() < 0.05
 
 
 def test_only_bright_isolated_detections_are_measured_again():

@@ -122,3 +122,5 @@ def test_open_review_label_retrain_export_and_reopen(viewer, qtbot, tmp_path, py
     assert [len(controller.marked[marker]) for marker in (SOURCES, REJECTIONS)] == [len(marks) + 1, 2]
     assert panel.training.status.text().endswith("Using model 1.")
     hand.screenshot(shots / "6-reopened.png")
+    hand.click_on(panel.training.roll_back)
+    assert np.array_equal(controller.marked[DETECTIONS].columns, before.columns)
