@@ -54,6 +54,7 @@ class Canvas:
         part = quadrant.slices(pixels.shape)
         layer = self._show_image(FRAME, pixels, part, frame_style(pixels[part]))
         layer.name = name
+        self._viewer.layers.selection.active = layer
         layer.reset_contrast_limits_range()
         layer.contrast_limits = zscale(pixels[part])
         axes.origin_at_lower_left(self._viewer)
