@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from nova_engine.geometry.ellipses import Ellipses, Floats, Mask
-from nova_engine.geometry.footprints import footprints
+from nova_engine.geometry.ellipses import Ellipses, Floats
 from nova_engine.geometry.matching import points_inside
-from nova_engine.geometry.moments import adaptive_moments, matched_snr
+from nova_engine.geometry.moments import adaptive_moments, matched_snr, surroundings
 
 BRIGHT_SNR = 30.0
 NEIGHBOUR_SCORE = 0.3
@@ -20,7 +19,8 @@ def refine(found: Ellipses, significance: Floats) -> Ellipses:
     holders, held, _ = points_inside(found[rows].grown(CLEAR_SIGMAS), found[rows].centres)
     crowded = np.concatenate([holders[holders != held], held[holders != held]])
     rows = np.delete(rows, crowded)
-    sky, whole = _surroundings(found[rows], significance)
+    sky, has_blanks = surroundings(significance, found[rows], CLEAR_SIGMAS)
+    whole = ~has_blanks & found[rows].on_frame(significance.shape, -3 * found.a[rows])
     usable = whole & (matched_snr(significance, found[rows], sky) > BRIGHT_SNR)
     rows, sky = rows[usable], sky[usable]
     guess = found[rows]
@@ -32,12 +32,3 @@ def refine(found: Ellipses, significance: Floats) -> Ellipses:
     columns = found.columns
     columns[:, rows[trusted]] = measured[trusted].columns
     return Ellipses(*columns)
-
-
-def _surroundings(sources: Ellipses, significance: Floats) -> tuple[Floats, Mask]:
-    """The level of the sky in a ring round each source, and whether all its pixels are there."""
-    inside = footprints(sources.grown(CLEAR_SIGMAS + 1), significance.shape)
-    values, ring = significance[inside.y, inside.x], inside.radius > CLEAR_SIGMAS / (CLEAR_SIGMAS + 1)
-    blanks = np.bincount(inside.row, np.isnan(values), len(sources))
-    total, count = (np.bincount(inside.row, terms, len(sources)) for terms in (np.nan_to_num(values) * ring, ring))
-    return total / count.clip(1), (blanks == 0) & sources.on_frame(significance.shape, -3 * sources.a)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nova_engine.geometry.ellipses import Ellipses, Floats
+from nova_engine.geometry.ellipses import Ellipses, Floats, Mask
 from nova_engine.geometry.footprints import Footprints, footprints
 
 ITERATIONS = 12
@@ -36,6 +36,16 @@ def matched_snr(significance: Floats, sources: Ellipses, sky: Floats | float = 0
     weight = np.exp(-4.5 * inside.radius**2)
     signal = np.bincount(inside.row, weight * _light(significance, inside, sources, sky), len(sources))
     return signal / np.sqrt(np.bincount(inside.row, weight**2, len(sources)) + 1e-12)
+
+
+def surroundings(image: Floats, sources: Ellipses, sigmas: float) -> tuple[Floats, Mask]:
+    """The mean level in a ring one sigma wide, from `sigmas` outwards, and whether a pixel within it is blank."""
+    inside = footprints(sources.grown(sigmas + 1), image.shape)
+    values = image[inside.y, inside.x]
+    ring = (inside.radius > sigmas / (sigmas + 1)) & ~np.isnan(values)
+    terms = (np.where(ring, values, 0), ring, np.isnan(values))
+    total, count, blanks = (np.bincount(inside.row, term, len(sources)) for term in terms)
+    return total / count.clip(1), blanks > 0
 
 
 def _light(image: Floats, inside: Footprints, sources: Ellipses, sky: Floats | float) -> Floats:

@@ -12,6 +12,7 @@ from nova_engine.training.targets import Targets
 # Against the confidence term, which has several pixels for each source.
 CENTRALITY_WEIGHT = 3.0
 GEOMETRY_WEIGHTS = (5.0, 5.0, 10.0, 20.0, 20.0)
+"""One for each geometry channel. With much less, elongation is never learned."""
 
 
 def detection_loss(output: Tensor, targets: Targets) -> Tensor:

@@ -9,7 +9,7 @@ from nova_engine.geometry.ellipses import Ellipses
 from nova_engine.geometry.footprints import covered
 from nova_engine.geometry.matching import inside_any
 from nova_engine.training.cgps import stratify
-from nova_engine.training.targets import BACKGROUND_SNR, Targets, paint_targets
+from nova_engine.training.targets import Targets, paint_targets
 from nova_engine.training.views import LabelledImage, Views
 
 HARD_NEGATIVE_WEIGHT = 1.0
@@ -37,9 +37,7 @@ def from_weak_teacher(views: Views, scored: Ellipses, trust: float) -> Targets:
     high, doubtful, low = stratify(scored)
     visible = views.visible(_unlabelled(high, crop))
     weight = 1 + HARD_NEGATIVE_WEIGHT * covered(cores(low), shape).astype(np.float32)
-    left_out = Ellipses.join(
-        [views.visible(Ellipses.join([high, doubtful, crop.sources]), BACKGROUND_SNR), crop.rejections]
-    )
+    left_out = Ellipses.join([views.traceable(Ellipses.join([high, doubtful, crop.sources])), crop.rejections])
     weight[covered(reach(left_out), shape)] = 0
     targets = paint_targets(visible, shape, weight)
     targets.confidence_weight[covered(reach(visible), shape) & (weight == 0)] = trust

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.random import Generator
 
 from nova_engine.geometry.ellipses import Ellipses, Floats
-from nova_engine.geometry.moments import matched_snr
+from nova_engine.geometry.moments import matched_snr, surroundings
 from nova_engine.geometry.windows import Window
-from nova_engine.training.targets import SOURCE_SNR
+from nova_engine.training.targets import BACKGROUND_SNR, SOURCE_SNR
 
 CROP_SIDE = 64
 
@@ -30,9 +30,18 @@ class Views:
     strong: Floats
     dimming: float
 
-    def visible(self, sources: Ellipses, snr: float = SOURCE_SNR) -> Ellipses:
-        """The sources that reach `snr` in the strong view: by default, those that can fairly be asked for."""
-        return sources[matched_snr(self.weak.pixels, sources) * self.dimming >= snr]
+    def visible(self, sources: Ellipses) -> Ellipses:
+        """The sources that can fairly be asked for in the strong view."""
+        return sources[self._snr_above_surroundings(sources) * self.dimming >= SOURCE_SNR]
+
+    def traceable(self, sources: Ellipses) -> Ellipses:
+        """The sources that still show at all in the strong view, against their surroundings or against the sky."""
+        snr = np.maximum(self._snr_above_surroundings(sources), matched_snr(self.weak.pixels, sources))
+        return sources[snr * self.dimming >= BACKGROUND_SNR]
+
+    def _snr_above_surroundings(self, sources: Ellipses) -> Floats:
+        # In a nebula the sky's mesh is too coarse: a bright star in a dark lane lies below it.
+        return matched_snr(self.weak.pixels, sources, surroundings(self.weak.pixels, sources, 3)[0])
 
 
 class ViewSampler:

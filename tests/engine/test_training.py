@@ -67,6 +67,12 @@ def test_a_source_that_the_dimming_hides_is_not_asked_for():
     assert not strong.confidence.any()
 
 
+def test_a_star_in_a_dark_lane_is_not_taught_as_sky():
+    dark = light(SCORED, (64, 64), peak=10) - 20
+    targets = supervision.from_weak_teacher(Views(LabelledImage(dark, NONE, NONE), dark, 1.0), SCORED, trust=1)
+    assert targets.confidence[10, 10] == pytest.approx(0.9)
+
+
 def test_the_teacher_is_a_moving_average():
     teacher, student = Network((8, 16)), Network((8, 16))
     expected = 0.9 * teacher.head.weight + 0.1 * student.head.weight
