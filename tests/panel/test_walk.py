@@ -68,7 +68,8 @@ def test_open_review_label_retrain_export_and_reopen(viewer, qtbot, tmp_path, py
         return Project.open(controller.project.folder).labels.on(controller.image.id)
 
     def inside(points):
-        return points[((points > [width / 2 + 8, height / 2 + 8]) & (points < [width - 8, height - 8])).all(axis=1)]
+        """Clear of the quadrant's edges, and of the notifications that napari shows along the bottom."""
+        return points[((points > [width / 2 + 8, 0.58 * height]) & (points < [width - 8, height - 8])).all(axis=1)]
 
     *marks, rejected, mistake = loneliest(inside(before.centres), before.centres, 6)
     [candidate] = loneliest(inside(controller.marked[CANDIDATES].centres), before.centres, 1)
