@@ -14,7 +14,7 @@ from nova_engine.geometry.ellipses import Ellipses, Floats
 from nova_engine.geometry.tiles import tiles
 from nova_engine.progress import Progress, silent
 
-# Multiples of the network's stride. The margin covers what a pixel's output depends on, so tiles leave no seams.
+# Multiples of the network's stride. Pixels beyond the margin sway an output too little to leave a seam.
 TILE, MARGIN = 768, 80
 
 

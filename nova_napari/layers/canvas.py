@@ -12,7 +12,7 @@ from qtpy.QtCore import QTimer
 from nova_engine.geometry.ellipses import DRAWN_SIGMAS, Ellipses, Floats
 from nova_engine.imaging.quadrants import Quadrant
 from nova_engine.imaging.zscale import zscale
-from nova_engine.training.cgps import TAU_LOW
+from nova_engine.training.cgps import TAU, TAU_LOW
 from nova_napari.layers import axes
 from nova_napari.layers.markers import MARKERS, Marker
 
@@ -26,7 +26,7 @@ _ZERO = TAU_LOW / (1 + TAU_LOW)
 # Blue for low-confidence pseudo-labels, clear at zero, and red for high-confidence ones.
 _HEAT = Colormap(
     [(0.1, 0.4, 1, 1), (0.1, 0.4, 1, 0), (0.6, 0, 0.6, 0), (0.6, 0, 0.6, 1), (1, 0.15, 0, 1)],
-    controls=[0, _ZERO - 0.01, _ZERO + 0.01, (0.5 + TAU_LOW) / (1 + TAU_LOW), 1],
+    controls=[0, _ZERO - 0.01, _ZERO + 0.01, (TAU + TAU_LOW) / (1 + TAU_LOW), 1],
     name="nova-confidence",
 )
 
@@ -52,11 +52,12 @@ class Canvas:
 
     def show_frame(self, name: str, pixels: Floats, quadrant: Quadrant) -> None:
         part = quadrant.slices(pixels.shape)
-        layer = self._show_image(FRAME, pixels, part, frame_style(pixels[part]))
+        style = frame_style(pixels[part])
+        layer = self._show_image(FRAME, pixels, part, style)
         layer.name = name
         self._viewer.layers.selection.active = layer
         layer.reset_contrast_limits_range()
-        layer.contrast_limits = zscale(pixels[part])
+        layer.contrast_limits = style["contrast_limits"]
         axes.origin_at_lower_left(self._viewer)
         self._fit(part)
         self._viewer.canvas.events.size.connect(self._keep_fitted)
