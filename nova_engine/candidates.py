@@ -2,40 +2,59 @@
 
 import numpy as np
 import sep
+from pydantic import Field
+from scipy import ndimage
 
 from nova_engine.errors import NovaError
 from nova_engine.geometry.ellipses import Ellipses, Floats
 from nova_engine.geometry.tiles import tiles
 from nova_engine.imaging.quadrants import FOUR_QUADRANTS
 from nova_engine.imaging.sky import significance
+from nova_engine.settings import Settings
 
-THRESHOLD, MINIMUM_AREA, DEBLEND_CONTRAST = 1.5, 5, 0.005
-"""SExtractor's defaults."""
 # SEP's cleaning is quadratic in the number of sources, so a large frame goes in overlapping tiles.
 TILE, MARGIN = 1024, 64
 
 
-def find_candidates(pixels: Floats) -> Ellipses:
+class SepSettings(Settings):
+    """The defaults are SExtractor's."""
+
+    threshold: float = Field(default=1.5, ge=0.3, le=1000)
+    """In sigmas of the sky."""
+    minimum_area: int = Field(default=5, ge=1, le=10_000)
+    contrast: float = Field(default=0.005, ge=0, le=1)
+    """For deblending."""
+    median: bool = False
+    """Whether a 3 x 3 median filter comes first."""
+
+
+SEP_PRESETS = {
+    "SExtractor": SepSettings(),
+    "paper": SepSettings(threshold=5, minimum_area=20, contrast=0.002, median=True),
+}
+
+
+def find_candidates(pixels: Floats, settings: SepSettings = SEP_PRESETS["SExtractor"]) -> Ellipses:
     """SEP's own ellipses. They are isophotal and shrink with S/N, so they are shown, and never taught."""
     image = np.zeros(pixels.shape, np.float32)
     # A sky for each quadrant: one sky for all turns amplifier steps into candidates.
     for quadrant in FOUR_QUADRANTS:
         part = quadrant.slices(pixels.shape)
         image[part] = np.nan_to_num(significance(pixels[part]))
-    return Ellipses.join(tile.own(_extract(tile.cut(image))) for tile in tiles(image.shape, TILE, MARGIN))
+    return Ellipses.join(tile.own(_extract(tile.cut(image), settings)) for tile in tiles(image.shape, TILE, MARGIN))
 
 
-def _extract(image: Floats) -> Ellipses:
-    image = np.ascontiguousarray(image)
+def _extract(image: Floats, settings: SepSettings) -> Ellipses:
+    image = np.ascontiguousarray(ndimage.median_filter(image, 3) if settings.median else image)
     # Correlated noise and confusion scatter more than the noise between neighbouring pixels says.
-    threshold = THRESHOLD * max(1.0, sep.Background(image).globalrms)
+    threshold = settings.threshold * max(0.4 if settings.median else 1.0, sep.Background(image).globalrms)
     usual = sep.get_extract_pixstack(), sep.get_sub_object_limit()
     # A large galaxy overflows the usual limits, but raising them slows every call.
-    for pixel_stack, sub_objects in (usual, (image.size + 1, image.size // MINIMUM_AREA + usual[1])):
+    for pixel_stack, sub_objects in (usual, (image.size + 1, image.size // settings.minimum_area + usual[1])):
         sep.set_extract_pixstack(pixel_stack)
         sep.set_sub_object_limit(sub_objects)
         try:
-            found = sep.extract(image, threshold, minarea=MINIMUM_AREA, deblend_cont=DEBLEND_CONTRAST)
+            found = sep.extract(image, threshold, minarea=settings.minimum_area, deblend_cont=settings.contrast)
             return Ellipses.of(found["x"], found["y"], found["a"], found["b"], found["theta"])
         except Exception as error:  # SEP raises nothing narrower.
             failure = error

@@ -11,6 +11,7 @@ Floats = NDArray[np.floating[Any]]
 Integers = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
 
+FWHM_PER_SIGMA = 2.3548
 DRAWN_SIGMAS = 2.5
 """The multiple of the 1-sigma ellipse that is drawn, and that the heatmap fills."""
 
@@ -95,6 +96,17 @@ class Ellipses:
         """Axes times `factor`, with `blur` pixels added in quadrature."""
         return replace(self, a=np.hypot(self.a * factor, blur), b=np.hypot(self.b * factor, blur))
 
+    def rescaled(self, factor: float) -> Self:
+        """The same ellipses on the same frame, once it has `factor` times as many pixels along each side."""
+        if factor == 1:
+            return self
+        return replace(self.grown(factor), x=(self.x + 0.5) * factor - 0.5, y=(self.y + 0.5) * factor - 0.5)
+
+    def values_in(self, image: NDArray[Any]) -> NDArray[Any]:
+        """The pixel nearest to each centre."""
+        x, y = np.rint(self.centres).astype(int).clip(0, np.array(image.shape[::-1]) - 1).T
+        return image[y, x]
+
     def along_axes(self, rows: Integers, x: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats]:
         """Where each point lies along the major and minor axis of its row's ellipse, in semi-axes."""
         dx, dy = np.subtract(x, self.x[rows]), np.subtract(y, self.y[rows])
@@ -104,7 +116,14 @@ class Ellipses:
     def outlines(self, vertices: int) -> Floats:
         """Closed outlines, of shape (ellipses, vertices + 1, xy)."""
         turn = np.linspace(0, 2 * np.pi, vertices + 1)
-        points = np.outer(self.a, np.cos(turn)) + 1j * np.outer(self.b, np.sin(turn))
+        return self._from_axes(np.cos(turn), np.sin(turn))
+
+    def boxes(self) -> Floats:
+        """The corners of the rotated boxes round them, anticlockwise, of shape (ellipses, 4, xy)."""
+        return self._from_axes(*np.array([[1.0, -1, -1, 1], [1, 1, -1, -1]]))
+
+    def _from_axes(self, u: Floats, v: Floats) -> Floats:
+        points = np.outer(self.a, u) + 1j * np.outer(self.b, v)
         points = points * np.exp(1j * self.theta)[:, None] + (self.x + 1j * self.y)[:, None]
         return np.stack([points.real, points.imag], axis=-1)
 

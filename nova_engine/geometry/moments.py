@@ -4,6 +4,7 @@ import numpy as np
 
 from nova_engine.geometry.ellipses import Ellipses, Floats, Mask
 from nova_engine.geometry.footprints import Footprints, footprints
+from nova_engine.geometry.windows import Window
 
 ITERATIONS = 12
 SMALLEST_SIGMA = 0.4
@@ -36,6 +37,29 @@ def matched_snr(significance: Floats, sources: Ellipses, sky: Floats | float = 0
     weight = np.exp(-4.5 * inside.radius**2)
     signal = np.bincount(inside.row, weight * _light(significance, inside, sources, sky), len(sources))
     return signal / np.sqrt(np.bincount(inside.row, weight**2, len(sources)) + 1e-12)
+
+
+def best_matched_snr(significance: Floats, labels: Ellipses) -> Floats:
+    """The S/N of sources whose ellipses are drawn at some multiple of sigma, from 1 to 4, that is not known."""
+    by_multiple = [matched_snr(significance, labels.grown(1 / multiple)) for multiple in (1, 1.4, 2, 2.8, 4)]
+    return max(by_multiple, key=lambda snr: float(np.log(snr.clip(1)).sum()))
+
+
+def nearby_centre(pixels: Floats, place: Floats, reach: float) -> Floats:
+    """The (x, y) centre of a clear source within `reach` of a place, or else the place itself."""
+    window = Window(round(place[0]) - 16, round(place[1]) - 16, 33)
+    stamp = window.pixels(pixels)
+    if not np.isfinite(stamp).any():
+        return place
+    low, sky = np.quantile(stamp[np.isfinite(stamp)], [0.16, 0.5])
+    stamp, corner = (
+        np.nan_to_num((stamp - sky) / (sky - low or 1), posinf=0, neginf=0),
+        np.array([window.left, window.bottom]),
+    )
+    found = adaptive_moments(stamp, Ellipses.circles((place - corner)[None], 2.0))
+    centre = found.centres[0] + corner
+    clear = np.hypot(*centre - place) < reach and matched_snr(stamp, found)[0] > 5
+    return centre if clear and found.shifted(*corner).on_frame(pixels.shape)[0] else place
 
 
 def surroundings(image: Floats, sources: Ellipses, sigmas: float) -> tuple[Floats, Mask]:

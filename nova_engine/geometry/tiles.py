@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nova_engine.geometry.ellipses import Ellipses, Floats
+from nova_engine.geometry.ellipses import Ellipses, Floats, Mask
 
 
 @dataclass(frozen=True)
@@ -17,20 +17,28 @@ class Tile:
     margin: int
 
     @property
-    def _corner(self) -> tuple[int, int]:
+    def corner(self) -> tuple[int, int]:
         return max(self.x - self.margin, 0), max(self.y - self.margin, 0)
 
+    @property
+    def part(self) -> tuple[slice, slice]:
+        """The rows and columns that it sees."""
+        (left, bottom), (height, width) = self.corner, self.shape
+        return slice(bottom, self.y + height + self.margin), slice(left, self.x + width + self.margin)
+
     def cut(self, image: Floats) -> Floats:
-        (left, bottom), (height, width) = self._corner, self.shape
-        return image[bottom : self.y + height + self.margin, left : self.x + width + self.margin]
+        return image[self.part]
 
     def own(self, found: Ellipses) -> Ellipses:
         """Of the ellipses found in the cut, those centred on the tile's own pixels, in the frame's coordinates."""
-        found = found.shifted(*self._corner)
-        return found[found.shifted(-self.x, -self.y).on_frame(self.shape)]
+        found = found.shifted(*self.corner)
+        return found[self.holds(found)]
+
+    def holds(self, ellipses: Ellipses, margin: float = 0.0) -> Mask:
+        return ellipses.shifted(-self.x, -self.y).on_frame(self.shape, margin)
 
     def is_near(self, points: Floats) -> bool:
-        return bool(np.any(Ellipses.circles(points).shifted(-self.x, -self.y).on_frame(self.shape, self.margin)))
+        return bool(np.any(self.holds(Ellipses.circles(points), self.margin)))
 
 
 def tiles(shape: tuple[int, ...], side: int, margin: int) -> list[Tile]:

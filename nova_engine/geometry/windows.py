@@ -22,8 +22,15 @@ class Window:
         part = image[y : max(self.bottom + self.side, 0), x : max(self.left + self.side, 0)]
         cut = np.full((self.side, self.side), np.nan, np.float32)
         cut[y - self.bottom :, x - self.left :][: part.shape[0], : part.shape[1]] = part
-        cut = cut[:: -1 if self.turn & 2 else 1, :: -1 if self.turn & 1 else 1]
-        return np.ascontiguousarray(cut.T if self.turn & 4 else cut)
+        return np.ascontiguousarray(self._turned(cut))
+
+    def view(self, planes: Floats) -> Floats:
+        """The cut-out of the last two axes, not copied. The window must lie wholly on them."""
+        return self._turned(planes[..., self.bottom : self.bottom + self.side, self.left : self.left + self.side])
+
+    def _turned(self, cut: Floats) -> Floats:
+        cut = cut[..., :: -1 if self.turn & 2 else 1, :: -1 if self.turn & 1 else 1]
+        return cut.swapaxes(-1, -2) if self.turn & 4 else cut
 
     def ellipses(self, ellipses: Ellipses) -> Ellipses:
         """Those that reach into the cut-out, in its coordinates."""

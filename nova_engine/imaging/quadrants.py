@@ -14,6 +14,11 @@ class Quadrant(Enum):
     LOWER_LEFT = "Lower left"
     LOWER_RIGHT = "Lower right"
 
+    @property
+    def bits(self) -> int:
+        """One bit for each quadrant that it covers."""
+        return 0b1111 if self is Quadrant.WHOLE else 1 << FOUR_QUADRANTS.index(self)
+
     def slices(self, shape: tuple[int, ...]) -> tuple[slice, slice]:
         """Its y and x ranges. The middle row and column of an odd frame go to the upper and right quadrants."""
         height, width = shape

@@ -1,12 +1,13 @@
 from pathlib import Path
 
+import imageio.v3 as iio
 import numpy as np
 import pytest
 from astropy.io import fits
 from skies import tangent_wcs
 
 from nova_engine import NovaError
-from nova_engine.imaging.fits import frame_name, read_frame
+from nova_engine.imaging.files import frame_name, image_files, read_frame, read_frames
 
 PIXELS = np.arange(1200).reshape(30, 40)
 
@@ -47,7 +48,7 @@ def test_a_choice_among_images_or_planes_is_told(tmp_path):
     frame = read_frame(written(tmp_path / "a.fits", fits.ImageHDU(np.stack([PIXELS, -PIXELS])), fits.ImageHDU(PIXELS)))
     assert np.array_equal(frame.pixels, PIXELS)
     assert frame.notices == (
-        "a.fits holds 2 images; HDU 1 is used.",
+        "a.fits holds 2 images: HDUs 1, 2.",
         "a.fits is a cube of 2 planes; the first is used.",
     )
 
@@ -85,3 +86,94 @@ def test_a_damaged_file_is_named_with_the_cause(image, damage, cause):
 def test_a_mask_alone_is_no_sky_image(tmp_path):
     with pytest.raises(NovaError, match="no sky image"):
         read_frame(written(tmp_path / "a.fits", fits.ImageHDU(PIXELS, name="APERTURE")))
+
+
+@pytest.mark.parametrize(
+    ("written_as", "named"), [("a.fits.gz", "a.fits"), ("a.fits", "a.fits.gz"), ("a.fits.bz2", "A.FIT")]
+)
+def test_compression_is_told_by_the_content(tmp_path, written_as, named):
+    fits.writeto(tmp_path / written_as, PIXELS)
+    assert np.array_equal(read_frame((tmp_path / written_as).rename(tmp_path / named)).pixels, PIXELS)
+
+
+def test_a_truncated_gzip_file_is_refused(tmp_path):
+    fits.writeto(path := tmp_path / "a.fits.gz", np.random.default_rng(0).normal(size=(99, 99)))
+    path.write_bytes(path.read_bytes()[:30_000])
+    with pytest.raises(NovaError, match=r"a.fits.gz: cannot be read"):
+        read_frame(path)
+
+
+@pytest.mark.parametrize(("dtype", "blank", "value"), [("i2", -99, -99), ("u2", -32768, 0)])
+def test_blank_pixels_hold_no_data(tmp_path, dtype, blank, value):
+    hdu = fits.PrimaryHDU(np.where(PIXELS == 7, value, PIXELS + 1).astype(dtype))
+    hdu.header["BLANK"] = blank
+    hdu.writeto(tmp_path / "a.fits")
+    assert np.array_equal(np.isnan(read_frame(tmp_path / "a.fits").good_pixels), PIXELS == 7)
+
+
+def test_a_plane_of_a_cube_with_a_degenerate_axis(tmp_path):
+    fits.writeto(tmp_path / "a.fits", np.stack([PIXELS, -PIXELS])[None].astype("i2"))
+    assert np.array_equal(read_frame(tmp_path / "a.fits", plane=1).pixels, -PIXELS)
+    with pytest.raises(NovaError, match="no plane 3, but only 2"):
+        read_frame(tmp_path / "a.fits", plane=2)
+
+
+def test_each_chip_gets_its_own_error_and_mask(tmp_path):
+    planes = [
+        (name, data, chip)
+        for chip in (1, 2)
+        for name, data in (("SCI", PIXELS + 1), ("ERR", 0 * PIXELS + chip), ("DQ", 4 * (chip == PIXELS)))
+    ]
+    path = written(tmp_path / "a.fits", *(fits.ImageHDU(data, name=name, ver=chip) for name, data, chip in planes))
+    for chip, frame in zip((1, 2), read_frames(path), strict=True):
+        assert (frame.variance.values == chip**2).all()
+        assert np.array_equal(frame.bad, chip == PIXELS)
+
+
+@pytest.mark.parametrize(
+    ("image", "weight"), [("a.fits", "a.weight.fits"), ("a_sci.fits", "a_wht.fits"), ("c_ooi_r.fits", "c_oow_r.fits")]
+)
+def test_a_weight_map_beside_the_image_is_used_and_is_no_image_itself(tmp_path, image, weight):
+    fits.writeto(tmp_path / image, PIXELS + 1)
+    fits.writeto(tmp_path / weight, 4.0 * (PIXELS > 9))
+    frame = read_frame(tmp_path / image)
+    assert (frame.companions, frame.bad.sum(), frame.variance.values[-1, -1]) == ((weight,), 10, 0.25)
+    assert image_files([tmp_path]) == [tmp_path / image]
+
+
+def test_a_plane_that_rules_out_everything_is_left_out_with_a_notice(tmp_path):
+    frame = read_frame(
+        written(tmp_path / "a.fits", fits.ImageHDU(PIXELS, name="SCI"), fits.ImageHDU(0 * PIXELS, name="ERR"))
+    )
+    assert (frame.bad, frame.variance) == (None, None)
+    assert "ERR is left out" in frame.notices[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("a.png", PIXELS.astype("u2")),
+        ("a.TIF", PIXELS.astype("f4")),
+        ("a.png", np.dstack([PIXELS % 256] * 3).astype("u1")),
+    ],
+)
+def test_a_picture_is_read_upright(tmp_path, name, values):
+    iio.imwrite(tmp_path / name, values, extension=name[1:].lower())
+    assert np.array_equal(read_frame(tmp_path / name).pixels[::-1], np.atleast_3d(values)[..., 0])
+
+
+def test_a_broken_picture_is_refused(tmp_path):
+    for name in ("a.jpg", "a.tiff"):
+        (tmp_path / name).write_text("no picture")
+        with pytest.raises(NovaError, match=f"{name}: cannot be read as a picture"):
+            read_frame(tmp_path / name)
+
+
+def test_a_frame_past_the_limit_is_refused_before_it_is_read(tmp_path):
+    header = fits.PrimaryHDU(PIXELS.astype("u1")).header
+    header["NAXIS1"] = header["NAXIS2"] = 30_000
+    with (tmp_path / "a.fits").open("wb") as file:
+        file.write(header.tostring().encode())
+        file.truncate(2880 + 30_000**2)
+    with pytest.raises(NovaError, match="larger than the limit"):
+        read_frame(tmp_path / "a.fits")

@@ -1,0 +1,64 @@
+"""A frame at other pixel scales: binned for what is too wide for the network, magnified for what is too close."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import ndimage
+
+from nova_engine.geometry.ellipses import Floats
+from nova_engine.imaging.sky import Sky, measure_sky, significance
+
+BINNING = 4
+SMALLEST_SIDE = 24
+
+
+@dataclass(frozen=True, eq=False)
+class Pyramid:
+    """Pixels, and their significance at each scale, worked out when first asked for."""
+
+    pixels: Floats
+
+    @cached_property
+    def sky(self) -> Sky:
+        return measure_sky(self.pixels)
+
+    @property
+    def significance(self) -> Floats:
+        return self.sky.significance
+
+    @cached_property
+    def binned(self) -> dict[int, Floats]:
+        """By the side of a bin. Each has a sky of its own, since the finer one has taken in the widest sources."""
+        levels, pixels, blank, factor = {}, self.pixels, self.significance, BINNING
+        while min(pixels.shape) >= BINNING * SMALLEST_SIDE and factor <= BINNING**3:
+            pixels = blank = _bin(pixels, blank)
+            levels[factor], factor = significance(pixels), factor * BINNING
+        return levels
+
+
+def _bin(pixels: Floats, nan_where_blank: Floats) -> Floats:
+    """The mean of each square, or NaN if most of it is blank. Ragged last rows and columns are left out."""
+    height, width = (side // BINNING for side in pixels.shape)
+    binned = np.empty((height, width))
+
+    def summed(values: Floats) -> Floats:
+        rows = values.reshape(-1, BINNING, width * BINNING).sum(1, dtype=float)
+        return sum((rows[:, shift::BINNING] for shift in range(1, BINNING)), rows[:, ::BINNING])
+
+    for first in range(0, height, 64):
+        part = slice(BINNING * first, BINNING * min(first + 64, height)), slice(BINNING * width)
+        values, blank = pixels[part], np.isnan(nan_where_blank[part])
+        if blank.any():
+            count = summed(~blank)
+            binned[first : first + 64] = summed(np.where(blank, 0, values)) / np.where(count > 8, count, np.nan)
+        else:
+            binned[first : first + 64] = summed(values) / BINNING**2
+    return binned
+
+
+def magnified(significance: Floats) -> Floats:
+    """Twice as many pixels along each side."""
+    larger: Floats = ndimage.zoom(np.nan_to_num(significance), 2, order=3, mode="reflect", grid_mode=True)
+    larger[np.isnan(significance).repeat(2, 0).repeat(2, 1)] = np.nan
+    return larger

@@ -1,0 +1,29 @@
+"""Typed settings, checked wherever they come from outside."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from nova_engine.errors import NovaError
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any]) -> Self:
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            first = error.errors()[0]
+            cause = "there is no such setting" if first["type"] == "extra_forbidden" else first["msg"].lower()
+            raise NovaError(f"{'.'.join(map(str, first['loc']))}: {cause}.") from error
+
+    def but(self, **changes: Any) -> Self:
+        """With some values changed. A mapping changes only the values that it names, in a nested group."""
+        values = self.model_dump()
+        for name, value in changes.items():
+            nested = isinstance(value, Mapping) and isinstance(values.get(name), dict)
+            values[name] = values[name] | dict(value) if nested else value
+        return self.parse(values)
