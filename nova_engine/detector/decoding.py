@@ -1,32 +1,46 @@
-"""From the network's dense output to ellipses."""
+"""From the network's dense output to ellipses. A map is one image's (channels, rows, columns) at one level."""
 
+from collections.abc import Sequence
+
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from nova_engine.detector.encoding import CENTRALITY, CONFIDENCE, GEOMETRY, cores, decode
+from nova_engine.detector.network import Level
 from nova_engine.geometry.ellipses import Ellipses, Floats
 from nova_engine.geometry.matching import strongest
 
 
-def dense_proposals(output: Tensor, floor: float) -> Ellipses:
-    """The ellipse of every pixel whose confidence is above `floor`. `output` is (channels, height, width)."""
-    return _at_pixels(output, output[CONFIDENCE].sigmoid() > floor)[0]
+def dense_proposals(maps: Sequence[Tensor], levels: Sequence[Level], floor: float) -> Ellipses:
+    """The ellipse of every cell whose confidence is above `floor`."""
+    return Ellipses.join(
+        _at_cells(output, level, output[CONFIDENCE].sigmoid() > floor)[0]
+        for output, level in zip(maps, levels, strict=True)
+    )
 
 
-def detections(output: Tensor, floor: float) -> Ellipses:
+def detections(maps: Sequence[Tensor], levels: Sequence[Level], floor: float) -> Ellipses:
     """One ellipse for each source: the proposal at the peak of confidence times centrality."""
+    parts = [_at_cells(output, level, _peaks(output, level, floor)) for output, level in zip(maps, levels, strict=True)]
+    found = Ellipses.join(ellipses for ellipses, _ in parts)
+    return found[strongest(cores(found), np.concatenate([strength for _, strength in parts]))]
+
+
+def _peaks(output: Tensor, level: Level, floor: float) -> Tensor:
     confidence = output[CONFIDENCE].sigmoid()
+    if level.stride > 1:  # Neighbouring cells may well hold two sources.
+        return confidence > floor
     strength = confidence * output[CENTRALITY].sigmoid()
     padded = functional.pad(strength, (1, 1, 1, 1))
     rows = torch.maximum(torch.maximum(padded[:-2], padded[2:]), padded[1:-1])
-    peaks = (strength >= torch.maximum(torch.maximum(rows[:, :-2], rows[:, 2:]), rows[:, 1:-1])) & (confidence > floor)
-    found, strengths = _at_pixels(output, peaks)
-    return found[strongest(cores(found), strengths)]
+    return (strength >= torch.maximum(torch.maximum(rows[:, :-2], rows[:, 2:]), rows[:, 1:-1])) & (confidence > floor)
 
 
-def _at_pixels(output: Tensor, chosen: Tensor) -> tuple[Ellipses, Floats]:
+def _at_cells(output: Tensor, level: Level, chosen: Tensor) -> tuple[Ellipses, Floats]:
     y, x = chosen.nonzero(as_tuple=True)
     values = output[:, y, x].cpu().double()
     confidence, centrality = values[CONFIDENCE].sigmoid().numpy(), values[CENTRALITY].sigmoid().numpy()
-    return decode(values[GEOMETRY].numpy(), x.cpu().numpy(), y.cpu().numpy(), confidence), confidence * centrality
+    found = decode(values[GEOMETRY].numpy(), x.cpu().numpy(), y.cpu().numpy(), confidence, level.stride)
+    return found, confidence * centrality

@@ -9,7 +9,7 @@ def choose_device(name: str = "auto") -> torch.device:
     """`auto` is CUDA where there is one, else the CPU."""
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
-    if name not in (present := ["cpu", *_cuda_names()]):
+    if name not in (present := ["cpu", *_cuda_names(), *["mps"] * torch.backends.mps.is_available()]):
         raise NovaError(f"There is no device '{name}' here. Choose from: auto, {', '.join(present)}.")
     return torch.device(name)
 
@@ -19,10 +19,10 @@ def _cuda_names() -> list[str]:
     return ["cuda", *numbered] if numbered else []
 
 
-def fastest_precision(device: torch.device) -> torch.autocast:
+def fastest_precision(device: torch.device, mixed: bool = True) -> torch.autocast:
     """bfloat16 where the hardware computes in it. Emulated, it is slower than float32."""
     if device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
-        native = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
-    return torch.autocast(device.type, torch.bfloat16, enabled=native)
+        native = device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    return torch.autocast(device.type, torch.bfloat16, enabled=native and mixed)

@@ -35,10 +35,11 @@ def encode(sources: Ellipses, x: Integers, y: Integers) -> Floats:
     )
 
 
-def decode(geometry: Floats, x: Integers, y: Integers, score: Floats) -> Ellipses:
-    """The inverse of `encode`."""
+def decode(geometry: Floats, x: Integers, y: Integers, score: Floats, stride: int = 1) -> Ellipses:
+    """The inverse of `encode`, from cells of `stride` pixels to pixels (Eq. 12)."""
     dx, dy, log_size, cos, sin = geometry.astype(float)
-    log_size, stretch = log_size.clip(*_LOG_SIZE_LIMITS), np.hypot(cos, sin).clip(0, 1.5)
+    log_size = log_size.clip(_LOG_SIZE_LIMITS[0] - np.log(stride), _LOG_SIZE_LIMITS[1])
+    stretch = np.hypot(cos, sin).clip(0, 1.5)
     shapes = Ellipses.of(x, y, np.exp(log_size + stretch), np.exp(log_size - stretch), np.arctan2(sin, cos) / 2, score)
     radius = cores(shapes).size
-    return shapes.shifted(dx * radius, dy * radius)
+    return shapes.shifted(dx * radius, dy * radius).rescaled(stride)

@@ -1,50 +1,50 @@
-"""The detector: SLEM, a backbone, and a head that gives every pixel a confidence, a centrality and an ellipse."""
+"""What every detector is: SLEM, a backbone, and a head that gives each place a confidence, centrality and ellipse."""
+
+import math
+from dataclasses import dataclass
+from typing import Annotated, Literal
 
 import torch
+from pydantic import Field
 from torch import Tensor, nn
-from torch.nn import functional
 
-from nova_engine.detector.backbone import CompactUNet
-from nova_engine.detector.encoding import CHANNELS, CONFIDENCE
-from nova_engine.detector.layers import Conv
-from nova_engine.detector.slem import Slem
+from nova_engine.settings import Settings
 
-COMPACT_WIDTHS = (32, 64, 96, 96)
-_SLEM_OUTPUTS = 16
-# The geometry channels hold small numbers. Unscaled, one optimiser step would move them by more than their size.
-_OUTPUT_SCALES = (1.0, 1.0, 0.25, 0.25, 0.25, 0.125, 0.125)
+
+class Architecture(Settings):
+    backbone: Literal["compact", "resnet50"] = "compact"
+    widths: tuple[Annotated[int, Field(ge=1, le=1024)], ...] = Field(
+        default=(32, 64, 96, 96), min_length=1, max_length=4
+    )
+    """Of the compact U-Net's levels."""
+    slem: bool = True
+
+
+@dataclass(frozen=True)
+class Level:
+    """An output map with cells of `stride` pixels, which answers for a range of semi-major axes."""
+
+    stride: int = 1
+    smallest: float = 0.0
+    largest: float = math.inf
 
 
 class Network(nn.Module):
-    def __init__(self, widths: tuple[int, ...] = COMPACT_WIDTHS) -> None:
-        super().__init__()
-        self.widths = widths
-        self.slem = Slem(planes=3, outputs=_SLEM_OUTPUTS)
-        self.backbone = CompactUNet(_SLEM_OUTPUTS, widths)
-        self.head = Conv(widths[0], 4 * CHANNELS, size=1, gain=0.3)
-        with torch.no_grad():
-            self.head.bias.view(CHANNELS, 4)[CONFIDENCE] = -4  # Most of a frame is sky.
+    levels: tuple[Level, ...] = (Level(),)
+    multiple = 16
+    """The sides of an input are multiples of this."""
 
-    @property
-    def stride(self) -> int:
-        """The sides of an input are multiples of this."""
-        return int(2 ** len(self.widths))
+    def __init__(self, architecture: Architecture) -> None:
+        super().__init__()
+        self.architecture = architecture
 
     @property
     def device(self) -> torch.device:
-        return self.head.weight.device
+        return next(self.parameters()).device
 
-    def forward(self, significance: Tensor) -> Tensor:
-        """From (batch, height, width), NaN where blank, to (batch, channels, height, width); see `encoding`."""
-        known = significance.nan_to_num(0)
-        # One stretch keeps the noise linear, and the other the cores of bright stars.
-        planes = torch.stack([_stretch(known / 3), _stretch(known / 100), (~significance.isnan()).float()], 1)
-        folded = self.head(self.backbone(self.slem(planes)))
-        scales = folded.new_tensor(_OUTPUT_SCALES).repeat_interleave(4)[:, None, None]
-        return functional.pixel_shuffle(folded * scales, 2).float()
+    def forward(self, significance: Tensor) -> list[Tensor]:
+        """From (batch, height, width), NaN where blank, to (batch, channels, rows, columns) for each level.
 
-
-def _stretch(values: Tensor) -> Tensor:
-    """asinh, in operations that torch vectorises on a CPU."""
-    magnitude = values.abs()
-    return torch.log(magnitude + torch.sqrt(magnitude**2 + 1)).copysign(values)
+        `encoding` defines the channels, in units of a level's cells.
+        """
+        raise NotImplementedError

@@ -5,11 +5,11 @@ from functools import cache
 
 import numpy as np
 from numpy.random import Generator
-from scipy import optimize, special
+from scipy import ndimage, optimize, special
 
 from nova_engine.geometry.ellipses import Ellipses, Floats
 from nova_engine.geometry.moments import mixture_moments
-from nova_engine.simulation.draws import OVERSAMPLING, chance, rotated_grid
+from nova_engine.simulation.draws import OVERSAMPLING, chance, rotated_grid, turbulence
 from nova_engine.simulation.psf import Psf
 
 SERSIC_INDICES = (0.6, 1.0, 1.5, 2.5, 4.0)
@@ -54,7 +54,7 @@ class Galaxies:
             radius = np.sqrt(u**2 + v**2 + 0.1 / (a * b))
             light = np.exp(-slope * radius ** float(1 / index))
             light = np.maximum(light - np.exp(-slope * (reach / a) ** (1 / index)).item(), 0)
-            if index <= 1.5 and a > 3 * OVERSAMPLING and chance(rng, 0.6):
+            if index <= 1.5 and chance(rng, np.interp(a / OVERSAMPLING, [3, 10], [0, 0.85])):
                 light = _with_structure(rng, light, u, v, radius)
             light *= (1 - bulge) / light.sum()
             if bulge:
@@ -69,7 +69,7 @@ def random_galaxies(rng: Generator, x: Floats, y: Floats, radii: Floats) -> Gala
     count = len(x)
     index = rng.choice(SERSIC_INDICES, count, p=_SHARES)
     ratio = rng.uniform(np.where(index < 2, 0.15, 0.45), 1)
-    bulge = rng.uniform(0, 0.25, count) * ((index < 2) & (rng.random(count) < 0.3))
+    bulge = rng.uniform(0, 0.25, count) * ((index < 2) & (rng.random(count) < np.where(radii > 8, 0.7, 0.3)))
     return Galaxies(Ellipses.of(x, y, radii, radii * ratio, rng.uniform(0, np.pi, count)), index, bulge)
 
 
@@ -88,10 +88,14 @@ def _with_structure(rng: Generator, disc: Floats, u: Floats, v: Floats, radius: 
     """Spiral arms, and star-forming clumps that follow the light. Neither counts as a source of its own."""
     winding = rng.uniform(2, 7) * int(rng.choice([-1, 1])) * np.log(radius + 0.2) + rng.uniform(0, 2 * np.pi)
     arms = np.cos(int(rng.choice([1, 2, 2, 2, 3, 4])) * np.arctan2(v, u) + winding)
-    light: Floats = disc * np.exp(rng.uniform(0.1, 1) * arms * np.minimum(2 * radius, 1))
+    strength = rng.uniform(0.1, 1.3) * np.minimum(2 * radius, 1)
+    if min(disc.shape) > 60 and chance(rng, 0.6):  # Dust lanes and star clouds.
+        arms = arms + rng.uniform(0, 0.6) * turbulence(rng, len(disc), rng.uniform(2.2, 3.2), OVERSAMPLING)
+    light: Floats = disc * np.exp(strength * arms)
     if chance(rng, 0.6):
-        count, likely = rng.integers(3, 50), np.cumsum(light * np.minimum(radius, 1), dtype=float)
+        count, likely = rng.integers(3, 20 + len(disc) // 2), np.cumsum(light * np.minimum(radius, 1), dtype=float)
+        clumps = np.zeros_like(light)
         places = np.searchsorted(likely, rng.uniform(0, likely[-1], count))
-        shares = rng.exponential(rng.uniform(0.02, 0.15) / count, count)
-        np.add.at(light.reshape(-1), places, shares * light.sum())
+        np.add.at(clumps.reshape(-1), places, rng.exponential(rng.uniform(0.02, 0.15) / count, count) * light.sum())
+        light += ndimage.gaussian_filter(clumps, rng.uniform(0.3, 1.2) * OVERSAMPLING, truncate=3)
     return light

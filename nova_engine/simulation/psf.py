@@ -6,13 +6,12 @@ import numpy as np
 from numpy.random import Generator
 from scipy import fft, ndimage, optimize, signal
 
-from nova_engine.geometry.ellipses import Ellipses, Floats
+from nova_engine.geometry.ellipses import FWHM_PER_SIGMA, Ellipses, Floats
 from nova_engine.geometry.moments import adaptive_moments
 from nova_engine.simulation.draws import OVERSAMPLING, chance, log_uniform, rotated_grid, turbulence
 
 STAMP = 256
 CENTRE = STAMP // 2
-FWHM_PER_SIGMA = 2.3548
 # The blur, in fine pixels, of placing a source on the fine grid and of summing that into pixels.
 _SAMPLING_SIGMA = np.sqrt(1 / 4 + (OVERSAMPLING**2 - 1) / 12)
 _OFFSETS = (np.arange(STAMP, dtype=np.float32) - CENTRE) / OVERSAMPLING
@@ -40,7 +39,7 @@ class Psf:
 
 
 def random_psf(rng: Generator, fwhm: float) -> Psf:
-    image = _diffraction(rng, fwhm) if fwhm < 8 and chance(rng, 0.22) else _seeing(rng, fwhm)
+    image = _diffraction(rng, fwhm) if 1.1 < fwhm < 8 and chance(rng, 0.22) else _seeing(rng, fwhm)
     for probability, wing in ((0.45, _halo), (0.25, _spikes), (0.2, _charge_trail)):
         if chance(rng, probability):
             image = image + wing(rng, image, fwhm)

@@ -29,7 +29,10 @@ class Scene:
 def random_scene(rng: Generator, size: int, psf: Psf, recipe: Recipe) -> Scene:
     side = fft.next_fast_len(max(size + 2 * MARGIN, STAMP // OVERSAMPLING), real=True)
     x, y, snr = _population(rng, side, psf, recipe)
-    extended = rng.random(len(x)) < min(recipe.galaxy_share, side**2 / 500 / max(len(x), 1))
+    extended = rng.random(len(x)) < min(recipe.galaxy_share, side**2 / 350 / max(len(x), 1))
+    if recipe.giant:
+        x, y = (np.append(rng.uniform(0.1, 0.9) * side, others) for others in (x, y))
+        snr, extended = np.append(0, snr), np.append(True, extended)
     canvas = np.zeros((side * OVERSAMPLING,) * 2, np.float32)
     _place_points(canvas, x[~extended], y[~extended], snr[~extended] * np.sqrt(psf.noise_area))
     stars = Ellipses.of(x[~extended], y[~extended], psf.seen.a, psf.seen.b, psf.seen.theta)
@@ -37,10 +40,10 @@ def random_scene(rng: Generator, size: int, psf: Psf, recipe: Recipe) -> Scene:
     snr[extended] = np.minimum(snr[extended], 3000)
     # Brighter galaxies are nearer, and so larger.
     radii = recipe.galaxy_radius * (snr[extended] / 5) ** rng.uniform(0.05, 0.3) * rng.lognormal(0, 0.5, extended.sum())
-    if len(radii) and chance(rng, 0.2):
-        radii[0] = log_uniform(rng, 5, 45)
-        snr[extended.argmax()] = radii[0] * log_uniform(rng, 2, 200)
-    galaxies = random_galaxies(rng, x[extended], y[extended], radii.clip(0.4, 45))
+    radii = radii.clip(0.4, 45)
+    if recipe.giant:
+        radii[0], snr[0] = recipe.giant, recipe.giant * log_uniform(rng, 1.5, 600)
+    galaxies = random_galaxies(rng, x[extended], y[extended], radii)
     seen, snr_per_flux = galaxies.seen_through(psf)
     galaxies.render(rng, snr[extended] / snr_per_flux, canvas)
 

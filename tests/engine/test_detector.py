@@ -8,11 +8,13 @@ from skies import STARS, distances, light, positions, star_field
 
 from nova_engine import Detector, NovaError
 from nova_engine.detector import inference
+from nova_engine.detector.calibration import Calibration
 from nova_engine.detector.encoding import decode, encode
-from nova_engine.detector.model_file import Model, load_model, save_model
-from nova_engine.detector.network import Network
+from nova_engine.detector.model import Model, build_network
+from nova_engine.detector.model_file import load_model, save_model
+from nova_engine.detector.network import Architecture
 from nova_engine.detector.refinement import refine
-from nova_engine.detector.slem import ALPHA, enhance
+from nova_engine.detector.slem import ALPHA, Slem, enhance
 from nova_engine.geometry.ellipses import Ellipses
 
 
@@ -21,6 +23,13 @@ def test_slem_enhancement_follows_equation_2(value):
     enhanced = value * (1 - np.exp(-ALPHA * abs(value) / (1 + abs(value))))
     expected = enhanced * (1 + np.tanh(-2 * enhanced))
     assert enhance(torch.full((1, 1, 16, 16), value))[0, 0, 8, 8].item() == pytest.approx(expected, abs=1e-5)
+
+
+def test_slem_attention_follows_equation_4():
+    slem, features = Slem(1, 3, stride=1, enhances=True), torch.tensor([1.0, -2, 4]).view(1, 3, 1, 1)
+    of_mean, of_maximum = slem.attention.weight.view(3, 3, 2)[1, 1]
+    expected = features * torch.sigmoid(1 * of_mean + 4 * of_maximum)
+    assert torch.allclose(slem.attend(features), expected)
 
 
 def test_decoding_inverts_encoding():
@@ -64,16 +73,22 @@ def test_tiny_frames_give_a_catalogue(detector, shape):
 
 
 def test_a_model_file_keeps_weights_and_settings(tmp_path):
-    model = Model(Network((8, 16)), threshold=0.4, history=[{"steps": 3}])
+    model = Model(
+        build_network(Architecture(widths=(8, 16))),
+        threshold=0.4,
+        history=[{"steps": 3}],
+        calibration=Calibration(weights=(1, 2, 3, 4)),
+    )
     save_model(model, tmp_path / "m")
     loaded, pixels = load_model(tmp_path / "m", torch.device("cpu")), torch.randn(1, 16, 16)
     assert (loaded.threshold, loaded.history) == (0.4, [{"steps": 3}])
-    assert torch.equal(loaded.network(pixels), model.network(pixels))
+    assert loaded.calibration == model.calibration
+    assert torch.equal(loaded.network(pixels)[0], model.network(pixels)[0])
 
 
 def test_pickles_and_newer_models_are_refused(tmp_path):
-    torch.save(Network((8, 16)).state_dict(), tmp_path / "pickle")
-    save_file({}, tmp_path / "newer", {"nova": json.dumps({"format": 2})})
+    torch.save(build_network(Architecture(widths=(8, 16))).state_dict(), tmp_path / "pickle")
+    save_file({}, tmp_path / "newer", {"nova": json.dumps({"format": 3})})
     with pytest.raises(NovaError, match="not a Nova model"):
         Detector(tmp_path / "pickle")
     with pytest.raises(NovaError, match="newer Nova"):
@@ -94,3 +109,13 @@ def test_only_bright_isolated_detections_are_measured_again():
     refined = refine(rough, image)
     assert refined[:1].columns == pytest.approx(true[:1].columns, abs=0.01)
     assert np.array_equal(refined[1:].columns, rough[1:].columns)
+
+
+@pytest.mark.parametrize(("unit", "pedestal"), [(1e-20, 0), (1e20, 0), (1, 1e9)])
+def test_the_catalogue_does_not_depend_on_the_unit(detector, unit, pedestal):
+    pixels = star_field(STARS).astype(float)
+    plain, scaled = (detector.catalog(image) for image in (pixels, pixels * unit + pedestal))
+    plain.sort("X_IMAGE")
+    scaled.sort("X_IMAGE")
+    assert positions(scaled) == pytest.approx(positions(plain), abs=0.01)
+    assert np.asarray(scaled["FLUX_FIT"]) / unit == pytest.approx(np.asarray(plain["FLUX_FIT"]), rel=0.01)

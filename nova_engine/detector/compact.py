@@ -1,11 +1,37 @@
-"""The compact backbone: a residual U-Net. With no normalisation layers, a pixel depends only on its surroundings."""
+"""The compact detector: a residual U-Net. With no normalisation layers, a pixel depends only on its surroundings."""
 
 from itertools import pairwise
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from nova_engine.detector.encoding import CHANNELS, CONFIDENCE
 from nova_engine.detector.layers import Conv
+from nova_engine.detector.network import Architecture, Network
+from nova_engine.detector.planes import PLANES, input_planes
+from nova_engine.detector.slem import Slem
+
+_SLEM_OUTPUTS = 16
+# The geometry channels hold small numbers. Unscaled, one optimiser step would move them by more than their size.
+_OUTPUT_SCALES = (1.0, 1.0, 0.25, 0.25, 0.25, 0.125, 0.125)
+
+
+class Compact(Network):
+    """It works at half the resolution, and each of its cells gives the output of four pixels."""
+
+    def __init__(self, architecture: Architecture) -> None:
+        super().__init__(architecture)
+        self.slem = Slem(PLANES, _SLEM_OUTPUTS, stride=2, enhances=architecture.slem)
+        self.backbone = UNet(_SLEM_OUTPUTS, architecture.widths)
+        self.head = Conv(architecture.widths[0], 4 * CHANNELS, size=1, gain=0.3)
+        with torch.no_grad():
+            self.head.bias.view(CHANNELS, 4)[CONFIDENCE] = -4  # Most of a frame is sky.
+
+    def forward(self, significance: Tensor) -> list[Tensor]:
+        folded = self.head(self.backbone(self.slem(input_planes(significance))))
+        scales = folded.new_tensor(_OUTPUT_SCALES).repeat_interleave(4)[:, None, None]
+        return [functional.pixel_shuffle(folded * scales, 2).float()]
 
 
 class Residual(nn.Module):
@@ -17,7 +43,7 @@ class Residual(nn.Module):
         return features + functional.silu(self.conv(features))
 
 
-class CompactUNet(nn.Module):
+class UNet(nn.Module):
     """Each width after the first halves the resolution. The output has the input's resolution and the first width."""
 
     def __init__(self, inputs: int, widths: tuple[int, ...]) -> None:

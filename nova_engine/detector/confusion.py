@@ -1,0 +1,30 @@
+"""A second, closer look at star fields so dense that neighbours fall in adjacent pixels, where peaks would merge."""
+
+import numpy as np
+
+from nova_engine.detector.decoding import detections
+from nova_engine.detector.inference import scan
+from nova_engine.detector.network import Network
+from nova_engine.geometry.density import Density
+from nova_engine.geometry.ellipses import Ellipses, Floats, Mask
+from nova_engine.geometry.tiles import tiles
+from nova_engine.imaging.scales import magnified
+
+CONFUSED = 0.02
+"""Detections to a pixel, above which magnifying finds more than it loses."""
+CELL, TILE, MARGIN = 32, 320, 32
+
+
+def magnify_confused_parts(network: Network, significance: Floats, found: Ellipses, floor: float) -> Ellipses:
+    """`found`, with those in confused parts replaced by what the network finds there at twice the scale."""
+    density = Density.of(found[found.score > 0.5].centres, significance.shape, CELL)
+
+    def is_confused(ellipses: Ellipses) -> Mask:
+        return density.at(ellipses.centres) > CONFUSED
+
+    confused, parts = found[is_confused(found)], [found[~is_confused(found)]]
+    for tile in tiles(significance.shape, TILE, MARGIN) if len(confused) else ():
+        if np.any(tile.holds(confused)):
+            closer = tile.own(scan(network, magnified(tile.cut(significance)), detections, floor).rescaled(0.5))
+            parts.append(closer[is_confused(closer)])
+    return Ellipses.join(parts)

@@ -1,0 +1,40 @@
+"""Finding the sources of a frame, at every scale."""
+
+import numpy as np
+
+from nova_engine.detector.confusion import magnify_confused_parts
+from nova_engine.detector.decoding import detections
+from nova_engine.detector.giants import giants_among, with_giants
+from nova_engine.detector.inference import scan
+from nova_engine.detector.model import Model
+from nova_engine.detector.refinement import refine
+from nova_engine.geometry.ellipses import Ellipses
+from nova_engine.imaging.scales import Pyramid
+from nova_engine.progress import Progress, silent, stage
+
+SCORE_FLOOR = 0.03
+"""Nothing that is scored lower is listed, or is a pseudo-label."""
+
+
+def find_sources(model: Model, image: Pyramid, progress: Progress = silent) -> Ellipses:
+    """Every detection above the floor, best first."""
+    network, significance = model.network, image.significance
+    floor = SCORE_FLOOR * min(1, 2 * model.threshold)  # Training on sparse labels can leave every score low.
+    found = scan(network, significance, detections, floor, stage(progress, 0, 0.9))
+    if model.pretrained:
+        found = refine(magnify_confused_parts(network, significance, found, floor), significance)
+    if model.calibration:
+        found = model.calibration.apply(found, significance.shape)
+    for giants in find_giants(model, image):
+        found = with_giants(found, giants, image)
+    found = found[found.score > floor]
+    return found[np.argsort(-found.score, kind="stable")]
+
+
+def find_giants(model: Model, image: Pyramid) -> list[Ellipses]:
+    """For each binning, finest first, the sources that are wide even there, in the frame's own pixels."""
+    giants = []
+    for factor, binned in image.binned.items() if model.pretrained else ():
+        found = refine(scan(model.network, binned, detections, SCORE_FLOOR), binned)
+        giants.append(giants_among(found, binned).rescaled(factor))
+    return giants
