@@ -34,3 +34,4 @@ def errors_per_100(shared: Path, field: str, catalogs: Path, *options: str) -> f
 def print_table(header: list[str], rows: list[list[object]]) -> None:
     for cells in (header, ["---"] * len(header), *rows):
         print("|", " | ".join(f"{cell:.1f}" if isinstance(cell, float) else str(cell) for cell in cells), "|")
+    print(flush=True)

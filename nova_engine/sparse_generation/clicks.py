@@ -1,14 +1,16 @@
 """From clicks to ellipses: the mask round each click, and what is done where nothing was proposed."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
+import torch
 
 from nova_engine.detector.encoding import CLICK_SCATTER, cores, reach
 from nova_engine.geometry.ellipses import Ellipses, Floats, Integers
 from nova_engine.geometry.matching import points_inside
 from nova_engine.geometry.moments import adaptive_moments, matched_snr
-from nova_engine.sparse_generation.staircase import merge_proposals
+from nova_engine.sparse_generation.staircase import CPU, DEFAULTS, Parameters, merge_proposals
 
 PROPOSAL_FLOOR, SURE_SCORE = 0.1, 0.5
 PROPOSALS_PER_CLICK = 12
@@ -18,24 +20,57 @@ DEFAULT_SIGMA = 1.5
 _CLICKS_AT_ONCE = 200
 
 
-def ellipses_from_clicks(clicks: Floats, proposals: Ellipses, significance: Floats) -> Ellipses:
-    """Exactly one ellipse for each (x, y) click, in order. The score is the best proposal's, or 0 with none."""
-    columns = Ellipses.circles(clicks, np.nan, score=0).columns
-    rows, owner = _mask(clicks, proposals)
-    for first in range(0, len(clicks), _CLICKS_AT_ONCE):
-        batch = (owner >= first) & (owner < first + _CLICKS_AT_ONCE)
-        if batch.any():
-            served, group = np.unique(owner[batch], return_inverse=True)
-            columns[:, served] = merge_proposals(proposals[rows[batch]], group).columns
-    unsure = np.flatnonzero(columns[-1] < SURE_SCORE)
-    measured, reliable = _measure(clicks[unsure], significance)
-    columns[:-1, unsure[reliable]] = measured[reliable].columns[:-1]
+@dataclass(frozen=True)
+class MaskedClicks:
+    """(x, y) clicks, and the proposals that each one's mask keeps: all that does not depend on the parameters."""
 
-    ellipses = Ellipses(*columns)
-    sized = ~np.isnan(ellipses.a)
-    sizes = ellipses.size[sized] if sized.any() else proposals.size
-    average = np.median(sizes) if len(sizes) else DEFAULT_SIGMA
-    return replace(ellipses, a=np.where(sized, ellipses.a, average), b=np.where(sized, ellipses.b, average))
+    clicks: Floats
+    proposals: Ellipses
+    owner: Integers
+    """The click of each proposal, in order."""
+    measured: Ellipses
+    """For each click, its adaptive moments where they are needed and can be trusted. Elsewhere, axes of NaN."""
+    average_size: Floats
+
+    @classmethod
+    def of(cls, clicks: Floats, proposals: Ellipses, significance: Floats | None = None) -> Self:
+        """Given the pixels, a source that the model is unsure of is measured on them."""
+        rows, owner = _mask(clicks, proposals)
+        best = np.zeros(len(clicks))
+        np.maximum.at(best, owner, proposals.score[rows])
+        columns = Ellipses.circles(clicks, np.nan, best).columns
+        if significance is not None:
+            unsure = np.flatnonzero(best < SURE_SCORE)
+            measured, reliable = _measure(clicks[unsure], significance)
+            columns[:-1, unsure[reliable]] = measured[reliable].columns[:-1]
+        sizes = Ellipses(*columns).size
+        sizes = np.append(sizes[~np.isnan(sizes)], proposals.size[rows[np.diff(owner, prepend=-1) != 0]])
+        sizes = sizes if len(sizes) else proposals.size
+        average = np.full(len(clicks), np.median(sizes) if len(sizes) else DEFAULT_SIGMA)
+        return cls(clicks, proposals[rows], owner, Ellipses(*columns), average)
+
+    @classmethod
+    def join(cls, parts: list[Self]) -> Self:
+        firsts = np.cumsum([0, *(len(part.clicks) for part in parts)])
+        return cls(
+            np.concatenate([part.clicks for part in parts]),
+            Ellipses.join(part.proposals for part in parts),
+            np.concatenate([part.owner + first for part, first in zip(parts, firsts, strict=False)]),
+            Ellipses.join(part.measured for part in parts),
+            np.concatenate([part.average_size for part in parts]),
+        )
+
+    def ellipses(self, parameters: Parameters = DEFAULTS, device: torch.device = CPU) -> Ellipses:
+        """Exactly one for each click, in order. The score is the best proposal's, or 0 with none."""
+        columns = self.measured.columns
+        wanted = np.isnan(self.measured.a)[self.owner]
+        for first in range(0, len(self.clicks), _CLICKS_AT_ONCE):
+            batch = np.arange(*np.searchsorted(self.owner, [first, first + _CLICKS_AT_ONCE]))
+            if len(batch := batch[wanted[batch]]):
+                served, group = np.unique(self.owner[batch], return_inverse=True)
+                columns[:, served] = merge_proposals(self.proposals[batch], group, parameters, device).columns
+        found, fallback = Ellipses(*columns), parameters.fallback * self.average_size
+        return replace(found, **{axis: np.where(np.isnan(found.a), fallback, getattr(found, axis)) for axis in "ab"})
 
 
 def _mask(clicks: Floats, proposals: Ellipses) -> tuple[Integers, Integers]:
@@ -63,8 +98,10 @@ def _measure(clicks: Floats, significance: Floats) -> tuple[Ellipses, Integers]:
     """
     sigmas = np.geomspace(0.8, 12, 9)
     snr = np.array([matched_snr(significance, Ellipses.circles(clicks, sigma)) for sigma in sigmas])
-    best = sigmas[snr.argmax(0)]
-    measured = adaptive_moments(significance, Ellipses.circles(clicks, best))
+    rows = np.flatnonzero(snr.max(0) > MEASURABLE_SNR)
+    measured = Ellipses.circles(clicks, np.nan).columns
+    measured[:, rows] = adaptive_moments(significance, Ellipses.circles(clicks, sigmas[snr.argmax(0)])[rows]).columns
+    found = Ellipses(*measured)
     # A fit that has wandered off, or has grown past the scales tried, is of a neighbour or of the sky.
-    stayed = np.hypot(*(measured.centres - clicks).T) < CLICK_SCATTER + 0.1 * measured.size
-    return measured, np.flatnonzero((snr.max(0) > MEASURABLE_SNR) & stayed & (measured.a < sigmas[-1]))
+    stayed = np.hypot(*(found.centres - clicks).T) < CLICK_SCATTER + 0.1 * found.size
+    return found, np.flatnonzero(stayed & (found.a < sigmas[-1]))

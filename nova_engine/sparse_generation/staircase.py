@@ -1,59 +1,89 @@
 """Steps 1, 2 and 4 of the paper: staircases of the proposals, their sum, and function f on its marginals."""
 
+from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
+import torch
+from torch import Tensor
 
-from nova_engine.geometry.ellipses import Ellipses, Floats, Integers
+from nova_engine.geometry.ellipses import Ellipses, Integers
 
-INNER_STEP, OUTER_STEP = 0.8, 0.4
-TRIM = 0.1
-"""R: the share of the mass that f cuts from each end of a marginal."""
+INNER_STEP = 0.8
 # Each click has its own grid, scaled to its proposals: the paper's 2 px cells are wider than a star.
-_CELLS = 49
-_AXIS = np.linspace(-1, 1, _CELLS)
-_GRID = (_AXIS + 1j * _AXIS[:, None]).ravel()
+_CELLS = 33
+CPU = torch.device("cpu")
 
 
-def staircase(radius: Floats) -> Floats:
+@dataclass(frozen=True)
+class Parameters:
+    """The paper's three."""
+
+    outer_step: float = 0.4
+    """The staircase's height in the last quarter of the radius."""
+    trim: float = 0.1
+    """R: the share of the mass that f cuts from each end of a marginal."""
+    fallback: float = 1.0
+    """The multiple of the average size that a click with no proposal gets."""
+
+
+DEFAULTS = Parameters()
+
+
+def staircase(radius: Tensor, outer_step: float) -> Tensor:
     """1 at the centre, one step out to three quarters of the radius, and a lower step to the outline."""
-    return np.select([radius <= 0.1, radius <= 0.75, radius <= 1], [1, INNER_STEP, OUTER_STEP])
+    return (
+        (1 - INNER_STEP) * (radius <= 0.1) + (INNER_STEP - outer_step) * (radius <= 0.75) + outer_step * (radius <= 1)
+    )
 
 
-def merge_proposals(proposals: Ellipses, group: Integers) -> Ellipses:
+def merge_proposals(
+    proposals: Ellipses, group: Integers, parameters: Parameters = DEFAULTS, device: torch.device = CPU
+) -> Ellipses:
     """One ellipse for each group. `group` is sorted, and counts up from 0 with no gaps."""
-    merged = _trimmed_extent(proposals, group)
-    return merged.grown(1 / _trimmed_unit_circle())
+    return _trimmed_extent(proposals, group, parameters, device).grown(1 / _trimmed_unit_circle())
 
 
-def _trimmed_extent(proposals: Ellipses, group: Integers) -> Ellipses:
+def _trimmed_extent(proposals: Ellipses, group: Integers, parameters: Parameters, device: torch.device) -> Ellipses:
     starts = np.flatnonzero(np.diff(group, prepend=-1))
     centres = proposals.x + 1j * proposals.y
     middle = np.add.reduceat(centres * proposals.score, starts) / np.add.reduceat(proposals.score, starts)
     extent = np.maximum.reduceat(abs(centres - middle[group]) + proposals.a, starts)
-    cells = middle[:, None] + extent[:, None] * _GRID
-    rows = np.arange(len(proposals))[:, None]
-    radius = np.hypot(*proposals.along_axes(rows, cells.real[group], cells.imag[group]))
-    mass = np.add.reduceat(staircase(radius) * proposals.score[:, None], starts) + 1e-12
-    mass /= mass.sum(1, keepdims=True)
+    # From here on, in units of each group's own grid, which runs from -1 to 1.
+    offset, unit = (centres - middle[group]) / extent[group], extent[group]
+    columns = offset.real, offset.imag, proposals.a / unit, proposals.b / unit, proposals.theta, proposals.score
+    x, y, a, b, theta, score = torch.tensor(np.array(columns), dtype=torch.float32, device=device)[..., None]
+    axis = torch.linspace(-1, 1, _CELLS, device=device)
+    cell_x, cell_y = axis.repeat(_CELLS), axis.repeat_interleave(_CELLS)
+    u, v = _turned(cell_x - x, cell_y - y, theta)
+    stairs = staircase(torch.hypot(u / a, v / b), parameters.outer_step) * score
+    mass = stairs.new_full((len(starts), _CELLS**2), 1e-12).index_add_(0, torch.tensor(group, device=device), stairs)
+    mass /= mass.sum(1, keepdim=True)
 
-    centroid = (mass * cells).sum(1)
-    offsets = cells - centroid[:, None]
-    theta = np.angle((mass * offsets**2).sum(1)) / 2
-    along = offsets * np.exp(-1j * theta)[:, None]
-    a, b = (_half_width(axis / extent[:, None], mass) * extent for axis in (along.real, along.imag))
-    return Ellipses.of(centroid.real, centroid.imag, a, b, theta, np.maximum.reduceat(proposals.score, starts))
+    centre_x, centre_y = mass @ cell_x, mass @ cell_y
+    dx, dy = cell_x - centre_x[:, None], cell_y - centre_y[:, None]
+    angle = torch.atan2((mass * 2 * dx * dy).sum(1), (mass * (dx**2 - dy**2)).sum(1)) / 2
+    widths = [_half_width(along, mass, parameters.trim) for along in _turned(dx, dy, angle[:, None])]
+    found = torch.stack([centre_x, centre_y, *widths]).cpu().numpy() * extent
+    best = np.maximum.reduceat(proposals.score, starts)
+    return Ellipses.of(found[0] + middle.real, found[1] + middle.imag, found[2], found[3], angle.cpu().numpy(), best)
 
 
-def _half_width(position: Floats, mass: Floats) -> Floats:
-    """Function f: half of what is left of a marginal when `TRIM` of its mass is cut from each end."""
+def _turned(dx: Tensor, dy: Tensor, angle: Tensor) -> tuple[Tensor, Tensor]:
+    return dx * angle.cos() + dy * angle.sin(), dy * angle.cos() - dx * angle.sin()
+
+
+def _half_width(position: Tensor, mass: Tensor, trim: float) -> Tensor:
+    """Function f: half of what is left of a marginal when `trim` of its mass is cut from each end."""
     # A cell is a square, not a point: spreading it keeps the marginal smooth when the grid lines up with the axis.
-    position = position + (np.arange(position.shape[1]) * 0.618 % 1 - 0.5) * (_AXIS[1] - _AXIS[0])
-    low, high = np.quantile(position, [TRIM, 1 - TRIM], axis=1, weights=mass, method="inverted_cdf")
-    return (high - low) / 2
+    spread = (torch.arange(position.shape[1], device=position.device) * 0.618 % 1 - 0.5) * 2 / (_CELLS - 1)
+    position, order = (position + spread).sort(1)
+    shares = position.new_tensor([trim, 1 - trim]).repeat(len(mass), 1)
+    ends = torch.searchsorted(mass.gather(1, order).cumsum(1), shares).clamp(max=position.shape[1] - 1)
+    return position.gather(1, ends).diff(dim=1)[:, 0] / 2
 
 
 @cache
 def _trimmed_unit_circle() -> float:
-    """How much trimming shrinks a lone proposal, which should come back as it is."""
-    return float(_trimmed_extent(Ellipses.of(0, 0), np.array([0])).size[0])
+    """How much the default trimming shrinks a lone proposal, which should come back as it is."""
+    return float(_trimmed_extent(Ellipses.of(0, 0), np.array([0]), DEFAULTS, CPU).size[0])

@@ -6,13 +6,11 @@ from nova_engine.geometry.ellipses import DRAWN_SIGMAS, Ellipses, Floats
 from nova_engine.geometry.footprints import footprints
 
 TAU, TAU_LOW = 0.5, 0.15
-SCORE_FLOOR = 0.03
-"""A peak of the confidence map below this is no pseudo-label at all."""
 
 
-def stratify(scored: Ellipses) -> tuple[Ellipses, Ellipses, Ellipses]:
+def stratify(scored: Ellipses, tau: float = TAU, tau_low: float = TAU_LOW) -> tuple[Ellipses, Ellipses, Ellipses]:
     """Eq. 6: the high-confidence pseudo-labels, the doubtful ones, and the low-confidence ones."""
-    high, low = scored.score > TAU, scored.score < TAU_LOW
+    high, low = scored.score > tau, scored.score < min(tau_low, tau)
     return scored[high], scored[~high & ~low], scored[low]
 
 

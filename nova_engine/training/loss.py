@@ -1,41 +1,96 @@
-"""The detection loss (Nova Teacher, Eq. 14), which labels and pseudo-labels share."""
+"""The detection loss (Nova Teacher, Eq. 10 and 14), which labels and pseudo-labels share."""
+
+import math
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 
-from nova_engine.detector.encoding import CENTRALITY, CONFIDENCE, GEOMETRY
-from nova_engine.geometry.ellipses import Floats
+from nova_engine.detector.encoding import CENTRALITY, CONFIDENCE, CORE_FLOOR, CORE_SIGMAS, GEOMETRY
+from nova_engine.geometry.ellipses import Floats, Integers
+from nova_engine.geometry.overlap import polygon_iou
+from nova_engine.training.config import LossSettings
 from nova_engine.training.targets import Targets
 
 # Against the confidence term, which has several pixels for each source.
-CENTRALITY_WEIGHT = 3.0
+CENTRALITY_WEIGHT, OVERLAP_WEIGHT = 3.0, 5.0
 GEOMETRY_WEIGHTS = (5.0, 5.0, 10.0, 20.0, 20.0)
 """One for each geometry channel. With much less, elongation is never learned."""
+FOCAL_ALPHA, FOCAL_GAMMA = 0.25, 2.0
+ROTATION_GAIN = 50.0
+_PLAIN = LossSettings()
 
 
-def detection_loss(output: Tensor, targets: Targets) -> Tensor:
-    """Classification, centrality and regression, summed over a batch.
+def detection_loss(
+    output: Tensor,
+    targets: Targets,
+    settings: LossSettings = _PLAIN,
+    ceiling: float = 1.0,
+    weigh_rotation: bool = False,
+) -> Tensor:
+    """Classification, centrality and regression, summed over a batch at one level.
 
-    Classification is plain cross-entropy, under which the confidence is a probability.
+    `ceiling` is the confidence that the network gives a clear source.
     """
 
-    def tensor(values: Floats) -> Tensor:
+    def tensor(values: Floats | Integers) -> Tensor:
         return torch.from_numpy(values).to(output.device)
 
     image, y, x = np.nonzero(targets.geometry_weight)
-    in_cores = output[torch.from_numpy(image), :, torch.from_numpy(y), torch.from_numpy(x)]
-    weight = tensor(targets.geometry_weight[image, y, x])
-    confidence = cross_entropy(
-        output[:, CONFIDENCE], tensor(targets.confidence), tensor(targets.confidence_weight), reduction="sum"
-    )
-    centrality = cross_entropy(
-        in_cores[:, CENTRALITY], tensor(targets.centrality[image, y, x]), weight, reduction="sum"
-    )
-    error = (in_cores[:, GEOMETRY] - tensor(targets.geometry[image, :, y, x])).abs() @ output.new_tensor(
-        GEOMETRY_WEIGHTS
-    )
+    cells = tuple(map(tensor, (image, y, x)))
+    in_cores, geometry = output[cells[0], :, cells[1], cells[2]], tensor(targets.geometry[image, :, y, x])
+    weight, confidence_weight = tensor(targets.geometry_weight[image, y, x]), tensor(targets.confidence_weight)
+    if weigh_rotation:
+        turned = rotation_weight(in_cores[:, GEOMETRY].detach(), geometry)
+        weight, confidence_weight = (
+            weight * turned,
+            confidence_weight.index_put(cells, confidence_weight[cells] * turned),
+        )
+    if settings.classification == "focal":
+        loss = (focal_loss(output[:, CONFIDENCE], tensor(targets.confidence)) * confidence_weight).sum()
+    else:  # Under which the confidence is a probability.
+        loss = cross_entropy(output[:, CONFIDENCE], tensor(targets.confidence), confidence_weight, reduction="sum")
+    loss = settings.confidence_weight * loss
+    if settings.centrality:
+        centrality = tensor(targets.centrality[image, y, x])
+        loss = loss + CENTRALITY_WEIGHT * cross_entropy(in_cores[:, CENTRALITY], centrality, weight, reduction="sum")
+    if settings.regression == "overlap":
+        return loss + OVERLAP_WEIGHT * (overlap_loss(in_cores[:, GEOMETRY], geometry) * weight).sum()
+    error = (in_cores[:, GEOMETRY] - geometry).abs() @ output.new_tensor(GEOMETRY_WEIGHTS)
     # The shape of a source that cannot be seen is noise, which would drown what the visible ones teach.
-    noticed = in_cores[:, CONFIDENCE].detach().sigmoid() ** 2
-    return confidence + CENTRALITY_WEIGHT * centrality + (error * weight * noticed).sum()
+    noticed = in_cores[:, CONFIDENCE].detach().sigmoid().div(ceiling).clamp(max=1) ** 2
+    return loss + (error * weight * noticed).sum()
+
+
+def focal_loss(logits: Tensor, targets: Tensor) -> Tensor:
+    """For each cell. The distance to the target stands for 1 - p, so that a pseudo-label's score can be the target."""
+    balance = FOCAL_ALPHA * targets + (1 - FOCAL_ALPHA) * (1 - targets)
+    return (
+        balance * (logits.sigmoid() - targets).abs() ** FOCAL_GAMMA * cross_entropy(logits, targets, reduction="none")
+    )
+
+
+def overlap_loss(geometry: Tensor, target: Tensor) -> Tensor:
+    """Minus the log of the IoU, for rows of geometry channels. A small L1 term draws together what does not touch."""
+    overlap = polygon_iou(_outlines(geometry), _outlines(target))
+    return -overlap.clamp(min=1e-3).log() + 0.1 * (geometry - target).abs().sum(1)
+
+
+def _outlines(geometry: Tensor, sides: int = 12) -> Tensor:
+    """`encoding.decode` with gradients, as polygons round the cell's centre. It takes no angle, so round is smooth."""
+    dx, dy, log_size, cos, sin = geometry.T[..., None]
+    size, stretch = log_size.clamp(-4, 5).exp(), (cos**2 + sin**2 + 1e-8).sqrt()
+    turn = torch.arange(sides, device=geometry.device) * (2 * math.pi / sides)
+    u, v, along, across = turn.cos(), turn.sin(), stretch.cosh(), stretch.sinh() / stretch
+    core = [(CORE_SIGMAS * size * axis) ** 2 + CORE_FLOOR**2 for axis in (stretch.exp(), (-stretch).exp())]
+    radius = (core[0] * core[1]) ** 0.25
+    x, y = along * u + across * (cos * u + sin * v), along * v + across * (sin * u - cos * v)
+    return torch.stack([dx * radius + size * x, dy * radius + size * y], -1)
+
+
+def rotation_weight(geometry: Tensor, target: Tensor) -> Tensor:
+    """Mu in Eq. 10: up to 2 where the student and the teacher disagree about the angle."""
+    ours, theirs = (torch.atan2(rows[:, 4], rows[:, 3]) / 2 for rows in (geometry, target))
+    difference = ((ours - theirs + math.pi / 2) % math.pi - math.pi / 2).abs()
+    return 1 + (ROTATION_GAIN * difference / math.pi).clamp(max=1)

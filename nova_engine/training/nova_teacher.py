@@ -1,70 +1,131 @@
-"""The dual-teacher loop (Nova Teacher, Algorithm 1), scaled to a run of seconds."""
+"""The dual-teacher trainer (Nova Teacher, Algorithm 1). The two teachers share their weights."""
 
+from collections.abc import Sequence
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, distributed
+from torch.nn.parallel import DistributedDataParallel
 
 from nova_engine.detector.decoding import detections
 from nova_engine.detector.devices import fastest_precision
+from nova_engine.detector.encoding import CONFIDENCE
 from nova_engine.detector.network import Network
-from nova_engine.progress import Progress
+from nova_engine.detector.search import SCORE_FLOOR
+from nova_engine.geometry.ellipses import Ellipses
 from nova_engine.training import supervision
-from nova_engine.training.cgps import SCORE_FLOOR
+from nova_engine.training.config import TrainingConfig
+from nova_engine.training.examples import Examples
+from nova_engine.training.grid import Grid, as_batch, as_sheet
 from nova_engine.training.loss import detection_loss
-from nova_engine.training.optimiser import Optimiser, schedule
+from nova_engine.training.optimiser import Optimiser
 from nova_engine.training.targets import Targets
-from nova_engine.training.views import LabelledImage, Views, ViewSampler
+from nova_engine.training.views import Views, draw_views
 
 
-@dataclass(frozen=True)
-class TeacherSettings:
-    steps: int = 250
-    seed: int = 0
-    learning_rate: float = 7e-4
-    labelled_crops: int = 6
-    other_crops: int = 2
-    burn_in: float = 0.3
-    """The share of the steps before the teachers start to follow the student."""
-    momentum: float = 0.95
-    trust: float = 0.3
-    """What a pseudo-source weighs against pseudo-sky, after a ramp from zero at the end of the burn-in."""
-    unsupervised_weight: float = 2.0
-    """Omega in Eq. 9."""
-    cvcm_weight: float = 0.8
-    """Lambda in Eq. 9."""
+class Trainer:
+    """Trains a copy of `start`. A step's batch is a function of the seed, the step and the process's rank alone.
+
+    A `pretrained` start is its own first teacher, and only labelled places count in the supervised term. From random
+    weights that term takes all else as sky, as in the paper: nothing else could teach what is no source.
+    """
+
+    def __init__(self, start: Network, config: TrainingConfig, pretrained: bool) -> None:
+        self.config, self.pretrained = config, pretrained
+        self.student, self.teacher = deepcopy(start), deepcopy(start).requires_grad_(False)
+        self.optimiser = Optimiser(self.student, config.optimiser, config.steps)
+        self.burn_in = int(config.teacher.burn_in * config.steps) if config.teacher.enabled else config.steps
+        self.ceiling = 1.0
+        """The confidence that a clear source gets. With a tenth of the sources labelled, burn-in leaves it near 0.1."""
+        self._rank = distributed.get_rank() if distributed.is_initialized() else 0
+        self._forward = DistributedDataParallel(self.student) if distributed.is_initialized() else self.student
+
+    @property
+    def network(self) -> Network:
+        """The result."""
+        return self.teacher if self.burn_in < self.config.steps else self.student
+
+    def step(self, examples: Examples, step: int) -> dict[str, float]:
+        """Learn from one batch, and return the terms of Eq. 9."""
+        settings = self.config.teacher
+        views = draw_views(examples, self.config.views, np.random.default_rng([self.config.seed, step, self._rank]))
+        if step == self.burn_in:
+            follow(self.teacher, self.student, momentum=0)
+        terms = self._terms(views, step)
+        total = terms["supervised"] + settings.unsupervised_weight * (
+            settings.cvcm_weight * terms["cvcm"] + terms["teacher_student"]
+        )
+        self.optimiser.step(total, step)
+        if step >= self.burn_in:
+            follow(self.teacher, self.student, settings.momentum)
+        return {name: term.item() for name, term in ({"total": total} | terms).items()}
+
+    def state_dict(self) -> dict[str, Any]:
+        return {name: getattr(self, name).state_dict() for name in _STATEFUL} | {"ceiling": self.ceiling}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.ceiling = state["ceiling"]
+        for name in _STATEFUL:
+            getattr(self, name).load_state_dict(state[name])
+
+    def _terms(self, views: Views, step: int) -> dict[str, Tensor]:
+        settings, device, count = self.config.teacher, self.student.device, len(views.dimming)
+        has_teacher = settings.enabled and (self.pretrained or step >= self.burn_in)
+        pixels = torch.from_numpy(views.crops).to(device)
+        with fastest_precision(device, self.config.mixed_precision):
+            output = self._forward(pixels)
+            taught = self.teacher(pixels if settings.cvcm else pixels[:count]) if has_teacher else output
+        if not self.pretrained:
+            self._track_ceiling(as_sheet(taught[0][:count].detach()), views.weak.sources)
+        grids = [Grid(views.strong.shape, level) for level in self.student.levels]
+        labelled = [supervision.from_labels(views, grid, unlabelled_is_sky=not self.pretrained) for grid in grids]
+        nothing = output[0].new_zeros(())
+        terms = {"supervised": self._loss(output, labelled), "cvcm": nothing, "teacher_student": nothing}
+        if not has_teacher:
+            return terms
+        ramp = float(np.clip((step - self.burn_in) / (self.burn_in + 1), 0, 1))
+        # The labels of a pretrained start teach no sky, so the teacher's sky must count from the first step.
+        trust, weight = (settings.trust * ramp, 1.0) if self.pretrained else (settings.trust, ramp)
+        in_weak = self._pseudo_labels([maps[:count] for maps in taught])
+        guided = [[supervision.from_weak_teacher(views, grid, in_weak, trust, settings)] for grid in grids]
+        terms["teacher_student"] = weight * self._loss([maps[count:] for maps in output], guided, pseudo=True)
+        if settings.cvcm and trust:
+            in_strong = self._pseudo_labels([maps[count:] for maps in taught])
+            exchanged = [supervision.across_views(views, grid, in_weak, in_strong, settings.tau) for grid in grids]
+            terms["cvcm"] = weight * trust * self._loss(output, exchanged, pseudo=True)
+        return terms
+
+    def _loss(self, output: list[Tensor], sheets: Sequence[Sequence[Targets]], pseudo: bool = False) -> Tensor:
+        """`sheets` holds, for each level, the targets of each view that `output` covers."""
+        batches = [Targets.concatenate([as_batch(sheet) for sheet in level]) for level in sheets]
+        weigh_rotation = pseudo and self.config.teacher.rotation_weight
+        total = output[0].new_zeros(())
+        for maps, targets in zip(output, batches, strict=True):
+            targets.geometry_weight[:] *= self.config.teacher.shape_trust if pseudo else 1
+            total = total + detection_loss(maps, targets, self.config.loss, self.ceiling, weigh_rotation)
+        if self.config.loss.per_positive:
+            return total / max(1, sum(int(np.count_nonzero(targets.geometry_weight)) for targets in batches))
+        return total / (self.config.views.labelled_crops + self.config.views.other_crops)
+
+    def _pseudo_labels(self, maps: list[Tensor]) -> Ellipses:
+        found = detections([as_sheet(level) for level in maps], self.teacher.levels, SCORE_FLOOR * self.ceiling**0.5)
+        return replace(found, score=np.minimum(found.score / self.ceiling, 1))
+
+    def _track_ceiling(self, finest: Tensor, labelled: Ellipses) -> None:
+        """Labelled sources are a fair sample of all, so their confidence is that of any (Elkan and Noto's estimate)."""
+        confidence = finest[CONFIDENCE].sigmoid().cpu().numpy()
+        at_labels = labelled.rescaled(1 / self.student.levels[0].stride).values_in(confidence)
+        seen = torch.tensor(float(np.quantile(at_labels, 0.75)) if len(labelled) else self.ceiling).to(finest.device)
+        if distributed.is_initialized():
+            distributed.all_reduce(seen)
+            seen /= distributed.get_world_size()
+        self.ceiling += 0.1 * (max(seen.item(), 0.01) - self.ceiling)
 
 
-def learning_rate_for(images: list[LabelledImage], threshold: float) -> float:
-    """Small steps where the labels mostly confirm the model: large ones would cost more than there is to gain."""
-    wrong = sum(
-        (image.sources.score < threshold).sum() + (image.rejections.score >= threshold).sum() for image in images
-    )
-    labels = sum(len(image.sources) + len(image.rejections) for image in images)
-    # The full rate once a third of the labels correct the model. A handful of labels never gets there.
-    return TeacherSettings.learning_rate * float(np.clip(3 * wrong / (labels + 10), 0.15, 1)) ** 2
-
-
-def train_nova_teacher(
-    start: Network, images: list[LabelledImage], settings: TeacherSettings, progress: Progress
-) -> Network:
-    """Train a copy of `start` on sparse labels, and return the teacher. The two teachers share their weights."""
-    student, teacher = deepcopy(start), deepcopy(start).requires_grad_(False)
-    optimiser = Optimiser(student, weight_decay=0)
-    sampler = ViewSampler(images, np.random.default_rng(settings.seed))
-    burn_in = int(settings.burn_in * settings.steps)
-    for step in range(settings.steps):
-        batch = [sampler.at_a_label() for _ in range(settings.labelled_crops)]
-        batch += [sampler.anywhere() for _ in range(settings.other_crops)]
-        ramp = float(np.clip((step - burn_in) / (burn_in + 1), 0, 1))
-        loss = _total_loss(student, teacher, batch, ramp * settings.trust, settings)
-        optimiser.step(loss, settings.learning_rate * schedule(step, settings.steps))
-        if step >= burn_in:
-            follow(teacher, student, settings.momentum if step > burn_in else 0)
-        progress((step + 1) / settings.steps, f"Training, loss {loss.item():.2f}")
-    return teacher
+_STATEFUL = ("student", "teacher", "optimiser")
 
 
 @torch.no_grad()
@@ -72,25 +133,3 @@ def follow(teacher: Network, student: Network, momentum: float) -> None:
     """One step of the exponential moving average."""
     for mine, theirs in zip(teacher.parameters(), student.parameters(), strict=True):
         mine.lerp_(theirs, 1 - momentum)
-
-
-def _total_loss(
-    student: Network, teacher: Network, batch: list[Views], trust: float, settings: TeacherSettings
-) -> Tensor:
-    """Eq. 9."""
-    both = np.stack([views.weak.pixels for views in batch] + [views.strong for views in batch])
-    pixels = torch.from_numpy(both).to(student.device)
-    with fastest_precision(student.device):
-        output, taught = student(pixels), teacher(pixels).cpu()
-    scored = [detections(maps, SCORE_FLOOR) for maps in taught]
-    in_weak, in_strong = scored[: len(batch)], scored[len(batch) :]
-
-    def on_both_views(pairs: list[tuple[Targets, Targets]]) -> Tensor:
-        return detection_loss(output, Targets.stack([weak for weak, _ in pairs] + [strong for _, strong in pairs]))
-
-    supervised = on_both_views([supervision.from_labels(views) for views in batch])
-    cvcm = on_both_views(list(map(supervision.across_views, batch, in_weak, in_strong)))
-    guided = [supervision.from_weak_teacher(views, found, trust) for views, found in zip(batch, in_weak, strict=True)]
-    teacher_student = detection_loss(output[len(batch) :], Targets.stack(guided))
-    unsupervised = settings.cvcm_weight * trust * cvcm + teacher_student
-    return (supervised + settings.unsupervised_weight * unsupervised) / len(batch)

@@ -1,4 +1,4 @@
-"""The optimiser of both pretraining and retraining."""
+"""The optimiser of every kind of training, and its schedule."""
 
 from typing import Any
 
@@ -6,36 +6,45 @@ import torch
 from torch import Tensor
 
 from nova_engine.detector.network import Network
+from nova_engine.training.config import OptimiserSettings
 
 
 class Optimiser:
-    """Muon on the backbone's kernels, where it learns fastest, and AdamW on the rest."""
+    """The paper's SGD; or Muon on the backbone's kernels, where it learns fastest, and AdamW on the rest."""
 
-    def __init__(self, network: Network, weight_decay: float) -> None:
-        self.parameters = list(network.parameters())
-        kernels = [parameter for parameter in network.backbone.parameters() if parameter.ndim == 2]
-        rest = [parameter for parameter in self.parameters if all(parameter is not kernel for kernel in kernels)]
-        self.parts = [
-            torch.optim.Muon(kernels, weight_decay=weight_decay, adjust_lr_fn="match_rms_adamw"),
-            torch.optim.AdamW(rest, weight_decay=0, betas=(0.9, 0.98), fused=True),
-        ]
+    def __init__(self, network: Network, settings: OptimiserSettings, steps: int) -> None:
+        self.settings, self.steps = settings, steps
+        named = dict(network.named_parameters())
+        self.parameters, decay = list(named.values()), settings.weight_decay
+        self.parts: list[torch.optim.Optimizer]
+        if settings.kind == "sgd":
+            self.parts = [torch.optim.SGD(self.parameters, momentum=0.9, weight_decay=decay)]
+            return
+        kernels = [named.pop(name) for name in list(named) if name.startswith("backbone.") and named[name].ndim == 2]
+        self.parts = [torch.optim.AdamW(named.values(), weight_decay=0, betas=(0.9, 0.98), fused=True)]
+        if kernels:
+            self.parts.append(torch.optim.Muon(kernels, weight_decay=decay, adjust_lr_fn="match_rms_adamw"))
 
-    def step(self, loss: Tensor, learning_rate: float) -> None:
+    def step(self, loss: Tensor, step: int) -> None:
         loss.backward()
         torch.nn.utils.clip_grad_norm_(self.parameters, 10.0)
         for part in self.parts:
-            part.param_groups[0]["lr"] = learning_rate
+            part.param_groups[0]["lr"] = self.learning_rate(step)
             part.step()
             part.zero_grad()
 
-    def state(self) -> list[dict[str, Any]]:
-        return [part.state_dict() for part in self.parts]
+    def learning_rate(self, step: int) -> float:
+        """A short rise and a plateau; then tenfold drops, or a long linear fall."""
+        share = min((step + 1) / (0.02 * self.steps + 5), 1.0)
+        if self.settings.drops:
+            share *= 0.1 ** sum(step >= round(drop * self.steps) for drop in self.settings.drops)
+        else:
+            share = min(share, (self.steps - step) / (0.7 * self.steps))
+        return self.settings.learning_rate * share
 
-    def restore(self, state: list[dict[str, Any]]) -> None:
-        for part, saved in zip(self.parts, state, strict=True):
-            part.load_state_dict(saved)
+    def state_dict(self) -> dict[str, Any]:
+        return {type(part).__name__: part.state_dict() for part in self.parts}
 
-
-def schedule(step: int, steps: int) -> float:
-    """The share of the peak learning rate: a short rise, a plateau, and a long linear fall."""
-    return min((step + 1) / (0.02 * steps + 5), 1.0, (steps - step) / (0.7 * steps))
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for part in self.parts:
+            part.load_state_dict(state[type(part).__name__])

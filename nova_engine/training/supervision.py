@@ -1,58 +1,71 @@
-"""What each view is taught: the user's labels, CGPS pseudo-labels, and their exchange between views (CVCM)."""
+"""What each view is taught: the labels, CGPS pseudo-labels, and their exchange between views (CVCM)."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from nova_engine.detector.encoding import cores, reach
-from nova_engine.geometry.ellipses import Ellipses
-from nova_engine.geometry.footprints import covered
+from nova_engine.geometry.ellipses import Ellipses, Floats
 from nova_engine.geometry.matching import inside_any
 from nova_engine.training.cgps import stratify
-from nova_engine.training.targets import Targets, paint_targets
-from nova_engine.training.views import LabelledImage, Views
+from nova_engine.training.config import TeacherSettings
+from nova_engine.training.examples import IGNORED, REVIEWED, LabelledImage
+from nova_engine.training.grid import Grid
+from nova_engine.training.targets import Targets
+from nova_engine.training.views import Views
 
 HARD_NEGATIVE_WEIGHT = 1.0
 
 
-def from_labels(views: Views) -> tuple[Targets, Targets]:
-    """For the weak and the strong view. Only the clicked places count: unclicked is not background."""
-    crop = views.weak
-    sources = replace(crop.sources, score=np.ones(len(crop.sources)))
+def from_labels(views: Views, grid: Grid, unlabelled_is_sky: bool = False) -> tuple[Targets, Targets]:
+    """For the weak and the strong view. As a rule only labelled places and reviewed areas count."""
+    sheet, coverage = views.weak, _coverage(views.weak, grid)
+    sources = replace(sheet.sources, score=np.ones(len(sheet.sources)))
     visible = views.visible(sources)
-    shape = crop.pixels.shape
-    rejected = covered(reach(crop.rejections), shape) * np.float32(1)
+    sky = (coverage != IGNORED if unlabelled_is_sky else coverage == REVIEWED) | grid.covered(reach(sheet.rejections))
+    labelled = grid.covered(reach(sources))
     return (
-        paint_targets(sources, shape, np.maximum(rejected, covered(reach(sources), shape))),
-        paint_targets(visible, shape, np.maximum(rejected, covered(reach(visible), shape))),
+        grid.paint(sources, (sky | labelled) * np.float32(1)),
+        grid.paint(visible, ((sky & ~labelled) | grid.covered(reach(visible))) * np.float32(1)),
     )
 
 
-def from_weak_teacher(views: Views, scored: Ellipses, trust: float) -> Targets:
+def from_weak_teacher(views: Views, grid: Grid, scored: Ellipses, trust: float, settings: TeacherSettings) -> Targets:
     """Eq. 10, for the strong view: high pseudo-labels are sources, low ones hard negatives, doubtful ones left out.
 
-    `trust` weighs the high ones alone. They are what the user is correcting, whereas empty sky stays empty.
+    Without CGPS there is one threshold, and all below it is plain sky. `trust` weighs the high pseudo-labels alone:
+    they may be the very mistakes that are being corrected, whereas empty sky stays empty.
     """
-    crop, shape = views.weak, views.weak.pixels.shape
-    high, doubtful, low = stratify(scored)
-    visible = views.visible(_unlabelled(high, crop))
-    weight = 1 + HARD_NEGATIVE_WEIGHT * covered(cores(low), shape).astype(np.float32)
-    left_out = Ellipses.join([views.traceable(Ellipses.join([high, doubtful, crop.sources])), crop.rejections])
-    weight[covered(reach(left_out), shape)] = 0
-    targets = paint_targets(visible, shape, weight)
-    targets.confidence_weight[covered(reach(visible), shape) & (weight == 0)] = trust
+    sheet = views.weak
+    high, doubtful, low = stratify(scored, settings.tau, settings.tau_low)
+    if not settings.cgps:
+        high, doubtful, low = replace(high, score=np.ones(len(high))), Ellipses.of(), Ellipses.of()
+    visible = views.visible(_unlabelled(high, sheet))
+    weight = 1 + HARD_NEGATIVE_WEIGHT * grid.covered(cores(low)).astype(np.float32)
+    left_out = Ellipses.join([views.traceable(Ellipses.join([high, doubtful, sheet.sources])), sheet.rejections])
+    weight[grid.covered(reach(left_out)) | (_coverage(sheet, grid) != 0)] = 0
+    targets = grid.paint(visible, weight)
+    targets.confidence_weight[grid.covered(reach(visible)) & (weight == 0)] = trust
     return targets
 
 
-def across_views(views: Views, in_weak: Ellipses, in_strong: Ellipses) -> tuple[Targets, Targets]:
+def across_views(
+    views: Views, grid: Grid, in_weak: Ellipses, in_strong: Ellipses, tau: float
+) -> tuple[Targets, Targets]:
     """Eq. 8, for the weak and the strong view: each is taught the sources that the other view's teacher is sure of."""
-    crop = views.weak
-    from_weak, from_strong = (_unlabelled(stratify(scored)[0], crop) for scored in (in_weak, in_strong))
+    from_weak, from_strong = (_unlabelled(scored[scored.score > tau], views.weak) for scored in (in_weak, in_strong))
     # The strong view's noise is partly made up, so what is found in it must show in the real pixels.
     mined, passed_on = (views.visible(sources) for sources in (from_strong, from_weak))
-    return paint_targets(mined, crop.pixels.shape, 0), paint_targets(passed_on, crop.pixels.shape, 0)
+    return grid.paint(mined, 0), grid.paint(passed_on, 0)
 
 
-def _unlabelled(pseudo_labels: Ellipses, crop: LabelledImage) -> Ellipses:
+def _coverage(sheet: LabelledImage, grid: Grid) -> Floats:
+    return np.zeros(grid.shape) if sheet.coverage is None else grid.sample(sheet.coverage)
+
+
+def _unlabelled(pseudo_labels: Ellipses, sheet: LabelledImage) -> Ellipses:
     """Where the user has spoken, the teacher does not."""
-    return pseudo_labels[~inside_any(reach(Ellipses.join([crop.sources, crop.rejections])), pseudo_labels.centres)]
+    spoken = inside_any(reach(Ellipses.join([sheet.sources, sheet.rejections])), pseudo_labels.centres)
+    if sheet.coverage is not None:
+        spoken |= pseudo_labels.values_in(sheet.coverage) != 0
+    return pseudo_labels[~spoken]

@@ -7,6 +7,7 @@ import numpy as np
 from nova_engine.detector.encoding import cores, encode
 from nova_engine.geometry.ellipses import Ellipses, Floats
 from nova_engine.geometry.footprints import footprints
+from nova_engine.geometry.windows import Window
 
 # Between these S/N a source is real but cannot be asked for, so it is neither taught nor punished.
 BACKGROUND_SNR, SOURCE_SNR = 2.5, 4.5
@@ -24,9 +25,25 @@ class Targets:
     geometry_weight: Floats
     """Also weighs the centrality. It sums to a source's emphasis over its core."""
 
+    def cut(self, window: Window) -> "Targets":
+        """Of one image, the part inside a window that lies wholly on it."""
+        dx, dy, size, cos, sin = window.view(self.geometry)
+        if window.turn & 1:
+            dx, sin = -dx, -sin
+        if window.turn & 2:
+            dy, sin = -dy, -sin
+        if window.turn & 4:
+            dx, dy, cos = dy, dx, -cos
+        maps = {field.name: window.view(getattr(self, field.name)) for field in fields(self)}
+        return Targets(**maps | {"geometry": np.array([dx, dy, size, cos, sin])})
+
     @classmethod
     def stack(cls, batch: list["Targets"]) -> "Targets":
         return cls(*(np.stack([getattr(targets, field.name) for targets in batch]) for field in fields(cls)))
+
+    @classmethod
+    def concatenate(cls, batches: list["Targets"]) -> "Targets":
+        return cls(*(np.concatenate([getattr(targets, field.name) for targets in batches]) for field in fields(cls)))
 
 
 def paint_targets(

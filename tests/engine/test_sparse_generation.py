@@ -1,23 +1,29 @@
 import numpy as np
 import pytest
+import torch
 from skies import SHAPE, STARS, light, star_field
 
 from nova_engine.geometry.ellipses import Ellipses
-from nova_engine.imaging.sky import significance
-from nova_engine.sparse_generation.clicks import ellipses_from_clicks
-from nova_engine.sparse_generation.staircase import OUTER_STEP, merge_proposals, staircase
+from nova_engine.imaging.scales import Pyramid
+from nova_engine.sparse_generation.clicks import MaskedClicks
+from nova_engine.sparse_generation.fitting import fit_parameters, size_loss
+from nova_engine.sparse_generation.staircase import DEFAULTS, merge_proposals, staircase
 
 EMPTY = np.zeros(SHAPE)
 
 
+def ellipses_from_clicks(*arguments):
+    return MaskedClicks.of(*arguments).ellipses()
+
+
 def test_the_staircase_has_the_papers_steps():
-    assert staircase(np.array([0, 0.5, 0.75, 0.9, 1.1])).tolist() == [1, 0.8, 0.8, OUTER_STEP, 0]
+    assert staircase(torch.tensor([0, 0.5, 0.75, 0.9, 1.1]), 0.3).tolist() == pytest.approx([1, 0.8, 0.8, 0.3, 0])
 
 
 @pytest.mark.parametrize("theta", [0, 0.6, -1.2])
 def test_a_lone_proposal_comes_back(theta):
     proposal = Ellipses.of(20.3, 10.1, 4, 2, theta, 0.7)
-    assert merge_proposals(proposal, np.array([0])).columns == pytest.approx(proposal.columns, abs=0.08)
+    assert merge_proposals(proposal, np.array([0])).columns == pytest.approx(proposal.columns, abs=0.05, rel=0.03)
 
 
 def test_trimming_discounts_an_oversized_proposal():
@@ -46,6 +52,20 @@ def test_a_click_with_no_proposal_is_measured_or_takes_the_average_size():
 
 def test_rough_clicks_become_the_stars_ellipses(detector):
     clicks = STARS.centres + np.random.default_rng(0).normal(0, 0.7, (len(STARS), 2))
-    found = detector.ellipses_at(significance(star_field(STARS)), clicks)
+    found = detector.ellipses_at(Pyramid(star_field(STARS)), clicks)
     assert found.centres == pytest.approx(STARS.centres, abs=0.2)
     assert found.size == pytest.approx(STARS.size, rel=0.1)
+
+
+def test_fitting_corrects_proposals_that_are_too_large_and_a_fallback_that_is_too_small():
+    known = Ellipses.of(20.0 * np.arange(16), 10, [3] * 12 + [5] * 4, [2] * 12 + [5] * 4, 0.4)
+    masked = MaskedClicks.of(known.centres, known[:12].grown(1.2))
+    fitted = fit_parameters(masked, known)
+    assert size_loss(masked.ellipses(fitted), known) < 0.3 * size_loss(masked.ellipses(), known)
+    assert fit_parameters(MaskedClicks.of(known.centres[:3], known), known[:3]) == DEFAULTS
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
+def test_cuda_gives_the_same_ellipses():
+    masked = MaskedClicks.of(STARS.centres, STARS)
+    assert masked.ellipses(device=torch.device("cuda")).size == pytest.approx(masked.ellipses().size, rel=0.02)

@@ -1,26 +1,40 @@
+"""The equations of Nova Teacher."""
+
 import numpy as np
 import pytest
 import torch
-from skies import distances, light, positions, star_field, write_image
+from skies import light
 
-import nova_engine as nova
-from nova_engine.detector.network import Network
+from nova_engine.detector.encoding import decode, encode
+from nova_engine.detector.model import build_network
+from nova_engine.detector.network import Architecture, Level
 from nova_engine.geometry.ellipses import Ellipses
-from nova_engine.training import pretrain, supervision
+from nova_engine.geometry.overlap import iou
+from nova_engine.geometry.windows import Window
+from nova_engine.training import supervision
 from nova_engine.training.cgps import signed_heatmap
-from nova_engine.training.loss import detection_loss
-from nova_engine.training.nova_teacher import follow, learning_rate_for
+from nova_engine.training.config import COMPACT, PAPER
+from nova_engine.training.examples import IGNORED, REVIEWED, Examples, LabelledImage
+from nova_engine.training.grid import Grid
+from nova_engine.training.loss import detection_loss, focal_loss, overlap_loss, rotation_weight
+from nova_engine.training.nova_teacher import Trainer, follow
+from nova_engine.training.optimiser import Optimiser
 from nova_engine.training.targets import Targets, paint_targets
-from nova_engine.training.views import LabelledImage, Views
+from nova_engine.training.views import Views, draw_views
 
-NONE = Ellipses.of()
+NONE, GRID, TEACHER = Ellipses.of(), Grid((64, 64), Level()), COMPACT.teacher
+TINY = Architecture(widths=(8, 16))
 # Along y = 10: a high, a doubtful and a low pseudo-label.
 SCORED = Ellipses.of([10, 30, 50], 10, 1.5, 1.5, score=[0.9, 0.3, 0.1])
 
 
-def views(sources=NONE, rejections=NONE, dimming=1.0):
-    pixels = light(SCORED, (64, 64), peak=10)
-    return Views(LabelledImage(pixels, sources, rejections), pixels * dimming, dimming)
+def views(sources=NONE, rejections=NONE, dimming=1.0, coverage=None, sky=0):
+    pixels = light(SCORED, (64, 64), peak=10) + sky
+    return Views(LabelledImage(pixels, sources, rejections, coverage), pixels * dimming, np.array([dimming]))
+
+
+def geometry(ellipses):
+    return torch.tensor(encode(ellipses, 0, 0).T)
 
 
 def test_the_heatmap_follows_equation_7():
@@ -34,103 +48,127 @@ def test_centrality_follows_equation_13():
     assert targets.geometry_weight.sum() == pytest.approx(1)
 
 
+def test_the_focal_loss_of_equation_14():
+    expected = [-0.25 * 0.2**2 * np.log(0.8), -0.75 * 0.8**2 * np.log(0.2)]
+    assert focal_loss(torch.tensor([0.8, 0.8]).logit(), torch.tensor([1.0, 0])).tolist() == pytest.approx(expected)
+
+
+def test_the_overlap_loss_is_minus_the_log_of_the_iou():
+    ours, theirs = Ellipses.of(0.4, -0.3, 4, 2, 0.3), Ellipses.of(-0.2, 0.5, 3, 2.5, -0.9)
+    l1 = (geometry(ours) - geometry(theirs)).abs().sum()
+    assert (overlap_loss(geometry(ours), geometry(theirs)) - 0.1 * l1).item() == pytest.approx(
+        -np.log(iou(ours, theirs)[0]), rel=0.04
+    )
+    round_and_equal = torch.zeros(1, 5, requires_grad=True)
+    overlap_loss(round_and_equal, torch.zeros(1, 5)).backward()
+    assert round_and_equal.grad.isfinite().all()
+
+
+def test_the_rotation_weight_of_equation_10():
+    angles = np.array([0.5, 0.5 + np.pi / 100, 1.2])
+    weights = rotation_weight(geometry(Ellipses.of(0, 0, 3, 1, angles)), geometry(Ellipses.of(0, 0, 3, 1, [0.5] * 3)))
+    assert weights.tolist() == pytest.approx([1, 1.5, 2])
+
+
+@pytest.mark.parametrize("turn", range(8))
+def test_turning_the_targets_is_painting_the_turned_sources(turn):
+    source, window = Ellipses.of(14.3, 20.6, 4, 2, 0.4), Window(2, 5, 24, turn)
+    cut, painted = paint_targets(source, (40, 40), 1).cut(window), paint_targets(window.ellipses(source), (24, 24), 1)
+    assert cut.geometry == pytest.approx(painted.geometry, abs=1e-5)
+
+
+def test_a_coarse_level_encodes_its_own_sources_in_cells():
+    small, large = Ellipses.of(21.3, 30.6, 5, 3, 0.4), Ellipses.of(40, 40, 70, 70)
+    targets = Grid((64, 64), Level(8, 0, 64)).paint(Ellipses.join([small, large]), 1)
+    y, x = np.nonzero(targets.confidence)
+    decoded = decode(targets.geometry[:, y, x], x, y, np.ones(len(x)), stride=8)
+    assert decoded.columns == pytest.approx(np.repeat(small.columns, len(x), 1), abs=1e-4)
+
+
 def test_unclicked_places_give_no_supervised_gradient():
-    targets, _ = supervision.from_labels(views(Ellipses.of(10, 10), Ellipses.of(50, 10)))
+    targets, _ = supervision.from_labels(views(Ellipses.of(10, 10), Ellipses.of(50, 10)), GRID)
     output = torch.zeros(1, 7, 64, 64, requires_grad=True)
     detection_loss(output, Targets.stack([targets])).backward()
     assert output.grad[0, 0, 10, [10, 30, 50]].sign().tolist() == [-1, 0, 1]
     assert not output.grad[:, :, 20:].any()
 
 
+def test_a_reviewed_area_is_dense_truth_and_an_ignored_one_teaches_nothing():
+    coverage = np.zeros((64, 64))
+    coverage[:, :20], coverage[:, 40:] = REVIEWED, IGNORED
+    labelled, _ = supervision.from_labels(views(coverage=coverage), GRID)
+    guided = supervision.from_weak_teacher(views(coverage=coverage), GRID, SCORED, 1, TEACHER)
+    assert labelled.confidence_weight[10, [10, 30, 50]].tolist() == [1, 0, 0]
+    assert guided.confidence_weight[40, [10, 30, 50]].tolist() == [0, 1, 0]
+    assert not guided.confidence.any()
+
+
 def test_cgps_teaches_high_and_low_labels_and_leaves_the_doubtful():
-    targets = supervision.from_weak_teacher(views(), SCORED, trust=0.25)
+    targets = supervision.from_weak_teacher(views(), GRID, SCORED, 0.25, TEACHER)
     assert targets.confidence[10, [10, 50]] == pytest.approx([0.9, 0])
     high, sky, doubtful, low = targets.confidence_weight[10, [10, 20, 30, 50]]
     assert (doubtful, high, sky, low) == (0, 0.25, 1, 2)
 
 
+def test_without_cgps_all_under_the_threshold_is_plain_sky():
+    targets = supervision.from_weak_teacher(views(), GRID, SCORED, 1, TEACHER.but(cgps=False))
+    assert targets.confidence[10, [10, 30, 50]].tolist() == [1, 0, 0]
+    assert (targets.confidence_weight[10, [10, 30, 50]] == 1).all()
+
+
 def test_a_rejection_silences_the_teacher():
     rejected = views(rejections=Ellipses.of(10.5, 10))
-    assert not supervision.from_weak_teacher(rejected, SCORED, trust=1).confidence.any()
-    assert not any(targets.confidence.any() for targets in supervision.across_views(rejected, SCORED, SCORED))
+    assert not supervision.from_weak_teacher(rejected, GRID, SCORED, 1, TEACHER).confidence.any()
+    assert not any(
+        targets.confidence.any() for targets in supervision.across_views(rejected, GRID, SCORED, SCORED, 0.5)
+    )
 
 
 def test_cvcm_passes_each_views_sources_to_the_other():
-    for_weak, for_strong = supervision.across_views(views(), SCORED[:1], SCORED[:1].shifted(20, 0))
+    for_weak, for_strong = supervision.across_views(views(), GRID, SCORED[:1], SCORED[:1].shifted(20, 0), 0.5)
     assert for_weak.confidence[10, [10, 30]] == pytest.approx([0, 0.9])
     assert for_strong.confidence[10, [10, 30]] == pytest.approx([0.9, 0])
 
 
 def test_a_source_that_the_dimming_hides_is_not_asked_for():
-    weak, strong = supervision.from_labels(views(SCORED[:1], dimming=0.05))
+    weak, strong = supervision.from_labels(views(SCORED[:1], dimming=0.05), GRID)
     assert weak.confidence.any()
     assert not strong.confidence.any()
 
 
 def test_a_star_in_a_dark_lane_is_not_taught_as_sky():
-    dark = light(SCORED, (64, 64), peak=10) - 20
-    targets = supervision.from_weak_teacher(Views(LabelledImage(dark, NONE, NONE), dark, 1.0), SCORED, trust=1)
-    assert targets.confidence[10, 10] == pytest.approx(0.9)
+    assert supervision.from_weak_teacher(views(sky=-20), GRID, SCORED, 1, TEACHER).confidence[10, 10] == pytest.approx(
+        0.9
+    )
+
+
+def test_labels_follow_their_pixels_onto_the_sheet():
+    source = Ellipses.of(70.0, 40.0, 1.5, 1.5)
+    examples = Examples.of([LabelledImage(light(source, (100, 120)).astype("f4"), source)])
+    drawn = draw_views(examples, COMPACT.views.but(other_crops=0), np.random.default_rng(0))
+    assert drawn.weak.sources.values_in(drawn.weak.pixels) == pytest.approx([40] * 4)
+    assert drawn.crops.shape == (8, 64, 64)
 
 
 def test_the_teacher_is_a_moving_average():
-    teacher, student = Network((8, 16)), Network((8, 16))
+    teacher, student = build_network(TINY), build_network(TINY)
     expected = 0.9 * teacher.head.weight + 0.1 * student.head.weight
     follow(teacher, student, momentum=0.9)
     assert torch.allclose(teacher.head.weight, expected, atol=1e-7)
 
 
-def test_labels_that_confirm_the_model_move_it_less_than_corrections():
-    sure = Ellipses.of(np.arange(30), 0, score=0.9)
-    confirming, correcting = (
-        learning_rate_for([LabelledImage(None, *labels)], 0.5) for labels in ((sure, NONE), (NONE, sure))
+@pytest.mark.parametrize("switches", [{}, {"cvcm": False}, {"enabled": False}])
+def test_the_total_follows_equation_9_after_the_burn_in(switches):
+    config = COMPACT.but(steps=4, teacher={"burn_in": 0.5, "tau": 0.01, "unsupervised_weight": 2} | switches)
+    trainer, examples = Trainer(build_network(TINY), config, pretrained=False), Examples.of([views(SCORED[:1]).weak])
+    first, *_, last = (trainer.step(examples, step) for step in range(4))
+    assert first["total"] == first["supervised"]
+    assert last["total"] == pytest.approx(last["supervised"] + 2 * (0.8 * last["cvcm"] + last["teacher_student"]))
+    assert (last["teacher_student"] > 0, last["cvcm"] > 0) == (config.teacher.enabled, not switches)
+
+
+def test_the_papers_schedule():
+    optimiser = Optimiser(build_network(TINY), PAPER.optimiser, PAPER.steps)
+    assert [optimiser.learning_rate(step) for step in (79_999, 80_000, 110_000)] == pytest.approx(
+        [2.5e-3, 2.5e-4, 2.5e-5]
     )
-    assert 0 < confirming < correcting / 10
-
-
-def test_pretraining_resumes_exactly(tmp_path, monkeypatch):
-    monkeypatch.setattr(pretrain, "CHECKPOINT_EVERY", 2)
-
-    def run(name, stop_at=2.0):
-        def progress(share, _):
-            if share >= stop_at:
-                raise InterruptedError
-
-        return pretrain.pretrain_network(5, 0, torch.device("cpu"), 0, tmp_path / name, progress)
-
-    with pytest.raises(InterruptedError):
-        run("resumed", stop_at=0.5)
-    for straight, resumed in zip(run("straight").parameters(), run("resumed").parameters(), strict=True):
-        assert torch.equal(straight, resumed)
-
-
-def ghosted_field(seed):
-    """An instrument that gives every star a ghost. Returns the pixels, the stars and the ghosts."""
-    rng = np.random.default_rng(seed)
-    grid = np.stack(np.meshgrid(*[np.arange(20, 256, 36)] * 2), -1).reshape(-1, 2)
-    stars = Ellipses.circles(grid + rng.uniform(-9, 9, grid.shape), 1.5)
-    ghosts = stars.shifted(6, 3)
-    return star_field(stars, (256, 256), 20, seed) + 5 * light(ghosts, (256, 256), 9), stars.centres, ghosts.centres
-
-
-def test_a_few_rejections_remove_their_whole_kind_from_another_frame(tmp_path, detector):
-    pixels, stars, ghosts = ghosted_field(0)
-    project = nova.Project.create(tmp_path / "project", [write_image(tmp_path / "a.fits", pixels)])
-    for verdict, places in (("source", stars[::4]), ("reject", ghosts[1::4])):
-        for x, y in places + 1:
-            nova.mark(project, "a.fits", x, y, verdict)
-    retrained = nova.Detector(nova.retrain(project, steps=120))
-
-    pixels, stars, ghosts = ghosted_field(1)
-    before, after = (positions(model.catalog(pixels)) for model in (detector, retrained))
-    assert (distances(ghosts, before) < 1.5).mean() > 0.9
-    assert (distances(ghosts, after) < 1.5).mean() < 0.1
-    assert (distances(stars, after) < 1.5).all()
-
-
-@pytest.mark.parametrize("verdict", ["source", "reject"])
-def test_retraining_on_one_label_is_reproducible(project, verdict):
-    nova.mark(project, "stars", 31, 27, verdict)
-    first, second = (nova.retrain(project, steps=4, device="cpu") for _ in range(2))
-    assert first.read_bytes() == second.read_bytes()
-    assert project.models.trained() == [first, second]

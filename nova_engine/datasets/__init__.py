@@ -1,0 +1,1 @@
+"""Labelled training sets, laid out as LAMOST-DET is."""

@@ -1,0 +1,39 @@
+"""Images with sparse labels, as the trainer takes them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+
+from nova_engine.geometry.ellipses import Ellipses, Floats, Integers
+
+REVIEWED, IGNORED = 1.0, -1.0
+
+
+@dataclass(frozen=True)
+class LabelledImage:
+    """Significance, with its known sources and rejections. Their scores are those that the first model gave."""
+
+    pixels: Floats
+    sources: Ellipses
+    rejections: Ellipses = field(default_factory=Ellipses.of)
+    coverage: Floats | None = None
+    """`REVIEWED` where every source is labelled, `IGNORED` where nothing is to be taught, and 0 elsewhere."""
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Images, which may be read only when asked for, and how many labels of each kind each holds."""
+
+    images: Sequence[LabelledImage]
+    counts: Integers
+    """Rows of sources, of rejections, and of whether there is a reviewed area."""
+
+    @classmethod
+    def of(cls, images: Sequence[LabelledImage]) -> Self:
+        counts = [
+            (len(image.sources), len(image.rejections), image.coverage is not None and (image.coverage > 0).any())
+            for image in images
+        ]
+        return cls(images, np.array(counts, int).T)
