@@ -1,42 +1,32 @@
-"""Ellipses as a catalogue, in SExtractor's conventions: 1-based positions, and degrees."""
+"""Ellipses and their measurements as a catalogue, in SExtractor's conventions: 1-based positions, and degrees."""
 
-from collections.abc import Container
+import hashlib
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from urllib.parse import quote
 
 import numpy as np
-from astropy.coordinates import FK5, ICRS
-from astropy.table import Column, Table
-from astropy.wcs import WCS
+from astropy.table import Table, vstack
 
-from nova_engine.atomic import replacing
-from nova_engine.errors import NovaError
-from nova_engine.geometry.ellipses import Ellipses
-from nova_engine.imaging.fits import Frame
+from nova_engine.catalog.columns import COLUMNS, FLUX, column, flux_unit
+from nova_engine.catalog.sky import on_sky
+from nova_engine.geometry.ellipses import FWHM_PER_SIGMA, Ellipses
+from nova_engine.imaging.frame import Frame
+from nova_engine.imaging.hdus import card
+from nova_engine.photometry.apertures import Columns
+from nova_engine.photometry.measure import Measurements
 
-COLUMNS = {
-    "NUMBER": (None, "Running number"),
-    "X_IMAGE": ("pix", "Position along x; the first pixel's centre is 1"),
-    "Y_IMAGE": ("pix", "Position along y; the first pixel's centre is 1"),
-    "A_IMAGE": ("pix", "Semi-major axis, 1 sigma"),
-    "B_IMAGE": ("pix", "Semi-minor axis, 1 sigma"),
-    "THETA_IMAGE": ("deg", "Angle of the major axis, from +x towards +y"),
-    "SCORE": (None, "The model's confidence that this is a source"),
-    "ALPHA_J2000": ("deg", "Right ascension"),
-    "DELTA_J2000": ("deg", "Declination"),
-    "VERDICT": (None, "'source' if the user marked it, else 'unreviewed'"),
-}
+Cards = dict[str, str | float]
+_NETWORK_SCATTER = 0.05
+"""In pixels: the most that the detector's centre adds to the error of a centroid."""
 
 
-def column(name: str, values: object) -> Column:
-    unit, description = COLUMNS[name]
-    return Column(values, name, unit=unit, description=description)
-
-
-def catalog_table(frame: Frame, ellipses: Ellipses, **provenance: str | float) -> Table:
+def catalog_table(
+    frame: Frame, ellipses: Ellipses, measured: Measurements | None = None, **provenance: str | float
+) -> Table:
     """`provenance` becomes header cards."""
-    values = {
+    values: Columns = {
         "NUMBER": np.arange(1, len(ellipses) + 1, dtype=np.int32),
         "X_IMAGE": ellipses.x + 1,
         "Y_IMAGE": ellipses.y + 1,
@@ -45,37 +35,100 @@ def catalog_table(frame: Frame, ellipses: Ellipses, **provenance: str | float) -
         "THETA_IMAGE": np.degrees(ellipses.theta),
         "SCORE": ellipses.score,
     }
-    # A header holds printable ASCII only, so other characters are percent-encoded.
-    meta = {
-        "EXTNAME": "CATALOG",
-        "CREATOR": f"Nova {version('napari-nova')}",
-        "IMAGE": quote(frame.path.name, " =+,()"),
-    }
-    table = Table(
-        [column(name, data) for name, data in values.items()], meta=meta | {"IMAGEHDU": frame.hdu} | provenance
-    )
+    meta = _provenance(frame) | provenance
     if frame.wcs is not None:
-        _add_sky_positions(table, frame.wcs, ellipses)
-    return table
+        sky = on_sky(frame.wcs, ellipses)
+        values |= {"ALPHA_J2000": sky.ra, "DELTA_J2000": sky.dec, "A_WORLD": sky.a, "B_WORLD": sky.b}
+        values["THETA_J2000"], meta["RADESYS"] = sky.position_angle, sky.system
+    if measured is not None:
+        values |= measured.columns | _centroids(frame, ellipses, measured.columns) | _derived(ellipses, measured)
+        meta |= _settings(measured)
+    unit = flux_unit(card(frame.header, "BUNIT"))
+    return Table([column(name, values[name], unit) for name in COLUMNS if name in values], meta=meta, copy=False)
 
 
-def _add_sky_positions(table: Table, wcs: WCS, ellipses: Ellipses) -> None:
-    """In the image's own system where that is ICRS or FK5 J2000, and otherwise in ICRS."""
-    sky = wcs.pixel_to_world(ellipses.x, ellipses.y)
-    if not sky.frame.is_equivalent_frame(FK5()):
-        sky = sky.transform_to(ICRS())
-    table.add_columns([column("ALPHA_J2000", sky.ra.deg), column("DELTA_J2000", sky.dec.deg)])
-    table.meta["RADESYS"] = sky.frame.name.upper()
+def stacked(tables: list[Table], name: str, values: list[int] | list[str]) -> Table:
+    """One catalogue of several, with a column that tells them apart. It keeps the header cards that all share."""
+    for table, value in zip(tables, values, strict=True):
+        table.add_column(column(name, np.full(len(table), value)))
+    for key in (key for key, (unit, _) in COLUMNS.items() if unit == FLUX):
+        if len({table[key].unit for table in tables if key in table.colnames}) > 1:
+            for table in tables:  # Each image's fluxes are in its own unit.
+                table[key].unit = None
+    whole = vstack(tables, metadata_conflicts="silent")
+    whole["NUMBER"][:] = np.arange(1, len(whole) + 1)
+    whole.meta = {key: value for key, value in tables[0].meta.items() if all(t.meta.get(key) == value for t in tables)}
+    return whole
 
 
-def catalog_path(folder: Path, name: str, inputs: Container[Path], kind: str = "cat") -> Path:
-    """`folder/NAME.cat.fits`, unless that is one of the resolved paths of the input images."""
-    path = folder / f"{name}.{kind}.fits"
-    if path.resolve() in inputs:
-        raise NovaError(f"{path} is one of the inputs, and would be replaced. Choose another folder.")
-    return path
+def short_hash(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
-def write_catalog(table: Table, path: Path) -> None:
-    with replacing(path) as scratch:
-        table.write(scratch, format="fits")
+def folder_hash(image: Path) -> str:
+    """Tells images of one name apart, and gives away no folder's name."""
+    return short_hash(str(image.resolve().parent))
+
+
+def header_text(text: str) -> str:
+    """A header holds printable ASCII only, so other characters are percent-encoded."""
+    return quote(text, " =+,()", errors="surrogateescape")
+
+
+@cache
+def _versions() -> Cards:
+    libraries = {"ASTROPYV": "astropy", "SEPV": "sep", "TORCHV": "torch"}
+    return {"CREATOR": f"Nova {version('napari-nova')}", **{key: version(name) for key, name in libraries.items()}}
+
+
+def _provenance(frame: Frame) -> Cards:
+    cards: Cards = {"EXTNAME": "CATALOG", "IMAGE": header_text(frame.path.name), "IMAGEHDU": frame.hdu}
+    if frame.path.name:
+        cards |= {"IMAGESUM": frame.checksum, "IMAGEDIR": folder_hash(frame.path)}
+    if frame.planes > 1:
+        cards["IMAGEPLN"] = frame.plane + 1
+    if frame.companions:
+        cards["WEIGHTS"] = header_text(", ".join(frame.companions))
+    return {**cards, **_versions()}
+
+
+def _settings(measured: Measurements) -> Cards:
+    settings, psf = measured.settings, measured.psf
+    cards: dict[str, float | None] = {
+        "GAIN": settings.gain,
+        "MAGZERO": settings.zero_point,
+        "SATURATE": settings.saturation,
+    }
+    cards |= {
+        "APERTURE": settings.aperture,
+        "PSFSTARS": psf.stars,
+        "PSFFWHM": round(FWHM_PER_SIGMA * float(psf.star.size[0]), 3),
+    }
+    return {key: value for key, value in cards.items() if value is not None}
+
+
+def _centroids(frame: Frame, ellipses: Ellipses, measured: Columns) -> Columns:
+    x, y = measured["XWIN_IMAGE"], measured["YWIN_IMAGE"]
+    errors = Ellipses.of(x, y, measured["ERRAWIN_IMAGE"], measured["ERRBWIN_IMAGE"], ellipses.theta)
+    xx, yy, _ = errors.moments
+    values = {"XWIN_IMAGE": x + 1, "YWIN_IMAGE": y + 1, "ERRX2WIN_IMAGE": xx, "ERRY2WIN_IMAGE": yy}
+    values |= {"ERRAWIN_IMAGE": errors.a, "ERRBWIN_IMAGE": errors.b, "ERRTHETAWIN_IMAGE": np.degrees(errors.theta)}
+    values["ERRX2_IMAGE"] = xx + np.minimum(abs(ellipses.x - x), _NETWORK_SCATTER) ** 2
+    values["ERRY2_IMAGE"] = yy + np.minimum(abs(ellipses.y - y), _NETWORK_SCATTER) ** 2
+    if frame.wcs is not None:
+        sky = on_sky(frame.wcs, errors)
+        values |= {"ALPHAWIN_J2000": sky.ra, "DELTAWIN_J2000": sky.dec, "ERRAWIN_WORLD": sky.a, "ERRBWIN_WORLD": sky.b}
+        values["ERRTHETAWIN_J2000"] = sky.position_angle
+    return values
+
+
+def _derived(ellipses: Ellipses, measured: Measurements) -> Columns:
+    values = {"FWHM_IMAGE": FWHM_PER_SIGMA * ellipses.size, "ELONGATION": ellipses.a / ellipses.b}
+    values["SIZE_RATIO"] = ellipses.size / measured.psf.star.size
+    if (zero_point := measured.settings.zero_point) is None:
+        return values
+    for kind in ("APER", "AUTO", "FIT"):
+        flux = np.where(measured.columns[f"FLUX_{kind}"] > 0, measured.columns[f"FLUX_{kind}"], np.nan)
+        values[f"MAG_{kind}"] = zero_point - 2.5 * np.log10(flux)
+        values[f"MAGERR_{kind}"] = 2.5 / np.log(10) * measured.columns[f"FLUXERR_{kind}"] / flux
+    return values

@@ -6,9 +6,10 @@ from astropy.table import Table
 from skies import EMPTY_SKY, STARS, distances, positions, star_field, tangent_wcs, write_image
 
 import nova_engine as nova
-from nova_engine.catalog.table import catalog_table, write_catalog
+from nova_engine.catalog.formats import write_catalog
+from nova_engine.catalog.table import catalog_table
 from nova_engine.geometry.ellipses import Ellipses
-from nova_engine.imaging.fits import read_frame
+from nova_engine.imaging.files import read_frame
 
 
 def test_files_are_one_based_and_in_degrees(image):
@@ -61,3 +62,38 @@ def test_two_clicks_on_one_star_give_one_row(project, tmp_path):
         nova.mark(project, "stars", STARS.x[0] + 1 + offset, STARS.y[0] + 1)
     table = Table.read(nova.export(project, tmp_path / "out")[0])
     assert (project.labels.counts(), len(table), sum(table["VERDICT"] == "source")) == ({1: 2}, len(STARS), 1)
+
+
+@pytest.mark.parametrize("centre", [(150, 2), (359.9999, -30), (80, 89.999)])
+@pytest.mark.parametrize(("parity", "rotation"), [(-1, 0), (1, 0), (-1, 117), (1, -40)])
+def test_the_position_angle_runs_east_of_north(image, centre, parity, rotation):
+    wcs, turn = tangent_wcs(centre=centre), np.radians(rotation)
+    wcs.wcs.cdelt, wcs.wcs.pc = [parity / 3600, 1 / 3600], [[np.cos(turn), -np.sin(turn)], [np.sin(turn), np.cos(turn)]]
+    [row] = catalog_table(replace(read_frame(image), wcs=wcs), Ellipses.of(20, 30, 4, 2, 0.5))
+    middle, tip = wcs.pixel_to_world([20, 20 + np.cos(0.5)], [30, 30 + np.sin(0.5)])
+    assert (row["THETA_J2000"] - middle.position_angle(tip).deg + 90) % 180 == pytest.approx(90, abs=0.01)
+    assert (row["A_WORLD"] * 3600, row["B_WORLD"] * 3600) == pytest.approx((4, 2), rel=1e-4)
+
+
+def test_a_clicked_source_is_measured_and_the_model_alone_keeps_the_rejected(project, tmp_path):
+    nova.mark(project, "stars", *STARS.centres[0] + 1, "reject")
+    nova.mark(project, "stars", *np.add(EMPTY_SKY, 1))
+    curated, alone = (Table.read(nova.export(project, tmp_path, model_only=only)[0]) for only in (False, True))
+    [clicked] = curated[curated["ORIGIN"] == "click"]
+    assert abs(clicked["FLUX_FIT"]) < 4 * clicked["FLUXERR_FIT"] < 200
+    assert sorted(alone["VERDICT"]) == ["reject", *["unreviewed"] * 5]
+    assert curated.meta["IMAGESUM"] == project.images.get(1).checksum
+
+
+def test_areas_decide_what_is_exported(project, tmp_path):
+    nova.mark_area(project, "stars", [(1, 1), (100, 1), (100, 80), (1, 80)], "ignored")
+    nova.mark_area(project, "stars", [(120, 90), (224, 90), (224, 160), (120, 160)], "reviewed")
+    table = Table.read(nova.export(project, tmp_path)[0])
+    assert sorted(table["VERDICT"]) == ["source", "source", "unreviewed", "unreviewed"]
+
+
+def test_one_file_for_a_whole_project(project, tmp_path):
+    project.add_images(write_image(tmp_path / "é.fits", star_field(STARS, seed=1), wcs=False))
+    table = Table.read(nova.export(project, tmp_path, combined=True)[0])
+    assert list(table["NUMBER"]) == list(range(1, 13))
+    assert (set(table["IMAGE_NAME"]), table["ALPHA_J2000"].mask.sum()) == ({"stars", "%C3%A9"}, 6)

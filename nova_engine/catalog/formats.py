@@ -1,0 +1,111 @@
+"""Writing a catalogue in each format. Every file appears whole or not at all."""
+
+import re
+import warnings
+from collections.abc import Container
+from pathlib import Path
+
+import numpy as np
+from astropy.io import fits, votable
+from astropy.io.votable.exceptions import VOWarning
+from astropy.table import Table
+from astropy.units import UnitsWarning
+
+from nova_engine.atomic import replacing
+from nova_engine.catalog.ldac import ldac_hdus
+from nova_engine.errors import NovaError
+from nova_engine.geometry.ellipses import DRAWN_SIGMAS
+from nova_engine.imaging.frame import Frame
+
+FORMATS = ("fits", "reg", "ecsv", "csv", "vot", "ldac")
+"""Each is also its files' suffix."""
+
+Parts = list[tuple[Table, Frame]]
+
+
+def catalog_path(folder: Path, name: str, inputs: Container[Path], kind: str = "cat", suffix: str = "fits") -> Path:
+    """`folder/NAME.cat.fits`, unless that is one of the resolved paths of the input images."""
+    if suffix not in FORMATS:
+        raise NovaError(f"There is no format '{suffix}'. Choose from: {', '.join(FORMATS)}.")
+    path = folder / f"{name}.{kind}.{suffix}"
+    if path.resolve() in inputs:
+        raise NovaError(f"{path} is one of the inputs, and would be replaced. Choose another folder.")
+    return path
+
+
+def recorded_hashes(path: Path) -> dict[str, str]:
+    """The checksums in the header of an earlier catalogue. A CSV file has none."""
+    if not path.is_file():
+        return {}
+    with path.open("rb") as file:
+        start = file.read(60_000).decode("latin-1")
+    return dict(re.findall(r"\b(IMAGESUM|IMAGEDIR|RUNSUM)\W+(?:value=\W)?([0-9a-f]{16})", start))
+
+
+def write_catalog(table: Table, path: Path) -> None:
+    """In the format of the path's suffix."""
+    with replacing(path) as scratch:
+        match path.suffix:
+            case ".reg":
+                scratch.write_text(_regions(table), encoding="ascii")
+            case ".ecsv":
+                table.write(scratch, format="ascii.ecsv")
+            case ".csv":
+                write_csv(table, scratch)
+            case ".vot":
+                _write_votable(table, scratch)
+            case _:
+                comments = {f"TCOMM{place}": column.description for place, column in enumerate(table.itercols(), 1)}
+                meta = (
+                    dict(table.meta) | {key: text for key, text in comments.items() if text} | {"LONGSTRN": "OGIP 1.0"}
+                )
+                Table(table, meta=meta, copy=False).write(scratch, format="fits")
+
+
+def write_ldac(parts: Parts, path: Path) -> None:
+    """With a pair of HDUs for each chip."""
+    primary = fits.PrimaryHDU(header=fits.Header({k: v for k, v in parts[0][0].meta.items() if k != "EXTNAME"}))
+    primary.header["LONGSTRN"] = "OGIP 1.0"
+    with replacing(path) as scratch:
+        fits.HDUList([primary, *(hdu for table, frame in parts for hdu in ldac_hdus(table, frame))]).writeto(scratch)
+
+
+def as_cell(text: str) -> str:
+    """A spreadsheet would run a name such as `=1+1.fits`. With `./` before it, it is text, and the same file."""
+    return f"./{text}" if text.startswith(tuple("=+-@\t\r")) else text
+
+
+def write_csv(table: Table, path: Path) -> None:
+    safe = table.copy(copy_data=False)
+    for name in (name for name in table.colnames if table[name].dtype.kind == "U"):
+        safe[name] = np.array([as_cell(text) for text in table[name]], str)
+    with path.open("w", encoding="utf-8", newline="") as file:
+        safe.write(file, format="ascii.csv")
+
+
+def _write_votable(table: Table, path: Path) -> None:
+    with warnings.catch_warnings():
+        # The VOTable standard frowns on units that FITS allows, such as `ct`. They are written as they are.
+        warnings.simplefilter("ignore", UnitsWarning)
+        warnings.simplefilter("ignore", VOWarning)
+        document = votable.from_table(table)
+        document.resources[0].infos.extend(
+            votable.tree.Info(name=key, value=str(value)) for key, value in table.meta.items()
+        )
+        for field in document.get_first_table().fields:
+            field.ucd = {"ALPHA_J2000": "pos.eq.ra;meta.main", "DELTA_J2000": "pos.eq.dec;meta.main"}.get(field.name)
+        document.to_xml(str(path))
+
+
+def _regions(table: Table) -> str:
+    """In image coordinates, which need no WCS. The regions of a mosaic's chips each go under their tile."""
+    lines = ["# Region file format: DS9 version 4.1", f"# Ellipses at {DRAWN_SIGMAS} sigma"]
+    lines += [f"# {key} {value}" for key, value in table.meta.items()]
+    lines += ["global color=green", "image"]
+    chips = np.unique(table["EXT_NUMBER"], return_inverse=True)[1] if "EXT_NUMBER" in table.colnames else None
+    rows = zip(*(table[f"{name}_IMAGE"].tolist() for name in ("X", "Y", "A", "B", "THETA")), strict=True)
+    for row, (x, y, a, b, theta) in enumerate(rows):
+        if chips is not None and (row == 0 or chips[row] != chips[row - 1]):
+            lines.append(f"# tile {chips[row] + 1}")
+        lines.append(f"ellipse({x:.3f},{y:.3f},{DRAWN_SIGMAS * a:.3f},{DRAWN_SIGMAS * b:.3f},{theta:.2f})")
+    return "\n".join(lines) + "\n"

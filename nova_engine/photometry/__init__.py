@@ -1,0 +1,1 @@
+"""Measuring detections on the pixels."""

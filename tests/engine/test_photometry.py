@@ -1,0 +1,138 @@
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+from astropy.io import fits
+from astropy.table import Table
+from scipy import ndimage
+from scipy.spatial import KDTree
+from skies import STARS, distances, light, positions, star_field, write_image
+
+import nova_engine as nova
+from nova_engine.geometry.ellipses import Ellipses
+from nova_engine.photometry import measure
+
+FLUX = 2 * np.pi * 1.6**2 * 40 * 5
+"""Of each of `STARS`."""
+
+
+def moffat_field(side, pitch, flux, seed=0, sky=400):
+    """Photon counts of isolated stars on a shaken grid. Returns the pixels and the true positions."""
+    rng, pixels, offsets = np.random.default_rng(seed), np.zeros((side, side)), np.arange(-15, 16)
+    grid = np.stack(np.meshgrid(*[np.arange(pitch, side - 16, pitch)] * 2), -1).reshape(-1, 2)
+    points = grid + rng.uniform(-0.5, 0.5, grid.shape)
+    for (x, y), (dx, dy) in zip(grid, points - grid, strict=True):
+        stamp = (1 + ((offsets - dx) ** 2 + 1.3 * (offsets[:, None] - dy) ** 2) / 16) ** -4.5
+        pixels[y - 15 : y + 16, x - 15 : x + 16] += flux * stamp / stamp.sum()
+    return rng.poisson(pixels + sky).astype("f4"), points
+
+
+def matched(table, points):
+    return table[KDTree(positions(table)).query(points)[1]]
+
+
+@pytest.mark.parametrize("flux", [2000, 40_000])
+def test_errors_are_honest(detector, flux):
+    pixels, points = moffat_field(500, 32, flux)
+    table = matched(detector.catalog(pixels, photometry=nova.Photometry(gain=1, aperture=22)), points)
+    pulls = {name: (table[f"FLUX_{name}"] - flux) / table[f"FLUXERR_{name}"] for name in ("APER", "AUTO", "FIT")}
+    for kind in ("", "WIN"):
+        for axis, true in zip("XY", points.T, strict=True):
+            pulls[axis + kind] = (table[f"{axis}{kind}_IMAGE"] - 1 - true) / np.sqrt(table[f"ERR{axis}2{kind}_IMAGE"])
+    assert {name: np.std(values) for name, values in pulls.items() if not 0.8 < np.std(values) < 1.25} == {}
+    assert np.median(table["FLUX_FIT"]) == pytest.approx(flux, rel=0.02)
+    assert np.median(table["BACKGROUND"]) == pytest.approx(400, abs=2)
+
+
+def test_errors_allow_for_correlated_noise(detector):
+    pixels, points = moffat_field(500, 32, 3000)
+    table = matched(detector.catalog(ndimage.gaussian_filter(pixels, 0.8)), points)
+    assert np.std(table["FLUX_APER"] / table["FLUXERR_APER"].mean()) == pytest.approx(1, abs=0.25)
+
+
+@pytest.mark.skipif(not shutil.which("source-extractor"), reason="needs SExtractor")
+def test_isolated_stars_agree_with_sextractor(tmp_path, detector):
+    path = write_image(tmp_path / "a.fits", moffat_field(300, 40, 30_000)[0])
+    names = ["X_IMAGE", "Y_IMAGE", "XWIN_IMAGE", "YWIN_IMAGE", "FLUX_APER", "FLUX_AUTO", "FLUX_RADIUS", "ALPHA_J2000"]
+    (tmp_path / "default.param").write_text("\n".join(names))
+    options = ["-FILTER", "N", "-CATALOG_TYPE", "FITS_1.0", "-CATALOG_NAME", "theirs.fits"]
+    subprocess.run(["source-extractor", path, *options], cwd=tmp_path, check=True, capture_output=True)
+    theirs = Table.read(tmp_path / "theirs.fits")
+    ours = matched(detector.catalog(path), positions(theirs))
+    for name in names[:4]:
+        assert np.median(abs(ours[name] - theirs[name])) < 0.05
+    for name in names[4:]:
+        assert np.median(ours[name] / theirs[name]) == pytest.approx(1, abs=0.02 if "RADIUS" in name else 0.01)
+
+
+def test_the_fit_splits_a_blend_that_apertures_cannot(detector):
+    pair = Ellipses.of([110, 114.2], [80, 80.5], 1.6, 1.6)
+    table = matched(
+        detector.catalog(star_field(Ellipses.join([STARS, pair[:1]])) + 5 * light(pair[1:], peak=15)), pair.centres
+    )
+    assert list(table["FLUX_FIT"]) == pytest.approx([FLUX, FLUX * 15 / 40], rel=0.07)
+    assert all(nova.Flag.BLENDED in nova.Flag(int(flags)) for flags in table["FLAGS"])
+
+
+def test_each_flag(detector):
+    places = Ellipses.of([110, 2.5, 200], [80, 80, 70], 1.6, 1.6)
+    pixels = star_field(Ellipses.join([STARS, places])) + 5 * light(places[:1], peak=100)
+    pixels[73, 203] = np.nan
+    table = matched(
+        detector.catalog(pixels, photometry=nova.Photometry(saturation=800)), [*places.centres, STARS.centres[0]]
+    )
+    assert table["FLAGS"].tolist() == [4, 8 + 16, 1 + 16, 0]
+
+
+def test_tiles_change_no_measurement(detector, monkeypatch):
+    pixels = moffat_field(300, 40, 8000)[0]
+    whole = detector.catalog(pixels)
+    monkeypatch.setattr(measure, "TILE", 120)
+    tiled = detector.catalog(pixels)
+    for name in ("XWIN_IMAGE", "FLUX_AUTO", "FLUX_FIT"):
+        assert list(tiled[name]) == pytest.approx(list(whole[name]), rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("cards", "expected"),
+    [
+        ({}, (None, None, None)),
+        ({"GAIN": 120, "EGAIN": 0.25, "MAGZERO": 27.5, "SATURATE": 6e4}, (0.25, 27.5, 6e4)),
+        ({"GAIN": 0, "MAGZPT": 25, "SATURATE": "high"}, (None, None, None)),
+        ({"GAIN": 4.0, "BUNIT": "MJy/sr"}, (None, None, None)),
+        ({"GAIN": 4.0, "BUNIT": "ELECTRONS"}, (1, None, None)),
+    ],
+)
+def test_nothing_is_invented(cards, expected):
+    found = nova.Photometry().completed_from(fits.Header(cards))
+    assert (found.gain, found.zero_point, found.saturation) == expected
+    assert nova.Photometry(gain=3).completed_from(fits.Header(cards)).gain == 3
+
+
+def test_magnitudes_need_a_zero_point(detector, image):
+    assert "MAG_AUTO" not in detector.catalog(image).colnames
+    table = detector.catalog(image, photometry=nova.Photometry(zero_point=25))
+    assert np.median(table["MAG_FIT"]) == pytest.approx(25 - 2.5 * np.log10(FLUX), abs=0.03)
+
+
+def test_an_error_plane_sets_the_errors_and_a_mask_hides_a_source(tmp_path, detector):
+    pixels = star_field(STARS)
+    planes = {"SCI": pixels, "ERR": np.full_like(pixels, 10), "DQ": (light(STARS[:1]) > 0.01).astype("i2")}
+    fits.HDUList([fits.PrimaryHDU(), *(fits.ImageHDU(data, name=name) for name, data in planes.items())]).writeto(
+        tmp_path / "a.fits"
+    )
+    table = detector.catalog(tmp_path / "a.fits")
+    assert distances(STARS.centres[0], positions(table)) > 20
+    assert list(table["FLUXERR_APER"]) == pytest.approx([10 * np.sqrt(np.pi * 2.5**2)] * 5, rel=0.02)
+
+
+def test_completeness_rises_through_its_limits(tmp_path, nova):
+    write_image(tmp_path / "a.fits", moffat_field(256, 60, 8000)[0])
+    assert "Nova: 50% at mag" in nova("completeness a.fits -o out -n 600 --zero-point 25").stdout
+    table = Table.read(tmp_path / "out/a.completeness.ecsv")
+    assert table["INJECTED"].sum() == 600
+    assert table["NOVA"][0] < 0.2 < 0.9 < table["NOVA"][-1]
+    assert 3 < table.meta["NOVA50"] * table["SNR"][0] / table["FLUX"][0] < 5.5
+    assert table.meta["NOVA50"] < table.meta["NOVA90"] < table.meta["SEP90"]
+    assert (tmp_path / "out/a.completeness.png").exists()
