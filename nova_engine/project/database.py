@@ -11,7 +11,7 @@ from typing import Any
 from nova_engine.atomic import replacing
 from nova_engine.errors import NovaError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -21,14 +21,23 @@ class Database:
     path: Path
 
     def create(self) -> None:
-        schema = (files("nova_engine.project") / "schema.sql").read_text(encoding="utf-8")
-        with replacing(self.path) as scratch, closing(sqlite3.connect(scratch)) as connection:
-            connection.executescript(f"BEGIN; {schema} PRAGMA user_version = {FORMAT_VERSION}; COMMIT;")
+        with replacing(self.path) as scratch, closing(sqlite3.connect(scratch, isolation_level=None)) as connection:
+            connection.execute("BEGIN")
+            _create_tables(connection)
+            connection.commit()
 
-    def check_format(self) -> None:
+    def open(self) -> None:
+        """Refuse a newer format, and bring an older one up to date."""
         [(version,)] = self.read("PRAGMA user_version")
         if version > FORMAT_VERSION:
             raise NovaError(f"{self.path.parent}: this project comes from a newer Nova. Upgrade Nova to open it.")
+        if version < 1:
+            raise NovaError(f"{self.path} is not the database of a Nova project.")
+        if version < FORMAT_VERSION:
+            with self._connection() as connection, connection:
+                connection.execute("PRAGMA foreign_keys = OFF")
+                connection.execute("BEGIN IMMEDIATE")
+                _upgrade(connection)
 
     def read(self, query: str, *values: object) -> list[Any]:
         with self._connection() as connection:
@@ -52,6 +61,32 @@ class Database:
         try:
             with closing(sqlite3.connect(self.path, timeout=10, isolation_level=None)) as connection:
                 connection.execute("PRAGMA foreign_keys = ON")
+                connection.execute("PRAGMA trusted_schema = OFF")  # The file may be someone else's.
                 yield connection
         except sqlite3.DatabaseError as error:
             raise NovaError(f"{self.path}: {error}.") from error
+
+
+def _create_tables(connection: sqlite3.Connection) -> None:
+    """Statement by statement, since `executescript` would end the transaction."""
+    for statement in (files("nova_engine.project") / "schema.sql").read_text(encoding="utf-8").split(";\n"):
+        connection.execute(statement)
+    connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+
+
+def _upgrade(connection: sqlite3.Connection) -> None:
+    """Each format has only added tables and columns, so the rows are copied into new tables as they are."""
+    objects = connection.execute("SELECT type, name FROM sqlite_schema WHERE name NOT LIKE 'sqlite%'").fetchall()
+    if not all(name.isidentifier() for _, name in objects):
+        raise sqlite3.DatabaseError("it holds tables that are not Nova's")
+    tables = [name for kind, name in objects if kind == "table"]
+    for kind, name in sorted(objects, key=lambda entry: entry[0] == "table"):
+        connection.execute(f"ALTER TABLE {name} RENAME TO old_{name}" if kind == "table" else f"DROP {kind} {name}")
+    _create_tables(connection)
+    for table in tables:
+        old, new = (
+            {row[1] for row in connection.execute(f"PRAGMA table_info({name})")} for name in (f"old_{table}", table)
+        )
+        columns = ", ".join(old & new)
+        connection.execute(f"INSERT INTO {table} ({columns}) SELECT {columns} FROM old_{table}")
+        connection.execute(f"DROP TABLE old_{table}")

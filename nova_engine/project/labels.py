@@ -1,13 +1,19 @@
-"""The user's verdicts. They belong to positions, so they outlive any model. Each edit is one undo step."""
+"""The user's verdicts and areas. They belong to positions, so they outlive any model. Each edit is one undo step."""
 
+import hashlib
+import json
+import sqlite3
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nova_engine.errors import NovaError
-from nova_engine.geometry.ellipses import Floats, Mask
+from nova_engine.geometry.ellipses import Ellipses, Floats, Integers, Mask
+from nova_engine.geometry.polygons import inside_polygon
 from nova_engine.project.database import Database
 
 SAME_PLACE = 1.0
@@ -17,31 +23,57 @@ SAME_PLACE = 1.0
 class Verdict(StrEnum):
     SOURCE = "source"
     REJECT = "reject"
+    UNSURE = "unsure"
 
     @classmethod
     def parse(cls, text: str) -> "Verdict":
         if text.lower() not in list(cls):
-            raise NovaError(f"The verdict '{text}' is neither 'source' nor 'reject'.")
+            raise NovaError(f"The verdict '{text}' is neither 'source' nor 'reject' nor 'unsure'.")
         return cls(text.lower())
+
+
+class AreaKind(StrEnum):
+    REVIEWED = "reviewed"
+    IGNORED = "ignored"
 
 
 @dataclass(frozen=True)
 class Label:
-    """`click` is where the user pointed, if the label was snapped from there to (`x`, `y`)."""
-
     image: int
     x: float
     y: float
     verdict: Verdict
     click: tuple[float, float] | None = None
+    """Where the user pointed, if the label was snapped from there."""
+    shape: tuple[float, float, float] | None = None
+    """a, b and theta, if the user has set them."""
+    audit_of: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Area:
+    image: int
+    kind: AreaKind
+    outline: Floats
+    id: int = 0
 
 
 @dataclass(frozen=True)
 class ImageLabels:
-    """The labels of one image, as rows of 0-based (x, y)."""
+    """The labels of one image. `ellipses` has axes of NaN where the user has set none."""
 
-    points: Floats
-    is_source: Mask
+    ids: Integers
+    ellipses: Ellipses
+    verdicts: NDArray[np.str_]
+    areas: list[Area]
+
+    @property
+    def points(self) -> Floats:
+        return self.ellipses.centres
+
+    @property
+    def is_source(self) -> Mask:
+        return self.verdicts == Verdict.SOURCE
 
     @property
     def sources(self) -> Floats:
@@ -49,7 +81,24 @@ class ImageLabels:
 
     @property
     def rejections(self) -> Floats:
-        return self.points[~self.is_source]
+        return self.points[self.verdicts == Verdict.REJECT]
+
+    @property
+    def checksum(self) -> str:
+        areas = [(area.kind.value, area.outline.tolist()) for area in self.areas]
+        return hashlib.sha256(
+            repr((self.ellipses.columns.tolist(), self.verdicts.tolist(), areas)).encode()
+        ).hexdigest()[:16]
+
+    def within(self, kind: AreaKind, points: Floats) -> Mask:
+        inside = [inside_polygon(area.outline, points) for area in self.areas if area.kind is kind]
+        return np.any([np.zeros(len(points), bool), *inside], axis=0)
+
+    def as_labels(self, image: int) -> list[Label]:
+        return [
+            Label(image, x, y, Verdict(verdict), shape=None if np.isnan(a) else (a, b, theta))
+            for (x, y, a, b, theta, _), verdict in zip(self.ellipses.columns.T.tolist(), self.verdicts, strict=True)
+        ]
 
 
 @dataclass(frozen=True)
@@ -58,43 +107,68 @@ class LabelStore:
 
     def on(self, image: int) -> ImageLabels:
         rows = self.database.read(
-            "SELECT x, y, verdict = 'source' FROM current_labels WHERE image = ? ORDER BY id", image
+            "SELECT verdict, id, x, y, a, b, theta FROM current_labels WHERE image = ? ORDER BY id", image
         )
-        table = np.array(rows, float).reshape(-1, 3)
-        return ImageLabels(table[:, :2], table[:, 2] == 1)
+        ids, *columns = np.array([row[1:] for row in rows], float).reshape(-1, 6).T
+        areas = [
+            Area(image, AreaKind(kind), np.array(json.loads(outline), float), id_)
+            for id_, kind, outline in self.database.read(
+                "SELECT id, kind, outline FROM current_areas WHERE image = ?", image
+            )
+        ]
+        verdicts = np.array([row[0] for row in rows], str)
+        return ImageLabels(ids.astype(int), Ellipses(*np.vstack([*columns, np.ones(len(rows))])), verdicts, areas)
 
     def counts(self) -> dict[int, int]:
         """The number of labels on each image that has any."""
         return dict(self.database.read("SELECT image, count(*) FROM current_labels GROUP BY image"))
 
-    def add(self, labels: Iterable[Label], description: str) -> int:
-        """Store labels as one edit, and return how many were new. Repeating a label changes nothing."""
+    def count_on(self, image: int) -> int:
+        return int(self.database.read("SELECT count(*) FROM current_labels WHERE image = ?", image)[0][0])
+
+    def teaching_images(self, limit: int = -1) -> list[int]:
+        """Those with something to learn from: a source, a rejection or a reviewed area."""
+        labelled = "EXISTS (SELECT 1 FROM current_labels WHERE image = outer_image.id AND verdict != 'unsure')"
+        reviewed = "id IN (SELECT image FROM current_areas WHERE kind = 'reviewed')"
+        query = f"SELECT id FROM images AS outer_image WHERE {labelled} OR {reviewed} LIMIT ?"
+        return [image for (image,) in self.database.read(query, limit)]
+
+    def shaped_images(self, limit: int) -> list[int]:
+        """Those on which the user has set most ellipses."""
+        query = "SELECT image FROM current_labels WHERE a IS NOT NULL GROUP BY 1 ORDER BY count(*) DESC LIMIT ?"
+        return [image for (image,) in self.database.read(query, limit)]
+
+    def edits_made(self) -> int:
+        return int(self.database.read("SELECT count(*) FROM edits WHERE undone = 0")[0][0])
+
+    def audit(self, model: str) -> tuple[int, int]:
+        """How many of a model's randomly drawn detections were called sources, and how many were rejected."""
+        counts = dict(
+            self.database.read("SELECT verdict, count(*) FROM current_labels WHERE audit_of = ? GROUP BY 1", model)
+        )
+        return counts.get("source", 0), counts.get("reject", 0)
+
+    def add(
+        self, labels: Iterable[Label], description: str, areas: Iterable[Area] = (), replacing: Iterable[int] = ()
+    ) -> int:
+        """Store labels and areas as one edit, and return how many were new. Repeating one changes nothing."""
         with self.database.transaction() as connection:
-            connection.execute("DELETE FROM edits WHERE undone = 1")
-            edit = connection.execute("INSERT INTO edits (description) VALUES (?)", [description]).lastrowid
-            added = 0
-            for label in labels:
-                place = (
-                    label.image,
-                    label.x - SAME_PLACE,
-                    label.x + SAME_PLACE,
-                    label.y - SAME_PLACE,
-                    label.y + SAME_PLACE,
-                )
-                here = "removed_by IS NULL AND image = ? AND x BETWEEN ? AND ? AND y BETWEEN ? AND ?"
-                if connection.execute(
-                    f"SELECT 1 FROM labels WHERE {here} AND verdict = ?", (*place, label.verdict)
-                ).fetchone():
-                    continue
-                connection.execute(f"UPDATE labels SET removed_by = ? WHERE {here}", (edit, *place))
-                connection.execute(
-                    "INSERT INTO labels VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, NULL)",
-                    (label.image, label.x, label.y, *(label.click or (label.x, label.y)), label.verdict, edit),
-                )
-                added += 1
+            edit = _new_edit(connection, description)
+            _remove(connection, edit, "labels", replacing)
+            added = sum(_add_label(connection, edit, label) for label in labels)
+            added += sum(_add_area(connection, edit, area) for area in areas)
             if not added:
                 connection.rollback()
             return added
+
+    def erase(self, labels: Iterable[int], areas: Iterable[int], description: str) -> int:
+        """Take away labels and areas by their ids, as one edit, and return how many there were."""
+        with self.database.transaction() as connection:
+            edit = _new_edit(connection, description)
+            erased = _remove(connection, edit, "labels", labels) + _remove(connection, edit, "areas", areas)
+            if not erased:
+                connection.rollback()
+            return erased
 
     def undo(self) -> str | None:
         """Take back the last edit, and return its description, or None if there is none."""
@@ -111,3 +185,40 @@ class LabelStore:
                 return None
             connection.execute("UPDATE edits SET undone = NOT undone WHERE id = ?", row[:1])
             return str(row[1])
+
+
+def _new_edit(connection: sqlite3.Connection, description: str) -> Any:
+    connection.execute("DELETE FROM edits WHERE undone = 1")
+    return connection.execute("INSERT INTO edits (description) VALUES (?)", [description]).lastrowid
+
+
+def _remove(connection: sqlite3.Connection, edit: int, table: str, ids: Iterable[int]) -> int:
+    query = f"UPDATE {table} SET removed_by = ? WHERE id = ? AND removed_by IS NULL"
+    return max(0, connection.executemany(query, [(edit, int(id_)) for id_ in ids]).rowcount)
+
+
+def _add_label(connection: sqlite3.Connection, edit: int, label: Label) -> bool:
+    place = label.image, label.x - SAME_PLACE, label.x + SAME_PLACE, label.y - SAME_PLACE, label.y + SAME_PLACE
+    # The plus keeps SQLite off the index of removals, in which nearly every label has the same value.
+    here = "+removed_by IS NULL AND image = ? AND x BETWEEN ? AND ? AND y BETWEEN ? AND ?"
+    earlier = connection.execute(f"SELECT verdict, x, y, a, b, theta FROM labels WHERE {here}", place).fetchall()
+    for verdict, *ellipse in earlier:
+        same_shape = label.shape is None or np.allclose(
+            np.array(ellipse, float), (label.x, label.y, *label.shape), 0, 1e-3
+        )
+        if verdict == label.verdict and same_shape:
+            return False
+    if earlier:
+        connection.execute(f"UPDATE labels SET removed_by = ? WHERE {here}", (edit, *place))
+    click, shape = label.click or (label.x, label.y), label.shape or (None, None, None)
+    values = label.image, label.x, label.y, *click, label.verdict, edit, *shape, label.audit_of
+    connection.execute("INSERT INTO labels VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, NULL, ?, ?, ?, ?)", values)
+    return True
+
+
+def _add_area(connection: sqlite3.Connection, edit: int, area: Area) -> bool:
+    values = area.image, area.kind, json.dumps(area.outline.round(2).tolist())
+    if connection.execute("SELECT 1 FROM current_areas WHERE (image, kind, outline) = (?, ?, ?)", values).fetchone():
+        return False
+    connection.execute("INSERT INTO areas VALUES (NULL, ?, ?, ?, ?, NULL)", (*values, edit))
+    return True

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Self
 
 from nova_engine.errors import NovaError
-from nova_engine.imaging.fits import read_frame
+from nova_engine.imaging.files import Hdu, as_frames, image_files
 from nova_engine.progress import Notify, silent
 from nova_engine.project.database import Database
 from nova_engine.project.image_index import ImageIndex
@@ -15,6 +15,7 @@ from nova_engine.project.images import ImageStore, ProjectImage
 from nova_engine.project.labels import LabelStore
 from nova_engine.project.models import ModelStore
 from nova_engine.project.results import ResultStore
+from nova_engine.project.settings import SettingsStore
 
 DATABASE_NAME = "project.sqlite"
 Paths = str | Path | Iterable[str | Path]
@@ -29,19 +30,19 @@ class Project:
     @classmethod
     def open(cls, folder: str | Path) -> Self:
         project = cls(Path(folder).resolve())
-        project._database.check_format()
+        project._database.open()
         return project
 
     @classmethod
     def create(
-        cls, folder: str | Path, images: Paths = (), hdu: int | str | None = None, notify: Notify = silent
+        cls, folder: str | Path, images: Paths = (), hdu: Hdu = None, notify: Notify = silent, plane: int | None = None
     ) -> Self:
-        """Make a project of FITS files. If one cannot be read, no project is made."""
+        """Make a project of image files, or of folders of them. If one cannot be read, no project is made."""
         project = cls._vacant(folder)
         existed = project.folder.exists()
         project._database.create()
         try:
-            project.add_images(images, hdu, notify)
+            project.add_images(images, hdu, notify, plane)
         except BaseException:
             project._database.path.unlink()
             if not existed:
@@ -49,12 +50,25 @@ class Project:
             raise
         return project
 
-    def add_images(self, images: Paths, hdu: int | str | None = None, notify: Notify = silent) -> list[ProjectImage]:
-        paths = [images] if isinstance(images, str | Path) else images
-        return self.images.add(read_frame(Path(path), hdu).told(notify) for path in paths)
+    def add_images(
+        self, images: Paths, hdu: Hdu = None, notify: Notify = silent, plane: int | None = None
+    ) -> list[ProjectImage]:
+        """Each chip of a mosaic is an image of its own. `plane` counts from 1."""
+        paths = image_files([images] if isinstance(images, str | Path) else images)
+        return self.images.add(frame.told(notify) for path in paths for frame in as_frames(path, hdu, plane))
+
+    def find_image(self, image: str | Path) -> ProjectImage:
+        return ImageIndex(self.images.all()).find(image)
+
+    def check_not_an_image(self, path: Path) -> None:
+        """Before a file is written."""
+        if path.exists() and any(
+            place.exists() and path.samefile(place) for image in self.images.all() for place in image.places
+        ):
+            raise NovaError(f"{path} is one of the project's images. Choose another name.")
 
     def remove_image(self, image: str | Path) -> None:
-        self.images.remove(ImageIndex(self.images.all()).find(image))
+        self.images.remove(self.find_image(image))
 
     def copy_to(self, folder: str | Path) -> Self:
         """A copy with the same labels, undo history and models."""
@@ -76,6 +90,10 @@ class Project:
     @property
     def models(self) -> ModelStore:
         return ModelStore(self._database)
+
+    @property
+    def settings(self) -> SettingsStore:
+        return SettingsStore(self._database)
 
     @property
     def results(self) -> ResultStore:

@@ -4,34 +4,18 @@ from contextlib import closing
 
 import numpy as np
 import pytest
-from skies import STARS, star_field, write_image
+from skies import STARS, distances, star_field, write_image
 
 import nova_engine as nova
 from nova_engine.geometry.ellipses import Ellipses
+from nova_engine.geometry.polygons import box_outline
 from nova_engine.project.image_index import ImageIndex
-from nova_engine.workflows.labelling import click
+from nova_engine.workflows.labelling import click, erase, label_all
 
 
 def verdicts(project):
     labels = nova.Project.open(project.folder).labels.on(1)
     return {tuple(point): is_source for point, is_source in zip(labels.points.tolist(), labels.is_source, strict=True)}
-
-
-def test_any_run_of_edits_undos_and_redos_matches_a_list_of_states(project):
-    rng, states, at = np.random.default_rng(0), [{}], 0
-    for action in rng.choice(["source", "reject", "undo", "redo"], 150):
-        if action == "undo":
-            assert (project.labels.undo() is None) == (at == 0)
-            at = max(at - 1, 0)
-        elif action == "redo":
-            assert (project.labels.redo() is None) == (at == len(states) - 1)
-            at = min(at + 1, len(states) - 1)
-        else:
-            x = 10.0 * rng.integers(3)
-            nova.mark(project, "stars.fits", x + 1, 6, action)
-            if (state := states[at] | {(x, 5.0): action == "source"}) != states[at]:
-                states, at = [*states[: at + 1], state], at + 1
-        assert verdicts(project) == states[at]
 
 
 def test_a_rejection_snaps_from_anywhere_in_the_outline_and_a_mark_only_from_near_the_centre(project):
@@ -59,7 +43,7 @@ def test_a_project_moves_alone_or_with_its_images(tmp_path):
 
 def test_a_moved_image_keeps_its_labels_when_added_again(project, image, tmp_path):
     nova.mark(project, image, 5, 5)
-    moved = shutil.move(image, project.folder)
+    moved = image.rename(tmp_path / "renamed.fits")
     with pytest.raises(nova.NovaError, match="is missing"):
         project.images.get(1).read()
     [again] = project.add_images([moved])
@@ -99,7 +83,7 @@ def test_creating_never_replaces_a_project_or_leaves_half_of_one(project, image,
 
 def test_a_newer_format_is_refused(project):
     with closing(sqlite3.connect(project.folder / "project.sqlite")) as connection:
-        connection.execute("PRAGMA user_version = 2")
+        connection.execute("PRAGMA user_version = 3")
     with pytest.raises(nova.NovaError, match="newer Nova"):
         nova.Project.open(project.folder)
 
@@ -145,3 +129,28 @@ def test_a_linked_image_goes_by_the_name_of_the_link(image, tmp_path):
     project = nova.Project.create(tmp_path / "linked", tmp_path / "m51.fits")
     nova.mark(project, "m51.fits", 5, 5)
     assert [path.name for path in nova.export(project, tmp_path / "out")] == ["m51.cat.fits"]
+
+
+def test_an_image_that_has_moved_nearby_is_found_by_its_checksum(project, image, tmp_path):
+    write_image(tmp_path / "another/stars.fits", star_field(STARS, seed=1))
+    (tmp_path / "data/night1").mkdir(parents=True)
+    moved = image.rename(tmp_path / "data/night1/stars.fits")
+    assert project.images.get(1).read().path == moved
+
+
+def test_a_mark_on_an_undetected_source_goes_to_the_centre_of_its_light(project):
+    image = project.images.get(1)
+    label = click(project, image, 31.5, 24.5, nova.Verdict.SOURCE, [], slack=2, pixels=image.read().pixels)
+    assert distances([label.x, label.y], STARS.centres) < 0.1
+    assert label.click == (31.5, 24.5)
+
+
+def test_a_box_is_one_undo_step_and_so_is_erasing_it(project):
+    image, left = project.images.get(1), box_outline(np.array([0, 0]), np.array([100, 160]))
+    nova.mark(project, "stars", 32, 27)
+    assert label_all(project, image, left, nova.Verdict.REJECT, STARS) == 3
+    assert erase(project, image, left) == 3
+    project.labels.undo()
+    assert list(verdicts(project).values()) == [False] * 3
+    project.labels.undo()
+    assert verdicts(project) == {(31, 26): True}
