@@ -1,39 +1,39 @@
-"""Ranking the places in one image by how much a verdict there would tell."""
-
-from dataclasses import dataclass
+"""Choosing among the cases of a whole project, and the precision that the audited answers show."""
 
 import numpy as np
+from numpy.random import Generator
 
-from nova_engine.detector.encoding import reach
-from nova_engine.geometry.ellipses import Ellipses, Floats
-from nova_engine.geometry.matching import inside_any
+from nova_engine.active.cases import Cases
+from nova_engine.geometry.ellipses import Floats
 
-# On the scale of the model's doubt, which is 1 for a score at the threshold.
-SEP_DISAGREES = 0.3
-
-
-@dataclass(frozen=True)
-class Case:
-    priority: float
-    x: float
-    y: float
-    score: float
-    reason: str
+AUDIT_EVERY = 10
+"""One place in this many is a detection drawn at random."""
 
 
-def rank_cases(scored: Ellipses, threshold: float, candidates: Ellipses, labelled: Floats, count: int) -> list[Case]:
-    """The `count` unlabelled places where the model is most in doubt, or most at odds with SEP."""
-    unseen = candidates[~inside_any(scored.grown(2, 2), candidates.centres)]
-    places = Ellipses.join([scored, Ellipses.of(unseen.x, unseen.y, score=0)])
-    accepted = places.score >= threshold
-    seen_by_sep = inside_any(reach(candidates), places.centres)
-    doubt = np.interp(places.score, [0, threshold, 1], [0, 1, 0])
-    priority = doubt + SEP_DISAGREES * (accepted != seen_by_sep)
-    reasons = np.select(
-        [accepted & ~seen_by_sep, ~accepted & seen_by_sep, accepted],
-        ["detected, but SEP has nothing here", "possible miss: SEP has a candidate here", "detected"],
-        "below the threshold",
+def spread_out(cases: Cases, answered_looks: Floats, count: int, rng: Generator) -> list[int]:
+    """Rows in the order of asking. Each is drawn by its priority, times its distance from all that came before.
+
+    Drawing, as in k-means++ seeding, lets a common kind of mistake come up more often than a freak.
+    """
+    distance = np.ones(len(cases.priority))
+    for looks in answered_looks[-300:]:
+        distance = np.minimum(distance, np.linalg.norm(cases.looks - looks, axis=1))
+    chosen: list[int] = []
+    weight = cases.priority + 1e-9
+    while len(chosen) < min(count, len(weight)):
+        chances = weight * (distance + 1e-6)
+        chosen.append(row := int(rng.choice(len(weight), p=chances / chances.sum())))
+        distance, weight[row] = np.minimum(distance, np.linalg.norm(cases.looks - cases.looks[row], axis=1)), 0
+    return chosen
+
+
+def precision_in_words(real: int, spurious: int) -> str:
+    """With Wilson's 95% interval."""
+    if not (count := real + spurious):
+        return "Precision is not yet known: one case in ten is a random audit, which measures it."
+    z, share = 1.96, real / count
+    centre = (share + z**2 / (2 * count)) / (1 + z**2 / count)
+    half = z * np.sqrt(share * (1 - share) / count + z**2 / (4 * count**2)) / (1 + z**2 / count)
+    return (
+        f"Precision {share:.0%} (95% interval {abs(centre - half):.0%} to {centre + half:.0%}), from {count} audited."
     )
-    answered = inside_any(Ellipses.circles(labelled, 3), places.centres)
-    best = [row for row in np.argsort(-priority, kind="stable") if not answered[row]][:count]
-    return [Case(priority[row], places.x[row], places.y[row], places.score[row], str(reasons[row])) for row in best]

@@ -4,8 +4,8 @@ from typing import Any
 
 import click
 
-from nova_engine.cli import images, models, projects
-from nova_engine.errors import USER_ERRORS
+from nova_engine.cli import images, labels, models, projects, training
+from nova_engine.errors import OUT_OF_MEMORY, USER_ERRORS, is_out_of_memory
 
 
 class _Commands(click.Group):
@@ -16,9 +16,16 @@ class _Commands(click.Group):
             raise  # Click ends quietly when a reader such as `head` has had enough.
         except USER_ERRORS as error:
             raise click.ClickException(str(error)) from error
+        except (MemoryError, RuntimeError) as error:
+            if not is_out_of_memory(error):
+                raise
+            raise click.ClickException(OUT_OF_MEMORY) from error
 
 
-@click.group(cls=_Commands, commands=[*images.COMMANDS, *projects.COMMANDS, *models.COMMANDS])
+@click.group(
+    cls=_Commands,
+    commands=[*images.COMMANDS, *projects.COMMANDS, *labels.COMMANDS, *models.COMMANDS, *training.COMMANDS],
+)
 @click.version_option(package_name="napari-nova", prog_name="Nova")
 def main() -> None:
     """Find the sources in astronomical images, and teach the detector by example."""

@@ -1,83 +1,163 @@
-"""Commands that turn images into catalogues."""
+"""Commands that work on image files, with no project."""
 
-from collections import Counter
-from collections.abc import Callable
+from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from nova_engine.cli.common import PATH, device_option, folder_option, hdu_option, images_argument, notify
-from nova_engine.errors import NovaError
+import nova_engine as nova
+from nova_engine.cli import common
+from nova_engine.cli.common import PATH, given, notify, progress_bar
 
 if TYPE_CHECKING:
-    from astropy.table import Table
+    from nova_engine.workflows.survey import Survey
 
-    from nova_engine.imaging.fits import Frame
+overwrite_option = click.option(
+    "--overwrite", is_flag=True, help="Redo every catalogue, even one of another image of the same name."
+)
 
 
 @click.command()
-@images_argument
-@folder_option
-@click.option("--project", type=PATH, metavar="P", help="Use this project's current model, and none of its labels.")
-@click.option("--model", type=PATH, metavar="M", help="Use this model file. [default: the bundled model]")
-@click.option("--threshold", type=float, metavar="T", help="The lowest score to keep. [default: the model's own]")
-@device_option
-@hdu_option
+@common.images_argument
+@common.folder_option
+@common.model_options
+@common.threshold_option
+@common.device_option
+@common.hdu_options
+@common.format_option
+@common.photometry_options
+@click.option("--no-photometry", is_flag=True, help="List the ellipses alone, which is faster.")
+@overwrite_option
+@click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
 def detect(
     images: tuple[Path, ...],
     folder: Path,
     project: Path | None,
     model: Path | None,
-    threshold: float | None,
-    device: str,
-    hdu: str | None,
+    no_photometry: bool,
+    scheduler: str | None,
+    **options: Any,
 ) -> None:
-    """Write the model's detections to DIR/NAME.cat.fits."""
-    if project and model:
-        raise NovaError("Give --project or --model, not both.")
-    from nova_engine.project.project import Project
-    from nova_engine.workflows.detect import Detector
+    """Write the model's detections to DIR/NAME.cat.fits. An IMAGE may be a folder."""
+    from nova_engine.workflows.survey import Survey
 
-    detector = Detector(Project.open(project).models.current() if project else model, threshold, device)
-    _catalog_each(images, hdu, folder, "cat", detector.catalog)
+    photometry = nova.Photometry.parse(given({name: options.pop(name) for name in nova.Photometry.model_fields}))
+    survey = Survey(common.chosen_model(project, model), photometry=None if no_photometry else photometry, **options)
+    _run(survey, images, folder, scheduler)
 
 
 @click.command()
-@images_argument
-@folder_option
-@hdu_option
-def candidates(images: tuple[Path, ...], folder: Path, hdu: str | None) -> None:
-    """Write SEP's candidates to DIR/NAME.sep.fits."""
-    from nova_engine.workflows.second_opinion import sep_candidates
-
-    _catalog_each(images, hdu, folder, "sep", sep_candidates)
-
-
-def _catalog_each(
-    images: tuple[Path, ...], hdu: str | None, folder: Path, kind: str, make: Callable[["Frame"], "Table"]
+@common.images_argument
+@common.folder_option
+@common.hdu_options
+@click.option(
+    "--preset",
+    type=click.Choice(["SExtractor", "paper"]),
+    default="SExtractor",
+    show_default=True,
+    help="SEP's settings.",
+)
+@click.option("--sigmas", "threshold", type=float, help="The threshold, in place of the preset's.")
+@click.option("--minimum-area", type=int, help="In pixels, in place of the preset's.")
+@click.option("--contrast", type=float, help="For deblending, in place of the preset's.")
+@overwrite_option
+def candidates(
+    images: tuple[Path, ...],
+    folder: Path,
+    hdu: str | None,
+    plane: int | None,
+    preset: str,
+    overwrite: bool,
+    **changes: Any,
 ) -> None:
-    """A file that cannot be read stops no other, and the exit status tells."""
-    from nova_engine.catalog.table import catalog_path, write_catalog
-    from nova_engine.imaging.fits import frame_name, read_frame
+    """Write SEP's candidates to DIR/NAME.sep.fits."""
+    from nova_engine.candidates import SEP_PRESETS
+    from nova_engine.workflows.survey import Survey
 
-    inputs = {image.resolve(): image for image in images}
-    uses = Counter(frame_name(image).casefold() for image in inputs.values())
-    failed = False
-    for image in inputs.values():
-        try:
-            if uses[frame_name(image).casefold()] > 1:
-                raise NovaError(f"{image}: another input has this name, so they need a separate -o each.")
-            path, frame = catalog_path(folder, frame_name(image), inputs, kind), read_frame(image, hdu)
-            table = make(frame.told(notify))
-        except NovaError as error:
-            click.ClickException(str(error)).show()
-            failed = True
-            continue
-        write_catalog(table, path)
-        click.echo(f"{path}: {len(table)} sources")
+    _run(
+        Survey(None, sep=SEP_PRESETS[preset].but(**given(changes)), hdu=hdu, plane=plane, overwrite=overwrite),
+        images,
+        folder,
+    )
+
+
+def _run(survey: "Survey", images: tuple[Path, ...], folder: Path, scheduler: str | None = None) -> None:
+    """A file that cannot be read stops no other, and the exit status tells."""
+    from tqdm import tqdm
+
+    from nova_engine.workflows.cluster import run_on_cluster
+    from nova_engine.workflows.survey import plan, run_here
+
+    tasks, settled = plan(survey, images, folder)
+    if tasks and not scheduler:
+        survey.check()
+    failed, outcomes = False, run_on_cluster(survey, tasks, scheduler) if scheduler else run_here(survey, tasks)
+    for outcome in tqdm(
+        chain(settled, outcomes), total=len(settled) + len(tasks), disable=None, leave=False, unit="file"
+    ):
+        with tqdm.external_write_mode():
+            for notice in outcome.notices:
+                notify(notice)
+            if outcome.error:
+                click.ClickException(outcome.error).show()
+            else:
+                result = "up to date" if outcome.sources is None else f"{outcome.sources} sources"
+                click.echo(f"{outcome.task.catalog}: {result}")
+        failed |= bool(outcome.error)
     if failed:
         raise click.exceptions.Exit(1)
 
 
-COMMANDS = [detect, candidates]
+@click.command()
+@click.argument("image", type=PATH)
+@common.folder_option
+@click.option(
+    "-n", "count", default=2000, show_default=True, type=click.IntRange(50, 10**6), help="How many stars to inject."
+)
+@common.model_options
+@common.threshold_option
+@common.device_option
+@common.hdu_options
+@common.photometry_options
+@common.seed_option
+def completeness(
+    image: Path,
+    folder: Path,
+    count: int,
+    project: Path | None,
+    model: Path | None,
+    threshold: float | None,
+    device: str,
+    hdu: str | None,
+    plane: int | None,
+    seed: int,
+    **photometry: Any,
+) -> None:
+    """Inject stars into IMAGE, and report how many Nova and SEP recover."""
+    from nova_engine.imaging.files import as_frames, frame_name
+    from nova_engine.workflows.completeness import limits_in_words, write_completeness
+
+    frame = next(as_frames(image, hdu, plane)).told(notify)
+    detector, settings = (
+        nova.Detector(common.chosen_model(project, model), threshold, device),
+        nova.Photometry.parse(given(photometry)),
+    )
+    with progress_bar() as progress:
+        table = nova.completeness(frame, detector, count, photometry=settings, seed=seed, progress=progress)
+    click.echo(f"HDU {frame.hdu}. {limits_in_words(table)}")
+    click.echo("\n".join(map(str, write_completeness(table, folder, frame_name(image)))))
+
+
+@click.command()
+@click.argument("catalogue", type=click.Path(path_type=Path, exists=True, dir_okay=False))
+def send(catalogue: Path) -> None:
+    """Send a .vot catalogue to TOPCAT or DS9 over SAMP."""
+    from nova_engine.catalog.samp import send_catalog
+
+    if catalogue.suffix != ".vot":
+        raise nova.NovaError(f"{catalogue}: only a VOTable can be sent. Write one with --format vot.")
+    click.echo(f"Programs that took it: {send_catalog(catalogue)}")
+
+
+COMMANDS = [detect, candidates, completeness, send]

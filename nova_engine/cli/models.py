@@ -1,41 +1,72 @@
-"""Commands that make simulated fields, and a model from them."""
+"""Commands for a project's models."""
 
 from pathlib import Path
 
 import click
 
-from nova_engine.cli.common import PATH, device_option, folder_option, progress_bar, seed_option, steps_option
+import nova_engine as nova
+from nova_engine.cli import common
+from nova_engine.cli.common import PATH, progress_bar, project_argument
 
 
 @click.command()
-@folder_option
-@click.option("-n", "count", default=1, show_default=True, type=click.IntRange(min=1), help="How many fields.")
-@click.option("--kind", help="survey, crowded or nebula. [default: any kind that the bundled model knows]")
-@click.option("--size", default=512, show_default=True, type=click.IntRange(32, 4096), help="In pixels.")
-@seed_option
-def simulate(folder: Path, count: int, kind: str | None, size: int, seed: int) -> None:
-    """Write simulated fields, each with a table of its true sources."""
-    from nova_engine.workflows import simulate as workflow
-
-    for number in range(seed, seed + count):
-        path = folder / f"{kind or 'field'}-{number:02}.fits"
-        truth = workflow.simulate(path, kind, size, number)
-        truth.write(path.with_suffix(".truth.csv"), overwrite=True)
-        click.echo(path)
-
-
-@click.command()
-@click.argument("model", type=PATH)
-@steps_option
-@seed_option
-@device_option
-def pretrain(model: Path, steps: int | None, seed: int, device: str) -> None:
-    """Train MODEL on simulations. Run it again to resume."""
-    from nova_engine.workflows import pretrain as workflow
-
+@project_argument
+@click.option("--thorough", is_flag=True, help="Train four times as long.")
+@common.steps_option
+@common.seed_option
+@common.device_option
+def retrain(project: "nova.Project", thorough: bool, steps: int | None, seed: int, device: str) -> None:
+    """Learn from the project's labels, as the Retrain button does."""
     with progress_bar() as progress:
-        workflow.pretrain(model, steps, seed, device, progress)
-    click.echo(model)
+        nova.retrain(project, steps, seed, device, progress, thorough)
+    new = project.models.history()[-1]
+    click.echo(f"Model {new.number}: {new.summary}\nPlot: {new.plot}")
+    _say_which(project)
 
 
-COMMANDS = [simulate, pretrain]
+@click.command()
+@project_argument
+def models(project: "nova.Project") -> None:
+    """List the project's models. A star marks the one in use."""
+    in_use = project.models.in_use()
+    for record in project.models.history():
+        details = f"{record.created} UTC  {record.summary}" if record.number else "bundled"
+        click.echo(f"{'*' if record == in_use else ' '} {record.number}  {details}")
+
+
+@click.command("use-model")
+@project_argument
+@click.argument("model")
+def use_model(project: "nova.Project", model: str) -> None:
+    """Use one of the project's models, by its number, or a copy of a model file."""
+    if model.isdecimal():
+        project.models.use(int(model))
+    else:
+        nova.Detector(model, device="cpu")
+        project.models.take_in(Path(model))
+    _say_which(project)
+
+
+@click.command("roll-back")
+@project_argument
+def roll_back(project: "nova.Project") -> None:
+    """Go back to the model before the one in use."""
+    project.models.roll_back()
+    _say_which(project)
+
+
+@click.command("export-model")
+@project_argument
+@click.argument("file", type=PATH)
+@click.option("--number", type=int, help="Which model. [default: the one in use]")
+def export_model(project: "nova.Project", file: Path, number: int | None) -> None:
+    """Copy a model to FILE, for another project or for detect --model."""
+    project.models.export(file, number)
+    click.echo(file)
+
+
+def _say_which(project: "nova.Project") -> None:
+    click.echo(f"The project now uses {project.models.current()}")
+
+
+COMMANDS = [retrain, models, use_model, roll_back, export_model]

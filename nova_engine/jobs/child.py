@@ -7,7 +7,7 @@ import traceback
 from queue import SimpleQueue
 from typing import TextIO
 
-from nova_engine.errors import USER_ERRORS
+from nova_engine.errors import OUT_OF_MEMORY, USER_ERRORS, is_out_of_memory
 from nova_engine.jobs.tasks import TASKS
 from nova_engine.project.project import Project
 
@@ -39,6 +39,9 @@ def main() -> None:
         except USER_ERRORS as error:
             send("failed", str(error))
         except Exception as error:
+            if is_out_of_memory(error):
+                send("failed", OUT_OF_MEMORY)
+                continue
             traceback.print_exc()
             send("failed", f"The job failed with {type(error).__name__}: {error}")
 

@@ -1,56 +1,115 @@
 """Running a model on images."""
 
+from collections.abc import Iterable
+from copy import copy
 from pathlib import Path
+from typing import Self
 
+import numpy as np
 from astropy.table import Table
 
-from nova_engine.catalog.table import catalog_table
+from nova_engine.catalog.table import catalog_table, stacked
 from nova_engine.detector.decoding import dense_proposals
 from nova_engine.detector.devices import choose_device
-from nova_engine.detector.inference import find_sources, scan
+from nova_engine.detector.giants import giant_at
+from nova_engine.detector.inference import scan
 from nova_engine.detector.model_file import load_model
+from nova_engine.detector.search import find_giants, find_sources
 from nova_engine.errors import NovaError
 from nova_engine.geometry.ellipses import Ellipses, Floats
-from nova_engine.imaging.fits import Frame, ImageSource, as_frame
-from nova_engine.imaging.sky import significance
+from nova_engine.imaging.files import Hdu, ImageSource, as_frames
+from nova_engine.imaging.frame import Frame
+from nova_engine.imaging.scales import Pyramid
+from nova_engine.photometry.measure import measure
+from nova_engine.photometry.settings import Photometry
 from nova_engine.progress import Progress, silent
 from nova_engine.project.models import bundled_model, model_checksum
-from nova_engine.sparse_generation.clicks import PROPOSAL_FLOOR, ellipses_from_clicks
-from nova_engine.training.cgps import SCORE_FLOOR, signed_heatmap
+from nova_engine.sparse_generation.clicks import PROPOSAL_FLOOR, MaskedClicks
+from nova_engine.sparse_generation.fitting import fit_parameters
+from nova_engine.sparse_generation.staircase import DEFAULTS, Parameters
+from nova_engine.training.cgps import signed_heatmap
+
+FROM_HEADER = Photometry()
+DOUBTFUL = 0.25
+"""Above this score, a place that is not listed still gets a flux in the fit."""
 
 
 class Detector:
     """A model on a device. The defaults are the bundled model, its own threshold, and CUDA where there is one."""
 
     def __init__(self, model: str | Path | None = None, threshold: float | None = None, device: str = "auto") -> None:
+        path = Path(model) if model else bundled_model()
+        self.checksum = model_checksum(path)
+        self.model = load_model(path, choose_device(device))
+        self.threshold = self._checked(threshold)
+
+    def at_threshold(self, threshold: float | None) -> Self:
+        """The same model with another cut, or with None its own."""
+        other = copy(self)
+        other.threshold = self._checked(threshold)
+        return other
+
+    def _checked(self, threshold: float | None) -> float:
         if threshold is not None and not 0 <= threshold <= 1:
             raise NovaError(f"The threshold is a score, from 0 to 1, and {threshold} is not.")
-        path = Path(model) if model else bundled_model()
-        self._checksum = model_checksum(path)
-        self.model = load_model(path, choose_device(device))
-        self.threshold = self.model.threshold if threshold is None else threshold
+        return self.model.threshold if threshold is None else threshold
 
-    def catalog(self, image: ImageSource, hdu: int | str | None = None) -> Table:
-        """The detections in a FITS file or a 2-D array, best first."""
-        frame = as_frame(image, hdu)
-        scored = self.score(significance(frame.pixels))
-        return self.as_table(frame, scored[scored.score >= self.threshold])
+    def catalog(
+        self, image: ImageSource, hdu: Hdu = None, plane: int | None = None, photometry: Photometry | None = FROM_HEADER
+    ) -> Table:
+        """The detections in a file or a 2-D array, best first. With `photometry` None, their ellipses alone."""
+        parts = [(self.frame_catalog(frame, photometry), frame.hdu) for frame in as_frames(image, hdu, plane)]
+        return (
+            parts[0][0]
+            if len(parts) == 1
+            else stacked([table for table, _ in parts], "EXT_NUMBER", [hdu for _, hdu in parts])
+        )
 
-    def heatmap(self, image: ImageSource, hdu: int | str | None = None) -> Floats:
+    def heatmap(self, image: ImageSource, hdu: Hdu = None, plane: int | None = None) -> Floats:
         """The signed CGPS confidence heatmap, in the image's shape."""
-        pixels = as_frame(image, hdu).pixels
-        return signed_heatmap(self.score(significance(pixels)), pixels.shape)
+        pixels = next(as_frames(image, hdu, plane)).good_pixels
+        return signed_heatmap(self.score(Pyramid(pixels)), pixels.shape)
 
-    def score(self, image: Floats, progress: Progress = silent) -> Ellipses:
-        """Everything that the model notices in an image of significance, below the threshold too."""
-        return find_sources(self.model.network, image, SCORE_FLOOR, progress)
+    def frame_catalog(self, frame: Frame, photometry: Photometry | None) -> Table:
+        scored = self.score(image := Pyramid(frame.good_pixels))
+        return self.as_table(
+            frame, image, scored[scored.score >= self.threshold], scored[scored.score < self.threshold], photometry
+        )
 
-    def ellipses_at(self, image: Floats, clicks: Floats) -> Ellipses:
-        """Sparse Generation: an ellipse for each click on an image of significance."""
+    def score(self, image: Pyramid, progress: Progress = silent) -> Ellipses:
+        """Everything that the model notices, below the threshold too."""
+        return find_sources(self.model, image, progress)
+
+    def fit_sparse_generation(self, examples: Iterable[tuple[Floats, Ellipses]]) -> Parameters:
+        """On images of significance, each with its known ellipses."""
+        pairs = [(self._masked_clicks(significance, known.centres), known) for significance, known in examples]
+        if not pairs:
+            return DEFAULTS
+        masked, known = zip(*pairs, strict=True)
+        return fit_parameters(MaskedClicks.join(list(masked)), Ellipses.join(known), self.model.network.device)
+
+    def _masked_clicks(self, significance: Floats, clicks: Floats) -> MaskedClicks:
+        proposals = scan(self.model.network, significance, dense_proposals, PROPOSAL_FLOOR, near=clicks)
+        return MaskedClicks.of(clicks, proposals, significance if self.model.pretrained else None)
+
+    def ellipses_at(self, image: Pyramid, clicks: Floats, parameters: Parameters = DEFAULTS) -> Ellipses:
+        """Sparse Generation: an ellipse for each click. One on the centre of a giant gets the giant's."""
         if not len(clicks):
             return Ellipses.of()
-        proposals = scan(self.model.network, image, lambda output: dense_proposals(output, PROPOSAL_FLOOR), near=clicks)
-        return ellipses_from_clicks(clicks, proposals, image)
+        columns = (
+            self._masked_clicks(image.significance, clicks).ellipses(parameters, self.model.network.device).columns
+        )
+        for giants in find_giants(self.model, image):
+            rows = giant_at(giants, clicks)
+            columns[:, rows >= 0] = giants[rows[rows >= 0]].columns
+        return Ellipses(*columns)
 
-    def as_table(self, frame: Frame, ellipses: Ellipses) -> Table:
-        return catalog_table(frame, ellipses, MODELSUM=self._checksum, MINSCORE=self.threshold)
+    def as_table(
+        self, frame: Frame, image: Pyramid, ellipses: Ellipses, others: Ellipses, photometry: Photometry | None
+    ) -> Table:
+        """`others` are the scored places that are not to be listed."""
+        doubtful = others[
+            (others.score > DOUBTFUL) & (others.size < 2 * np.median(ellipses.size if len(ellipses) else 1))
+        ]
+        measured = None if photometry is None else measure(frame, image.sky, ellipses, photometry, doubtful)
+        return catalog_table(frame, ellipses, measured, MODELSUM=self.checksum, MINSCORE=self.threshold)

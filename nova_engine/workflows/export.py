@@ -1,56 +1,107 @@
-"""A project's catalogues: the model's detections with the user's verdicts applied."""
+"""A project's catalogues: the model's detections, with the user's verdicts applied or merely noted."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 from astropy.table import Table
 
-from nova_engine.catalog.table import catalog_path, column, write_catalog
+from nova_engine.catalog.columns import column
+from nova_engine.catalog.formats import catalog_path, write_catalog, write_ldac
+from nova_engine.catalog.table import header_text, stacked
 from nova_engine.detector.encoding import cores, reach
 from nova_engine.errors import NovaError
-from nova_engine.geometry.ellipses import Ellipses
+from nova_engine.geometry.ellipses import Ellipses, Floats, Integers
 from nova_engine.geometry.matching import pair_up, strongest
-from nova_engine.imaging.fits import Frame
-from nova_engine.imaging.sky import significance
 from nova_engine.progress import Notify, Progress, silent
-from nova_engine.project.labels import ImageLabels
+from nova_engine.project.labels import AreaKind, ImageLabels, Verdict
 from nova_engine.project.project import Project
-from nova_engine.workflows.analyse import detections_of
-from nova_engine.workflows.detect import Detector
+from nova_engine.workflows.analyse import Analysis
+from nova_engine.workflows.shapes import source_ellipses
 
 
 def export(
-    project: Project, folder: str | Path, device: str = "auto", progress: Progress = silent, notify: Notify = silent
+    project: Project,
+    folder: str | Path,
+    device: str = "auto",
+    progress: Progress = silent,
+    notify: Notify = silent,
+    format: str = "fits",
+    model_only: bool = False,
+    combined: bool = False,
 ) -> list[Path]:
-    """Write `folder/NAME.cat.fits` for each image, and return the paths. An unreadable image stops no other."""
-    images, model = project.images.all(), project.models.current()
-    detector, written, problems = Detector(model, device=device), [], []
+    """Write `folder/NAME.cat.FORMAT` for each image, or one file for all, and return the paths.
+
+    An unreadable image stops no other.
+    """
+    images, problems = project.images.all(), list[str]()
     inputs = {place.resolve() for image in images for place in image.places}
-    for done, image in enumerate(images):
-        progress(done / len(images), f"Exporting {image.file_name}")
-        try:
-            path, frame = catalog_path(Path(folder), image.name, inputs), image.read().told(notify)
-        except NovaError as error:
-            problems.append(str(error))
-            continue
-        accepted = detections_of(project, image, model, device).accepted
-        write_catalog(_curated(detector, frame, accepted, project.labels.on(image.id)), path)
+    whole = catalog_path(Path(folder), project.folder.name, inputs, suffix=format)
+    if combined and format in ("reg", "ldac"):
+        raise NovaError(f"A .{format} file belongs to one image, so the project cannot be combined in one.")
+
+    def catalogs() -> Iterator[tuple[Analysis, Table, Path]]:
+        for done, image in enumerate(images):
+            progress(done / len(images), f"Exporting {image.file_name}")
+            try:
+                path, analysis = (
+                    catalog_path(Path(folder), image.name, inputs, suffix=format),
+                    Analysis(project, image, device=device),
+                )
+                analysis.frame.told(notify)
+                yield analysis, image_catalog(analysis, model_only), path
+            except NovaError as error:
+                problems.append(str(error))
+
+    written = []
+    if combined:
+        parts = {header_text(analysis.image.name): table for analysis, table, _ in catalogs()}
+        if parts and not problems:  # A catalogue with images missing would pass for the whole.
+            write_catalog(stacked(list(parts.values()), "IMAGE_NAME", list(parts)), whole)
+            written.append(whole)
+    for analysis, table, path in () if combined else catalogs():
+        write_ldac([(table, analysis.frame)], path) if format == "ldac" else write_catalog(table, path)
         written.append(path)
     if problems:
-        raise NovaError(f"Wrote {len(written)} of {len(images)} catalogues. {' '.join(problems)}")
+        raise NovaError(f"Wrote {len(written)} of {1 if combined else len(images)} catalogues. {' '.join(problems)}")
     return written
 
 
-def _curated(detector: Detector, frame: Frame, accepted: Ellipses, labels: ImageLabels) -> Table:
+def image_catalog(analysis: Analysis, model_only: bool = False) -> Table:
     """Each label speaks for one detection at most. A marked source with none gets its ellipse by Sparse Generation."""
-    partner = pair_up(reach(accepted), labels.points)
-    rows = np.arange(len(accepted))
-    marked, kept = np.isin(rows, partner[labels.is_source]), ~np.isin(rows, partner[~labels.is_source])
-    missed = partner[labels.is_source] < 0
-    added = detector.ellipses_at(significance(frame.pixels), labels.sources)[missed] if any(missed) else Ellipses.of()
-    # Two clicks on one source give one row.
-    both = Ellipses.join([accepted[kept], added])
-    added = added[strongest(cores(both), -np.arange(len(both), dtype=float))[kept.sum() :]]
-    table = detector.as_table(frame, Ellipses.join([accepted[kept], added]))
-    table.add_column(column("VERDICT", np.where(np.append(marked[kept], [True] * len(added)), "source", "unreviewed")))
+    labels, frame = analysis.project.labels.on(analysis.image.id), analysis.frame
+    found = analysis.detections()
+    accepted, partner = found.accepted, pair_up(reach(found.accepted), labels.points)
+    verdicts = np.full(len(accepted), "unreviewed")
+    verdicts[partner[partner >= 0]] = labels.verdicts[partner >= 0]
+    kept, added = np.ones(len(accepted), bool), Ellipses.of()
+    if not model_only:
+        ignored = labels.within(AreaKind.IGNORED, accepted.centres) | labels.within(AreaKind.REVIEWED, accepted.centres)
+        kept = np.where(verdicts == "unreviewed", ~ignored, verdicts != Verdict.REJECT)
+        accepted = _with_users_shapes(accepted, labels, partner)
+        added = _missed(analysis, labels, partner, accepted[kept])
+    rest = found.scored[found.scored.score < found.threshold]
+    rest = Ellipses.join([found.accepted[~kept], rest[pair_up(reach(added), rest.centres) < 0]])
+    table = analysis.detector.as_table(
+        frame, analysis.pyramid, Ellipses.join([accepted[kept], added]), rest, analysis.settings.photometry
+    )
+    table.add_column(column("ORIGIN", np.repeat(["model", "click"], [kept.sum(), len(added)])))
+    table.add_column(column("VERDICT", np.append(verdicts[kept], np.full(len(added), "source"))))
+    table.meta |= {"MINSCORE": found.threshold, "LABELSUM": labels.checksum, "CURATED": not model_only}
     return table
+
+
+def _with_users_shapes(accepted: Ellipses, labels: ImageLabels, partner: Integers) -> Ellipses:
+    columns: Floats = accepted.columns
+    shaped = (partner >= 0) & ~np.isnan(labels.ellipses.a)
+    columns[:-1, partner[shaped]] = labels.ellipses[shaped].columns[:-1]
+    return Ellipses(*columns)
+
+
+def _missed(analysis: Analysis, labels: ImageLabels, partner: Integers, listed: Ellipses) -> Ellipses:
+    if not (missed := partner[labels.is_source] < 0).any():
+        return Ellipses.of()
+    added = source_ellipses(analysis, labels)[missed]
+    # Two clicks on one source give one row.
+    both = Ellipses.join([listed, added])
+    return added[strongest(cores(both), -np.arange(len(both), dtype=float))[len(listed) :]]

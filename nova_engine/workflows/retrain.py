@@ -1,61 +1,107 @@
-"""What the Retrain button does: clicks become ellipses, Nova Teacher learns them, and the project takes the model."""
+"""What the Retrain button does: Nova Teacher learns the labels, and the project takes the model unless it is worse."""
 
-from dataclasses import asdict, replace
+from copy import deepcopy
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from numpy.random import Generator
 
+from nova_engine.detector.model import Model
 from nova_engine.detector.model_file import save_model
 from nova_engine.errors import NovaError
-from nova_engine.imaging.sky import significance
-from nova_engine.progress import Progress, silent, stage
-from nova_engine.project.images import ProjectImage
+from nova_engine.evaluation.comparison import Comparison, on_injected, on_labels
+from nova_engine.geometry.ellipses import Integers
+from nova_engine.progress import Notify, Progress, silent, stage, timed
+from nova_engine.project.models import bundled_model
 from nova_engine.project.project import Project
-from nova_engine.training.nova_teacher import TeacherSettings, learning_rate_for, train_nova_teacher
-from nova_engine.training.views import LabelledImage
-from nova_engine.workflows.detect import Detector
+from nova_engine.training.config import RETRAIN, TrainingConfig
+from nova_engine.training.examples import Examples
+from nova_engine.training.nova_teacher import Trainer
+from nova_engine.workflows.analyse import detector_for
+from nova_engine.workflows.lessons import Lesson, gather_lessons
 
-UNLABELLED_IMAGES = 4
-"""How many images without labels join the labelled ones. A short run would see little of any more."""
+THOROUGH_STEPS = 4 * RETRAIN.steps
+HELD_OUT, MOST_HELD_OUT, HELD_UNTIL = 0.2, 25, 0.7
+"""A share of the new labels is held out for a share of the steps. They are then tested on, and join the others."""
 
 
 def retrain(
-    project: Project, steps: int | None = None, seed: int = 0, device: str = "auto", progress: Progress = silent
+    project: Project,
+    steps: int | None = None,
+    seed: int = 0,
+    device: str = "auto",
+    progress: Progress = silent,
+    thorough: bool = False,
+    notify: Notify = silent,
 ) -> Path:
-    """Train on all the labels, make the result the project's model, and return its file.
+    """Train on all the labels, tell `notify` how the result compares, and return the file of the model now in use.
 
-    Each run starts from the bundled model, so the result depends on today's labels, and on no earlier run.
+    Each run starts from the bundled model, so that no mistake of an earlier run lives on.
     """
-    counts, images = project.labels.counts(), project.images.all()
-    if not counts:
+    if not project.labels.teaching_images(limit=1):
         raise NovaError("There are no labels to learn from. Mark a source or reject a detection first.")
     if steps is not None and steps < 1:
         raise NovaError(f"Training needs at least one step, not {steps}.")
-    detector = Detector(device=device)
-    others = [image for image in images if image.id not in counts]
-    chosen = [image for image in images if image.id in counts]
-    chosen += [others[row] for row in np.random.default_rng(seed).permutation(len(others))[:UNLABELLED_IMAGES]]
-    prepared = []
-    for done, image in enumerate(chosen):
-        progress(0.1 * done / len(chosen), "Turning clicks into ellipses")
-        try:
-            prepared.append(_prepare(project, image, detector))
-        except NovaError:
-            if image.id in counts:  # No label is lost with an unlabelled image.
-                raise
-    settings = TeacherSettings(steps or TeacherSettings.steps, seed, learning_rate_for(prepared, detector.threshold))
-    network = train_nova_teacher(detector.model.network, prepared, settings, stage(progress, 0.1, 1))
+    rng, start = np.random.default_rng(seed), detector_for(bundled_model(), device)
+    previous = detector_for(project.models.current(), device).model
+    lessons = gather_lessons(project, start, rng, stage(progress, 0, 0.08))
+    rate = learning_rate_for(lessons, start.threshold)
+    steps = steps or (THOROUGH_STEPS if thorough else RETRAIN.steps)
+    config = RETRAIN.but(steps=steps, seed=seed, optimiser={"learning_rate": rate})
+    ids = np.unique(np.concatenate([lesson.ids for lesson in lessons]))
+    held = _held_out(ids, rng)
+    model, unaware = _train(start.model, lessons, held, config, timed(stage(progress, 0.08, 0.92)))
 
-    record = {"training": "retrain", "labels": sum(counts.values()), **asdict(settings)}
-    path = project.models.new_path()
-    save_model(replace(detector.model, network=network, history=[*detector.model.history, record]), path)
-    project.models.adopt(path)
-    return path
+    progress(0.92, "Comparing with the model in use")
+    # The model in use would look too good on labels that it was trained on.
+    fresh = held[held > _last_label(project, previous)]
+    held_out = [
+        lesson.showing(rows) for lesson in lessons if (rows := np.isin(lesson.ids, fresh) & lesson.is_own).any()
+    ]
+    images = [lesson.showing(np.ones(len(lesson.ids), bool)) for lesson in lessons]
+    comparison = Comparison(on_labels(previous, unaware, held_out), on_injected(previous, model, images, rng))
+
+    record = {
+        "training": "retrain",
+        "labels": len(ids),
+        "last_label": int(ids.max(initial=0)),
+        **config.model_dump(mode="json"),
+    }
+    save_model(replace(model, history=[*model.history, record]), path := project.models.new_path())
+    comparison.plot(path.with_suffix(".png"))
+    summary = f"Trained on {len(ids)} label{'s' * (len(ids) != 1)}. {comparison.words}"
+    project.models.record(path, summary, use=comparison.change >= 0)
+    notify(summary)
+    return project.models.current()
 
 
-def _prepare(project: Project, image: ProjectImage, detector: Detector) -> LabelledImage:
-    pixels, labels = significance(image.read().pixels), project.labels.on(image.id)
-    # Rejections get ellipses too: they set how wide an area is taught as empty.
-    ellipses = detector.ellipses_at(pixels, labels.points)
-    rejected = replace(ellipses[~labels.is_source], x=labels.rejections[:, 0], y=labels.rejections[:, 1])
-    return LabelledImage(pixels, ellipses[labels.is_source], rejected)
+def learning_rate_for(lessons: list[Lesson], threshold: float) -> float:
+    """Small steps where the labels mostly confirm the model: large ones would cost more than there is to gain."""
+    wrong = sum(((lesson.ellipses.score >= threshold) != lesson.is_source)[lesson.is_own].sum() for lesson in lessons)
+    labels = sum(lesson.is_own.sum() for lesson in lessons)
+    # The full rate once a third of the labels correct the model. A handful of labels never gets there.
+    return RETRAIN.optimiser.learning_rate * float(np.clip(3 * wrong / (labels + 10), 0.15, 1)) ** 2
+
+
+def _held_out(ids: Integers, rng: Generator) -> Integers:
+    return rng.permutation(ids)[: min(int(HELD_OUT * len(ids)), MOST_HELD_OUT)]
+
+
+def _last_label(project: Project, model: Model) -> float:
+    """The id of the last label that a model of this project can have been trained on."""
+    return model.history[-1].get("last_label", np.inf) if project.models.in_use().number and model.history else 0
+
+
+def _train(
+    start: Model, lessons: list[Lesson], held: Integers, config: TrainingConfig, progress: Progress
+) -> tuple[Model, Model]:
+    """The trained model, and the same as it stood before it had seen the held-out labels."""
+    trainer, unaware = Trainer(start.network, config, pretrained=True), start
+    examples = Examples.of([lesson.showing(~np.isin(lesson.ids, held)) for lesson in lessons])
+    for step in range(config.steps):
+        if step == int(HELD_UNTIL * config.steps):
+            unaware = replace(start, network=deepcopy(trainer.teacher))
+            examples = Examples.of([lesson.showing(np.ones(len(lesson.ids), bool)) for lesson in lessons])
+        progress((step + 1) / config.steps, f"Training, loss {trainer.step(examples, step)['total']:.2f}")
+    return replace(start, network=trainer.network), unaware

@@ -5,22 +5,9 @@ import sys
 import numpy as np
 import pytest
 from astropy.table import Table
-from click.testing import CliRunner
 from skies import STARS, distances, positions, star_field, write_image
 
-from nova_napari.cli import main
-
-
-@pytest.fixture
-def nova(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def run(command, status=0):
-        result = CliRunner().invoke(main, command, catch_exceptions=False)
-        assert result.exit_code == status, result.output
-        return result
-
-    return run
+from nova_engine.project.labels import Label, Verdict
 
 
 def test_the_whole_loop_with_no_display(nova, image, tmp_path):
@@ -41,7 +28,13 @@ def test_the_whole_loop_with_no_display(nova, image, tmp_path):
     assert first.meta["MODELSUM"] != second.meta["MODELSUM"] == third.meta["MODELSUM"]
     assert (len(second), len(third)) == (6, 5)
     assert nova("roll-back p").stdout.endswith("nova-compact.safetensors\n")
+    assert nova("models p").stdout.startswith("* 0  bundled\n  1  ")
+    nova("export-model p m.safetensors --number 1")
+    nova("use-model p m.safetensors")
+    assert "* 2" in nova("models p").stdout
+    assert "aperture: 8.0" in nova("settings p --aperture 8").stdout
     assert nova("undo p").stdout == "Undid: import of labels.csv\n"
+    assert nova("redo p").stdout == "Redid: import of labels.csv\n"
 
 
 def test_candidates_and_simulations(nova):
@@ -55,15 +48,6 @@ def test_candidates_and_simulations(nova):
 def test_a_pretrained_model_can_be_used(nova, image):
     nova("pretrain m.safetensors --steps 2")
     assert nova("detect stars.fits -o out --model m.safetensors").stdout.endswith("stars.cat.fits: 0 sources\n")
-
-
-def test_a_bad_file_or_a_clash_of_names_stops_no_other(nova, image, tmp_path):
-    (tmp_path / "bad.fits").write_text("not FITS")
-    for folder in "ab":
-        write_image(tmp_path / folder / "twin.fits", star_field(STARS))
-    result = nova("detect bad.fits a/twin.fits b/twin.fits stars.fits -o out", status=1)
-    assert len(result.stderr.splitlines()) == 3
-    assert [path.name for path in (tmp_path / "out").iterdir()] == ["stars.cat.fits"]
 
 
 def test_a_catalogue_never_replaces_an_input(nova, image, tmp_path):
@@ -91,6 +75,14 @@ def test_a_name_that_looks_like_a_formula_stays_text_and_imports_again(nova, tmp
         ("detect stars.fits -o out --model stars.fits", "not a Nova model"),
         ("detect stars.fits -o stars.fits", "exists"),
         ("roll-back project", "none before it"),
+        ("use-model project 4", "no model 4"),
+        ("use-model project stars.fits", "not a Nova model"),
+        ("export-model project stars.fits", "is no model file"),
+        ("export-labels project stars.fits", "one of the project's images"),
+        ("export project -o out --format pdf", "no format 'pdf'"),
+        ("detect stars.fits -o out --gain -1", "gain: input should be greater than 0"),
+        ("train . -o out", "no image has labels"),
+        ("train . -o out --config fast", "neither a file nor"),
         ("retrain project", "no labels"),
         ("export nowhere -o out", "not a Nova project"),
         ("import-labels project absent.csv", "absent.csv"),
@@ -105,9 +97,10 @@ def test_a_refusal_is_one_plain_line(nova, project, command, cause):
 
 def test_commands_that_run_no_model_import_neither_torch_nor_qt(nova, project):
     nova("queue project")
+    project.labels.add([Label(1, 5, 5, Verdict.SOURCE)], "a click")
     script = (
         "import sys; from nova_napari.cli import main\n"
-        "for command in ('--help', 'init p stars.fits', 'queue project'):\n"
+        "for command in ('--help', 'init p stars.fits', 'queue project', 'undo project', 'export-labels p l.csv'):\n"
         "    main(command.split(), standalone_mode=False)\n"
         "sys.exit(' '.join({'torch', 'qtpy', 'napari'} & set(sys.modules)) or 0)"
     )

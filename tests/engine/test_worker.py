@@ -7,6 +7,7 @@ import pytest
 
 import nova_engine as nova
 from nova_engine.jobs.worker import Job, Worker
+from nova_engine.workflows.analyse import Analysis
 
 
 class Watched:
@@ -36,7 +37,7 @@ def test_a_refusal_is_reported_and_the_next_job_runs(watched, project):
     refused, done = watched.outcome(), watched.outcome()
     assert (refused.state, done.state) == ("failed", "done")
     assert refused.message.startswith("There are no labels")
-    assert len(project.results.candidates(project.images.get(1))) == 6
+    assert len(Analysis(project, project.images.get(1)).stored_candidates()) == 6
 
 
 def test_cancel_keeps_the_model(watched, project):
@@ -45,7 +46,7 @@ def test_cancel_keeps_the_model(watched, project):
     watched.until(lambda event: event.message.startswith("Training"))
     watched.worker.cancel()
     assert watched.outcome().state == "cancelled"
-    assert project.models.trained() == []
+    assert len(project.models.history()) == 1
 
 
 def test_a_crash_is_reported_and_a_new_process_takes_over(watched, project):
@@ -71,4 +72,4 @@ def test_no_worker_outlives_a_killed_parent(project):
         parent.kill()
     gone, alive = psutil.wait_procs([child], timeout=10)
     assert gone or alive[0].status() == psutil.STATUS_ZOMBIE
-    assert project.models.trained() == []
+    assert len(project.models.history()) == 1

@@ -1,0 +1,80 @@
+import os
+import shutil
+
+import numpy as np
+import pytest
+from astropy.io import fits
+from astropy.table import Table
+from distributed import LocalCluster
+from skies import STARS, star_field, write_image
+
+from nova_engine.project.models import bundled_model
+from nova_engine.workflows.cluster import run_on_cluster
+from nova_engine.workflows.survey import Survey, plan
+
+
+@pytest.fixture
+def night(tmp_path):
+    return [write_image(tmp_path / f"night/{seed}.fits", star_field(STARS, seed=seed)) for seed in range(3)]
+
+
+def done(result):
+    return [line.split(".")[0][-1] for line in result.stdout.splitlines() if not line.endswith("up to date")]
+
+
+def test_a_second_run_does_only_what_is_missing_or_stale(nova, night, tmp_path):
+    assert done(nova("detect night -o night")) == ["0", "1", "2"]
+    assert done(nova("detect night -o night")) == []
+    (tmp_path / "night/0.cat.fits").unlink()
+    write_image(night[2], star_field(STARS[:2]))
+    os.utime(night[2], (1, 1))
+    assert done(nova("detect night -o night")) == ["0", "2"]
+    assert done(nova("detect night -o night --threshold 0.9")) == ["0", "1", "2"]
+
+
+def test_a_bad_file_stops_no_other(nova, night, tmp_path):
+    night[1].write_text("not FITS")
+    result = nova("detect night -o out", status=1)
+    assert (done(result), len(result.stderr.splitlines())) == (["0", "2"], 1)
+
+
+@pytest.mark.parametrize("suffix", ["fits", "ecsv", "vot", "reg", "ldac"])
+def test_inputs_of_one_name_never_overwrite_each_other(nova, tmp_path, suffix):
+    for count, folder in enumerate("ab", 1):
+        write_image(tmp_path / folder / "twin.fits", star_field(STARS[:count]))
+    together = nova(f"detect a/twin.fits b/twin.fits -o out --format {suffix}").stdout
+    assert together.split() == [
+        f"out/a/twin.cat.{suffix}:",
+        "1",
+        "sources",
+        f"out/b/twin.cat.{suffix}:",
+        "2",
+        "sources",
+    ]
+    assert "catalogue of another twin.fits" in nova(f"detect b/twin.fits -o out/a --format {suffix}", status=1).stderr
+    shutil.move("a", "moved")
+    nova(f"detect moved/twin.fits -o out/a --format {suffix}")
+    nova(f"detect b/twin.fits -o out/a --format {suffix} --overwrite")
+
+
+def test_every_chip_of_a_mosaic_is_listed_and_takes_its_own_labels(nova, tmp_path):
+    chips = [fits.ImageHDU(star_field(STARS[:count])) for count in (2, 3)]
+    fits.HDUList([fits.PrimaryHDU(), *chips]).writeto("mosaic.fits")
+    assert "HDUs 1, 2" in nova("detect mosaic.fits -o .").stderr
+    assert Table.read("mosaic.cat.fits")["EXT_NUMBER"].tolist() == [1, 1, 2, 2, 2]
+    assert [line.split(":")[0] for line in nova("init p mosaic.fits").stdout.splitlines()] == ["mosaic", "mosaic-hdu2"]
+    assert nova("import-labels p mosaic.cat.fits").stdout == "New labels: 5\n"
+
+
+def test_a_cluster_that_loses_a_worker_gives_the_same_catalogues(nova, night, tmp_path):
+    nova("detect night -o here --no-photometry")
+    survey = Survey(bundled_model(), device="cpu")
+    with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
+        outcomes = run_on_cluster(survey, plan(survey, night, tmp_path / "there")[0], cluster.scheduler_address)
+        first = next(outcomes)
+        os.kill(cluster.workers[0].pid, 9)
+        assert [outcome.sources for outcome in (first, *outcomes)] == [6] * 3
+        assert done(nova(f"detect night -o there --no-photometry --scheduler {cluster.scheduler_address}")) == []
+    for name in "012":
+        here, there = (Table.read(f"{folder}/{name}.cat.fits") for folder in ("here", "there"))
+        assert np.sort(there["X_IMAGE"]) == pytest.approx(np.sort(here["X_IMAGE"]), abs=1e-3)
