@@ -20,6 +20,14 @@ contributions:
     - id: napari-nova.sample_hubble
       title: Load the Hubble deep field
       python_name: nova_napari.sample_data:hubble_deep_field
+    - id: napari-nova.write_catalogue
+      title: Save the catalogue
+      python_name: nova_napari.writer:write_catalogue
+  writers:
+    - command: napari-nova.write_catalogue
+      display_name: Nova catalogue
+      layer_types: ["vectors"]
+      filename_extensions: [".fits", ".ecsv", ".csv", ".vot", ".reg"]
   widgets:
     - command: napari-nova.panel
       display_name: Nova

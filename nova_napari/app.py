@@ -7,16 +7,16 @@ from pathlib import Path
 import napari
 
 from nova_engine.errors import NovaError
-from nova_engine.project.project import Project
+from nova_engine.project.project import DATABASE_NAME, Project
 from nova_napari.dock import NovaDock, show_panel
 from nova_napari.sample_data import simulated_file
 
 
 def open_window(paths: list[Path]) -> tuple[napari.Viewer, NovaDock]:
-    """Show one project, some images, or with no paths a sample."""
+    """Show one project, some images or folders of them, or with no paths a sample."""
     if missing := [path for path in paths if not path.exists()]:
         raise NovaError(f"{missing[0]}: there is no such file or project.")
-    projects = [Project.open(path) for path in paths if path.is_dir()]
+    projects = [Project.open(path) for path in paths if (path / DATABASE_NAME).exists()]
     if projects and len(paths) > 1:
         raise NovaError("Give one project, or images, but not both.")
     if sys.platform == "linux" and not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):

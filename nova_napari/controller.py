@@ -1,46 +1,65 @@
-"""One viewer's state: the project, the image and quadrant on show, and the jobs. Widgets and gestures call this."""
+"""One viewer's project, and the image and quadrant on show."""
 
+from bisect import bisect_left
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 from napari.components import ViewerModel
-from napari.utils.notifications import show_error, show_info
+from napari.utils.notifications import show_info, show_warning
 from psygnal import Signal
 
-from nova_engine.geometry.ellipses import Ellipses, Floats
-from nova_engine.imaging.fits import Frame, read_frame
+from nova_engine.errors import USER_ERRORS
+from nova_engine.imaging.files import image_files, read_frame
+from nova_engine.imaging.frame import Frame
 from nova_engine.imaging.quadrants import Quadrant
-from nova_engine.jobs.worker import Event, Job
+from nova_engine.jobs.worker import Event
 from nova_engine.project.images import ProjectImage
-from nova_engine.project.labels import Verdict
 from nova_engine.project.project import Project
 from nova_engine.workflows import labelling
+from nova_engine.workflows.analyse import Analysis
 from nova_napari import workspace
-from nova_napari.job_bridge import JobBridge
+from nova_napari.jobs import VIEWING, Jobs
 from nova_napari.layers.canvas import Canvas
-from nova_napari.layers.markers import CANDIDATES, DETECTIONS, REJECTIONS, SOURCES, Marker
+from nova_napari.layers.display import Display
 from nova_napari.notices import refusals_shown
+from nova_napari.overlays import Overlays
+
+OPENED_AT_ONCE = 4
+"""Of more files than this, the first is shown while a worker adds the others."""
 
 
 class Controller:
     changed = Signal()
-    job_reported = Signal(Event)
 
     def __init__(self, viewer: ViewerModel) -> None:
-        self.canvas = Canvas(viewer)
+        self.canvas, self.jobs = Canvas(viewer), Jobs()
+        self.overlays = Overlays(self.canvas, self.jobs)
         self.project: Project | None = None
+        self.images: list[ProjectImage] = []
         self.image: ProjectImage | None = None
         self.frame: Frame | None = None
-        self.quadrant = Quadrant.WHOLE
-        self.marked: dict[Marker, Ellipses] = {}
-        """Over the whole frame. A kind is absent until it is known."""
-        self._heatmap: Floats | None = None
-        # Two workers, so that other images can be viewed and exported during training.
-        self._viewing, self._training = JobBridge(self._on_job), JobBridge(self._on_job)
+        self.quadrant, self.display = Quadrant.WHOLE, Display()
+        self.overlays.changed.connect(self.changed)
+        self.jobs.reported.connect(self._on_job)
 
-    # Projects and images
+    @property
+    def place(self) -> int:
+        """Of the image on show among the project's images, or -1."""
+        place = bisect_left(self.images, self.image.id, key=lambda image: image.id) if self.image else len(self.images)
+        return place if place < len(self.images) else -1
 
+    # Projects
+
+    @refusals_shown()
     def open_files(self, paths: list[Path]) -> None:
-        for path in paths:
+        """Images, or folders of them."""
+        files = image_files(paths)
+        for place, path in enumerate(files):
+            if place and self.project and self.frame and len(files) > OPENED_AT_ONCE:
+                self.jobs.submit(self.project, "add_images", paths=[str(file.absolute()) for file in files[place:]])
+                return
             with refusals_shown():
                 self.open_frame(read_frame(path))
 
@@ -52,33 +71,57 @@ class Controller:
         if earlier is not None:
             labelling.copy_labels(project, image, earlier)
             show_info(f"{image.file_name} brings {len(earlier.points)} of your labels from another project.")
-        self._show(project, image, frame)
+        reopened = project != self.project
+        self._enter(project)
+        self._show(image, frame)
+        if reopened:
+            self._restore_view()
+        if frame.chips > 1:
+            self.jobs.submit(project, "add_images", paths=[str(frame.path.absolute())])
+        for notice in frame.notices:
+            show_warning(notice)
+
+    @refusals_shown()
+    def open_part(self, hdu: int, plane: int) -> None:
+        """Another HDU or plane of the file on show, which joins the project as an image of its own."""
+        if self.frame:
+            self.open_frame(read_frame(self.frame.path, hdu, plane))
 
     @refusals_shown()
     def open_project(self, folder: Path) -> None:
-        project = Project.open(folder)
-        self._show(project, None, None)
-        if images := project.images.all():
-            self.show_image(images[0].id)
+        self._enter(project := Project.open(folder))
+        self._show(None, None)
+        if self.images:
+            last = project.settings.get().view.get("image")
+            self.show_image(next((image for image in self.images if image.id == last), self.images[0]).id)
+            self._restore_view()
 
     @refusals_shown()
     def save_project_as(self, folder: Path) -> None:
         if self.project:
-            copy = self.project.copy_to(folder)
-            self._show(copy, self.image and copy.images.get(self.image.id), self.frame)
+            self.save_view()
+            self.open_project(self.project.copy_to(folder).folder)
 
     def close_project(self) -> None:
-        self._show(None, None, None)
+        self._enter(None)
+        self._show(None, None)
+
+    def close(self) -> None:
+        if self.jobs.training.jobs or self.jobs.errands.jobs:
+            show_info("Closing the panel stopped its work. Your labels are saved.")
+        self.close_project()
+        self.jobs.close()
+
+    # Images and quadrants
 
     @refusals_shown()
     def show_image(self, image_id: int) -> None:
         if self.project:
-            image = self.project.images.get(image_id)
-            frame = None
+            image, frame = self.project.images.get(image_id), None
             try:
                 frame = image.read()
             finally:  # An image that cannot be read is still selected, so that it can be removed.
-                self._show(self.project, image, frame)
+                self._show(image, frame)
 
     @refusals_shown()
     def remove_image(self) -> None:
@@ -86,141 +129,99 @@ class Controller:
             self.project.images.remove(self.image)
             self.open_project(self.project.folder)
 
-    def next_image(self) -> None:
-        if self.project and self.image:
-            ids = [image.id for image in self.project.images.all()]
-            self.show_image(ids[(ids.index(self.image.id) + 1) % len(ids)])
+    def step_image(self, by: int) -> None:
+        if self.images:
+            self.show_image(self.images[(self.place + by) % len(self.images)].id)
 
     def show_quadrant(self, quadrant: Quadrant) -> None:
-        if self.frame and min(self.frame.pixels.shape) > 1:
+        if self.frame and (min(self.frame.pixels.shape) > 1 or quadrant is Quadrant.WHOLE):
             self.quadrant = quadrant
-            self._draw_all()
+            self.canvas.show_frame(self.frame, quadrant, self.display)
+            self.changed.emit()
+
+    def reveal(self, x: float, y: float, zoom: float) -> None:
+        """Centre the view on a place, leaving the quadrant if need be."""
+        if self.image and not self.quadrant.holds(np.array([[x, y]]), self.image.shape).all():
+            self.show_quadrant(Quadrant.WHOLE)
+        self.canvas.look_at(x, y, zoom)
 
     def next_quadrant(self) -> None:
         order = list(Quadrant)
         self.show_quadrant(order[(order.index(self.quadrant) + 1) % len(order)])
 
-    # Labels
-
     @refusals_shown()
-    def click(self, x: float, y: float, verdict: Verdict, slack: float) -> None:
-        """Label a place on the part of the frame that is on show. A click beside it does nothing."""
-        on_show = self.frame and self.quadrant.holds(Ellipses.of(x, y).centres, self.frame.pixels.shape).all()
-        if self.project and self.image and on_show:
-            shown = [self.canvas.on_show(marker) for marker in (DETECTIONS, CANDIDATES)]
-            labelling.click(self.project, self.image, x, y, verdict, shown, slack)
-            self._load_labels()
-
-    @refusals_shown()
-    def undo(self) -> None:
-        if self.project:
-            edit = self.project.labels.undo()
-            show_info(f"Undid: {edit}" if edit else "There is nothing to undo.")
-            self._load_labels()
-
-    @refusals_shown()
-    def redo(self) -> None:
-        if self.project:
-            edit = self.project.labels.redo()
-            show_info(f"Redid: {edit}" if edit else "There is nothing to redo.")
-            self._load_labels()
-
-    @refusals_shown()
-    def import_labels(self, file: Path) -> None:
-        if self.project:
-            show_info(f"New labels: {labelling.import_labels(self.project, file)}")
-            self._load_labels()
-
-    # Jobs
-
-    @property
-    def is_training(self) -> bool:
-        return bool(self._training.worker.jobs)
-
-    def retrain(self) -> None:
-        if self.project and not self.is_training:
-            self._training.worker.submit(Job("retrain", self.project.folder))
-            self.changed.emit()
-
-    def cancel_training(self) -> None:
-        self._training.worker.cancel()
-
-    @refusals_shown()
-    def roll_back(self) -> None:
-        if self.project:
-            self.project.models.roll_back()
-            self._load_results(request_missing=True)
-            self.changed.emit()
-
-    def export(self, folder: Path) -> None:
-        if self.project:
-            self._viewing.worker.submit(Job("export", self.project.folder, {"folder": str(folder.resolve())}))
-
-    def close(self) -> None:
-        if self.is_training or any(job.task == "export" for job in self._viewing.worker.jobs):
-            show_info("Closing the panel stopped its work. Your labels are saved.")
-        self.close_project()
-        self.shut_down()
-
-    def shut_down(self) -> None:
-        self._viewing.worker.close()
-        self._training.worker.close()
-
-    def _show(self, project: Project | None, image: ProjectImage | None, frame: Frame | None) -> None:
-        if project and project != self.project:
-            workspace.remember(project)
-        self.project, self.image, self.frame = project, image, frame
-        self.quadrant, self.marked, self._heatmap = Quadrant.WHOLE, {}, None
-        self._viewing.worker.withdraw(lambda job: job.task != "export")
-        if frame is None:
-            self.canvas.clear()
-        self._draw_all()
-        self._load_labels()
-        self._load_results(request_missing=True)
-
-    def _load_labels(self) -> None:
+    def toggle_done(self) -> None:
+        """Of the quadrant on show, or of all four."""
         if self.project and self.image:
-            labels = self.project.labels.on(self.image.id)
-            self.marked |= {SOURCES: Ellipses.circles(labels.sources), REJECTIONS: Ellipses.circles(labels.rejections)}
-            self._draw(SOURCES, REJECTIONS)
+            self.project.images.set_done(self.image, self.quadrant, not self.image.is_done(self.quadrant))
+            self.images[self.place] = self.image = self.project.images.get(self.image.id)
+            self.changed.emit()
 
-    def _load_results(self, request_missing: bool) -> None:
-        """Show what the project has stored for this image and its current model."""
-        if not (self.project and self.image and self.frame):
-            return
-        results, model = self.project.results, self.project.models.current()
-        candidates, detections = results.candidates(self.image), results.detections(self.image, model)
-        if candidates is not None:
-            self.marked[CANDIDATES] = candidates
-        if detections is not None:
-            self.marked[DETECTIONS], self._heatmap = detections.accepted, results.heatmap(self.image, model)
-            self.canvas.show_heatmap(self._heatmap, self.quadrant)
-        self._draw(CANDIDATES, DETECTIONS)
-        for task, result in (("candidates", candidates), ("detections", detections)):
-            if result is None and request_missing:
-                self._viewing.worker.submit(Job(task, self.project.folder, {"image": self.image.id}))
-
-    def _draw_all(self) -> None:
+    def set_display(self, **changes: Any) -> None:
+        self.display = self.display.but(**changes)
         if self.frame:
-            self.canvas.show_frame(self.frame.path.name, self.frame.pixels, self.quadrant)
-            self.canvas.show_heatmap(self._heatmap, self.quadrant)
-        self._draw(CANDIDATES, DETECTIONS, SOURCES, REJECTIONS)
-
-    def _draw(self, *markers: Marker) -> None:
-        if self.image and self.frame:
-            for marker in markers:
-                ellipses = self.marked.get(marker, Ellipses.of())
-                self.canvas.show_markers(marker, ellipses[self.quadrant.holds(ellipses.centres, self.image.shape)])
+            self.canvas.show_frame(self.frame, self.quadrant, self.display, keep_view=True)
         self.changed.emit()
 
+    # Settings and models
+
     @refusals_shown()
+    def change_settings(self, **changes: Any) -> None:
+        if self.project:
+            self.project.settings.change(**changes)
+            if "sep" in changes or changes.get("threshold", 0) is None:
+                self.reload_results()
+
+    @refusals_shown()
+    def reload_results(self) -> None:
+        """After a change of model or of settings."""
+        analysis = None
+        if self.project and self.image and self.frame:
+            analysis = Analysis(self.project, self.image)
+            analysis.frame = self.frame
+        self.overlays.show(analysis)
+
+    def _enter(self, project: Project | None) -> None:
+        if project != self.project:
+            self.save_view()
+            self.image, self.overlays.compared_with = None, None
+            if project:
+                workspace.remember(project)
+        self.project, self.images = project, project.images.all() if project else []
+
+    def _show(self, image: ProjectImage | None, frame: Frame | None) -> None:
+        self.image, self.frame, self.quadrant = image, frame, Quadrant.WHOLE
+        self.canvas.forget_markers()
+        if frame is None:
+            self.canvas.clear()
+        else:
+            self.canvas.show_frame(frame, self.quadrant, self.display)
+        self.reload_results()
+
+    def save_view(self) -> None:
+        if self.project and self.image and self.frame:
+            view = {"image": self.image.id, "quadrant": self.quadrant.value, "display": self.display.model_dump()}
+            with suppress(*USER_ERRORS):  # A project on a read-only disk can still be looked at.
+                self.project.settings.change(view=view | {"camera": self.canvas.camera_state()})
+
+    def _restore_view(self) -> None:
+        view = self.project.settings.get().view if self.project else {}
+        if self.image and self.frame and view.get("image") == self.image.id:
+            self.display = Display.parse(view["display"])
+            self.show_quadrant(Quadrant(view["quadrant"]))
+            if view["camera"]:
+                self.canvas.look_at(*view["camera"])
+
     def _on_job(self, event: Event) -> None:
-        self.job_reported.emit(event)
-        if event.state == "failed":
-            show_error(event.message)
-        if event.state == "running":
+        if event.state == "running" or event.job.task in VIEWING or not self.project:
             return
-        # Even a cancelled run may have got as far as handing over its model.
-        if event.job.task == "retrain" or (event.state == "done" and event.job.task != "export"):
-            self._load_results(request_missing=event.job.task == "retrain")
+        if event.job.project == self.project.folder:
+            # Even a job that failed or was cancelled may have got as far as changing the project.
+            with refusals_shown():
+                if event.job.task == "add_images":
+                    self.images = self.project.images.all()
+                elif event.job.task == "import_labels":
+                    self.overlays.load_labels()
+                elif event.job.task in ("retrain", "import_model"):
+                    self.reload_results()
         self.changed.emit()

@@ -5,8 +5,9 @@ from typing import Any
 
 from npe2 import PluginManager
 
-from nova_engine.imaging.fits import read_frame
-from nova_napari.layers.canvas import frame_style
+from nova_engine.imaging.files import read_frame
+from nova_engine.imaging.quadrants import Quadrant
+from nova_napari.layers.display import Display
 
 PLUGIN = "napari-nova"
 FRAME_KEY = "nova_frame"
@@ -23,4 +24,5 @@ def file_patterns() -> list[str]:
 def as_layer(path: Path) -> LayerData:
     frame = read_frame(path)
     settings = {"name": path.name, "rgb": False, "metadata": {FRAME_KEY: frame}}
-    return frame.pixels, settings | frame_style(frame.pixels), "image"
+    data, style = Display().layer_data(frame, Quadrant.WHOLE)
+    return data, settings | style, "image"

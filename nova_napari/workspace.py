@@ -9,7 +9,8 @@ from platformdirs import user_data_path
 
 from nova_engine.atomic import replacing
 from nova_engine.errors import NovaError
-from nova_engine.imaging.fits import Frame, frame_name
+from nova_engine.imaging.files import frame_name
+from nova_engine.imaging.frame import Frame
 from nova_engine.project.images import ProjectImage
 from nova_engine.project.labels import ImageLabels
 from nova_engine.project.project import Project
@@ -43,7 +44,7 @@ def labels_from_elsewhere(frame: Frame, joining: Project) -> ImageLabels | None:
     if joining.images.matching(frame):
         return None
     found = (project.labels.on(image.id) for project, image in _projects_with(frame) if is_unnamed(project))
-    return next((labels for labels in found if len(labels.points)), None)
+    return next((labels for labels in found if len(labels.points) or labels.areas), None)
 
 
 def remember(project: Project) -> None:

@@ -22,6 +22,15 @@ def to_translate(part: tuple[slice, slice]) -> tuple[int, int]:
     return part[0].start, part[1].start
 
 
+def placement(corner: Floats, step: int) -> dict[str, tuple[float, float]]:
+    """Of an image whose pixels each cover `step` of the frame's, from the (x, y) of a corner pixel."""
+    return {"translate": (corner[1] + (step - 1) / 2, corner[0] + (step - 1) / 2), "scale": (step, step)}
+
+
+def look_at(viewer: ViewerModel, x: float, y: float, zoom: float) -> None:
+    viewer.scene.camera.center, viewer.scene.camera.zoom = (0, y, x), zoom
+
+
 def origin_at_lower_left(viewer: ViewerModel) -> None:
     viewer.scene.camera.orientation2d = ("up", "right")
 

@@ -1,168 +1,243 @@
-"""Nova's layers in one viewer. Deleting one loses nothing: it is made again the next time that it is drawn."""
+"""Drawing a frame and what is known about it. Overlays are drawn for the view, so their cost is that of the screen."""
 
 from typing import Any
 
 import numpy as np
 from napari.components import ViewerModel
-from napari.layers import Image, Layer, Vectors
 from napari.utils.colormaps import Colormap
 from psygnal import Signal
 from qtpy.QtCore import QTimer
 
-from nova_engine.geometry.ellipses import DRAWN_SIGMAS, Ellipses, Floats
+from nova_engine.geometry.ellipses import DRAWN_SIGMAS, Ellipses, Floats, Mask
+from nova_engine.imaging.frame import Frame
 from nova_engine.imaging.quadrants import Quadrant
-from nova_engine.imaging.zscale import zscale
-from nova_engine.training.cgps import TAU, TAU_LOW
+from nova_engine.training.cgps import TAU, TAU_LOW, signed_heatmap
 from nova_napari.layers import axes
-from nova_napari.layers.markers import MARKERS, Marker
+from nova_napari.layers.display import Display
+from nova_napari.layers.markers import Marker
+from nova_napari.layers.stack import FRAME, HEATMAP, ROLES, Stack
 
-FRAME, HEATMAP = "Frame", "CGPS confidence"
-_STACK = (FRAME, HEATMAP, *(marker.name for marker in MARKERS))
+__all__ = ["HEATMAP", "HEAT_STOPS", "MOST_DRAWN", "Canvas"]
+
 MOST_DRAWN = 4000
 """Of each kind of marker. More would only bury the frame, so the largest are drawn until the user zooms in."""
-_LINE_WIDTH, _REDRAW_DELAY_MS = 1.2, 60
-
-_ZERO = TAU_LOW / (1 + TAU_LOW)
-# Blue for low-confidence pseudo-labels, clear at zero, and red for high-confidence ones.
+_REST_MS, _BLINK_MS = 80, 500
+HEAT_STOPS = {
+    -TAU_LOW: (0.1, 0.4, 1, 1),
+    -0.01: (0.1, 0.4, 1, 0),
+    0.01: (0.6, 0, 0.6, 0),
+    TAU: (0.6, 0, 0.6, 1),
+    1: (1, 0.15, 0, 1),
+}
+"""Blue for low-confidence pseudo-labels, clear at zero, and purple to red for high-confidence ones."""
 _HEAT = Colormap(
-    [(0.1, 0.4, 1, 1), (0.1, 0.4, 1, 0), (0.6, 0, 0.6, 0), (0.6, 0, 0.6, 1), (1, 0.15, 0, 1)],
-    controls=[0, _ZERO - 0.01, _ZERO + 0.01, (TAU + TAU_LOW) / (1 + TAU_LOW), 1],
-    name="nova-confidence",
+    list(HEAT_STOPS.values()), controls=np.interp(list(HEAT_STOPS), (-TAU_LOW, 1), (0, 1)), name="nova-confidence"
 )
-
-
-def frame_style(pixels: Floats) -> dict[str, Any]:
-    return {"contrast_limits": zscale(pixels), "colormap": "gray"}
 
 
 class Canvas:
     changed = Signal()
+    view_changed = Signal()
 
     def __init__(self, viewer: ViewerModel) -> None:
-        self._viewer = viewer
-        self._layers: dict[str, Layer] = {}
+        self._viewer, self._stack = viewer, Stack(viewer)
+        self._part: tuple[slice, slice] | None = None
         self._marked: dict[Marker, Ellipses] = {}
+        self._outlines: dict[Marker, list[Floats]] = {}
+        self._scored = Ellipses.of()
+        self._fitted_centre: Any = None
+        self._hidden_before: set[str] | None = None
+        self._stale: list[Marker | str] = []
         self.thinned: set[Marker] = set()
         """The kinds that have more markers in view than are drawn."""
-        self._fitted: tuple[tuple[slice, slice], Any] | None = None
-        # Markers are drawn for the view, so they are drawn again once the camera has come to rest.
-        self._redraw = QTimer()
+        self.blinking: tuple[str, ...] = ()
+        self._redraw, self._blink = QTimer(), QTimer()
         self._redraw.setSingleShot(True)
-        self._redraw.timeout.connect(self._draw_markers)
+        self._redraw.timeout.connect(self._draw_one_stale)
+        self._blink.timeout.connect(self._flip)
+        self._stack.visibility_changed.connect(self._on_visibility)
 
-    def show_frame(self, name: str, pixels: Floats, quadrant: Quadrant) -> None:
-        part = quadrant.slices(pixels.shape)
-        style = frame_style(pixels[part])
-        layer = self._show_image(FRAME, pixels, part, style)
-        layer.name = name
+    @property
+    def zoom(self) -> float:
+        return float(self._viewer.scene.camera.zoom)
+
+    @property
+    def is_drawn(self) -> bool:
+        return not self._stale
+
+    def show_frame(self, frame: Frame, quadrant: Quadrant, display: Display, keep_view: bool = False) -> None:
+        self._part = quadrant.slices(frame.pixels.shape)
+        data, style = display.layer_data(frame, quadrant)
+        self._stack.set_visible(FRAME, True)
+        layer = self._stack.show_image(
+            FRAME, data, name=frame.path.name, translate=axes.to_translate(self._part), **style
+        )
         self._viewer.layers.selection.active = layer
-        layer.reset_contrast_limits_range()
-        layer.contrast_limits = style["contrast_limits"]
-        axes.origin_at_lower_left(self._viewer)
-        self._fit(part)
+        if not keep_view:
+            axes.origin_at_lower_left(self._viewer)
+            self._fit()
         self._viewer.canvas.events.size.connect(self._keep_fitted)
-        self._viewer.layers.events.removed.connect(self._announce_visibility)
         for event in self._view_events():
-            event.connect(self._view_changed)
+            event.connect(self._on_view)
+        self._on_view()
 
-    def show_heatmap(self, heatmap: Floats | None, quadrant: Quadrant) -> None:
-        heatmap, quadrant = (np.zeros((1, 1), np.float32), Quadrant.WHOLE) if heatmap is None else (heatmap, quadrant)
-        style = {"colormap": _HEAT, "contrast_limits": (-TAU_LOW, 1), "opacity": 0.35}
-        self._show_image(HEATMAP, heatmap, quadrant.slices(heatmap.shape), style)
+    def show_heatmap(self, scored: Ellipses) -> None:
+        self._scored = scored
+        self._draw_soon(HEATMAP)
 
     def show_markers(self, marker: Marker, ellipses: Ellipses) -> None:
+        """A few are drawn at once. Many wait their turn, so that no one step holds up the window."""
         self._marked[marker] = ellipses
+        (self._draw if len(ellipses) < 500 else self._draw_soon)(marker)
+
+    def show_outlines(self, marker: Marker, polygons: list[Floats]) -> None:
+        self._outlines[marker] = polygons
         self._draw(marker)
+
+    def forget_markers(self) -> None:
+        self._marked, self._outlines = (
+            dict.fromkeys(self._marked, Ellipses.of()),
+            {marker: [] for marker in self._outlines},
+        )
+        self._scored = Ellipses.of()
+        self._draw_soon(HEATMAP, *self._marked, *self._outlines)
 
     def on_show(self, marker: Marker) -> Ellipses:
         """What the user can see of a kind, and so can click on."""
-        return self._marked.get(marker, Ellipses.of()) if self.is_visible(marker.name) else Ellipses.of()
+        ellipses = self._marked.get(marker, Ellipses.of())
+        return ellipses[self._in_part(ellipses)] if self.is_visible(marker.name) else Ellipses.of()
 
     def is_visible(self, role: str) -> bool:
-        return (layer := self._present(role)) is not None and layer.visible
+        return role not in self._stack.hidden
 
     def set_visible(self, role: str, visible: bool) -> None:
-        if layer := self._layers.get(role):
-            layer.visible = visible
-            if visible and not self._present(role):
-                self._insert(role, layer)
+        self._stack.set_visible(role, visible)
+        self._on_visibility()
+
+    def toggle_overlays(self) -> None:
+        hidden, self._hidden_before = (
+            self._hidden_before,
+            None if self._hidden_before is not None else set(self._stack.hidden),
+        )
+        for role in ROLES[1:]:
+            self._stack.set_visible(role, hidden is not None and role not in hidden)
+        self._on_visibility()
+
+    def blink(self, roles: tuple[str, ...]) -> None:
+        """One role against the image, or two against each other. With none, stop."""
+        for role in (*self.blinking, *roles):
+            self._stack.set_visible(role, role not in roles[1:])
+        self.blinking = roles
+        self._blink.start(_BLINK_MS) if roles else self._blink.stop()
+        self._on_visibility()
+
+    def look_at(self, x: float, y: float, zoom: float) -> None:
+        self._fitted_centre = None
+        axes.look_at(self._viewer, x, y, zoom)
+
+    def camera_state(self) -> list[float] | None:
+        """x, y and zoom; or None while the view is fitted to the frame."""
+        return None if self._is_fitted() else [*axes.visible_area(self._viewer)[0].tolist(), self.zoom]
 
     def clear(self) -> None:
         self._viewer.canvas.events.size.disconnect(self._keep_fitted)
-        self._viewer.layers.events.removed.disconnect(self._announce_visibility)
         for event in self._view_events():
-            event.disconnect(self._view_changed)
-        for role in _STACK:
-            if layer := self._present(role):
-                self._viewer.layers.remove(layer)
-        self._layers.clear()
-        self._marked.clear()
-        self.thinned.clear()
+            event.disconnect(self._on_view)
+        self.blink(())
+        self._part, self._stale, self.thinned = None, [], set()
+        for role in ROLES:
+            self._stack.remove(role)
 
     def _view_events(self) -> list[Any]:
         camera = self._viewer.scene.camera
         return [camera.events.zoom, camera.events.center, self._viewer.canvas.events.size]
 
-    def _fit(self, part: tuple[slice, slice]) -> None:
-        axes.fit_view(self._viewer, part)
-        self._fitted = part, self._viewer.scene.camera.center
+    def _fit(self) -> None:
+        if self._part:
+            axes.fit_view(self._viewer, self._part)
+            self._fitted_centre = self._viewer.scene.camera.center
+
+    def _is_fitted(self) -> bool:
+        return self._fitted_centre is not None and np.allclose(self._fitted_centre, self._viewer.scene.camera.center)
 
     def _keep_fitted(self) -> None:
         """The canvas changes size as the window is laid out. Until the user moves the view, the frame fills it."""
-        if self._fitted and np.allclose(self._fitted[1], self._viewer.scene.camera.center):
-            self._fit(self._fitted[0])
+        if self._is_fitted():
+            self._fit()
 
-    def _view_changed(self) -> None:
-        self._redraw.start(_REDRAW_DELAY_MS)
+    def _on_view(self) -> None:
+        self._stale = [*self._marked, *self._outlines, HEATMAP]
+        self._redraw.start(_REST_MS)
+        self.view_changed.emit()
 
-    def _draw_markers(self) -> None:
-        for marker in self._marked:
-            if self._present(marker.name):
-                self._draw(marker)
+    def _on_visibility(self) -> None:
+        self._draw_soon(*self._marked, *self._outlines, HEATMAP)
+        self.changed.emit()
 
-    def _draw(self, marker: Marker) -> None:
-        ellipses, zoom = self._marked[marker], self._viewer.scene.camera.zoom
-        centre, half_size = axes.visible_area(self._viewer)
-        beyond = (abs(ellipses.centres - centre) - DRAWN_SIGMAS * ellipses.a[:, None]) / half_size
-        in_view, near = (np.flatnonzero((beyond < limit).all(axis=1)) for limit in (1, 2))
-        # Half a canvas more on each side where there is room, so that a pan does not show an empty edge.
+    def _flip(self) -> None:
+        for role in self.blinking:
+            self._stack.set_visible(role, not self.is_visible(role))
+        self._draw_soon(*(marker for marker in self._marked if marker.name in self.blinking), HEATMAP)
+
+    def _draw_soon(self, *keys: Marker | str) -> None:
+        self._stale += [key for key in keys if key not in self._stale]
+        if not self._redraw.isActive():
+            self._redraw.start(0)
+
+    def _draw_one_stale(self) -> None:
+        if self._stale:
+            self._draw(self._stale[0])
+            self._redraw.start(0)
+
+    def _draw(self, key: Marker | str) -> None:
+        if key in self._stale:
+            self._stale.remove(key)
+        if self._part is None or not self.is_visible(key if isinstance(key, str) else key.name):
+            return
+        if isinstance(key, str):
+            self._draw_heatmap(self._part)
+        elif key in self._outlines:
+            sides = [np.stack([corners, np.roll(corners, 1, 0)], 1) for corners in self._outlines[key]]
+            self._stack.show_lines(key, np.concatenate([np.empty((0, 2, 2)), *sides]), self.zoom)
+        else:
+            self._draw_markers(key)
+
+    def _in_part(self, ellipses: Ellipses) -> Mask:
+        rows, columns = self._part or (slice(0, 0), slice(0, 0))
+        return ellipses.shifted(-columns.start, -rows.start).on_frame(
+            (rows.stop - rows.start, columns.stop - columns.start)
+        )
+
+    def _canvases_away(self, ellipses: Ellipses) -> Floats:
+        """Under 1 in view, and under 2 within half a canvas of it."""
+        (x, y), (width, height) = axes.visible_area(self._viewer)
+        reach = DRAWN_SIGMAS * ellipses.a
+        away = np.maximum((abs(ellipses.x - x) - reach) / width, (abs(ellipses.y - y) - reach) / height)
+        return np.where(self._in_part(ellipses), away, np.inf)
+
+    def _draw_markers(self, marker: Marker) -> None:
+        ellipses = self._marked[marker]
+        away = self._canvases_away(ellipses)
+        in_view, near = np.flatnonzero(away < 1), np.flatnonzero(away < 2)
+        # Beyond the view too where there is room, so that a pan does not show an empty edge.
         rows = near if len(near) <= MOST_DRAWN else in_view[np.argsort(-ellipses.a[in_view])[:MOST_DRAWN]]
-        if not (layer := self._present(marker.name)):
-            layer = Vectors(name=marker.name, ndim=2, edge_color=marker.colour, vector_style="line", opacity=1)
-            self._insert(marker.name, layer)
-        was_empty = not len(layer.data)
-        # Each assignment makes napari rebuild the layer.
-        layer.data = axes.to_vectors(marker.segments(ellipses[rows], zoom))
-        if layer.edge_width != _LINE_WIDTH / zoom:
-            layer.edge_width = _LINE_WIDTH / zoom
-        if was_empty:
-            layer.edge_color = marker.colour
+        self._stack.show_lines(marker, marker.segments(ellipses[rows], self.zoom), self.zoom)
         if (marker in self.thinned) != (len(rows) < len(in_view)):
             self.thinned ^= {marker}
             self.changed.emit()
 
-    def _show_image(self, role: str, image: Floats, part: tuple[slice, slice], style: dict[str, Any]) -> Image:
-        if layer := self._present(role):
-            layer.data = image[part]
-        else:
-            layer = Image(image[part], name=role, rgb=False, **style)
-            self._insert(role, layer)
-        layer.translate = axes.to_translate(part)
-        return layer
-
-    def _present(self, role: str) -> Any:
-        layer = self._layers.get(role)
-        return layer if layer is not None and layer in self._viewer.layers else None
-
-    def _insert(self, role: str, layer: Layer) -> None:
-        layers = self._viewer.layers
-        above = [layers.index(other) for name in _STACK[_STACK.index(role) + 1 :] if (other := self._present(name))]
-        self._layers[role] = layer
-        layers.insert(min(above, default=len(layers)), layer)
-        # With the frame selected, napari shows its pixel values and its contrast controls.
-        layers.selection.active = self._present(FRAME)
-        layer.events.visible.connect(self._announce_visibility)
-        self.changed.emit()
-
-    def _announce_visibility(self) -> None:
-        self.changed.emit()
+    def _draw_heatmap(self, part: tuple[slice, slice]) -> None:
+        if not self._scored and not self._stack.get(HEATMAP):
+            return
+        centre, half_size = axes.visible_area(self._viewer)
+        first, last = (np.array([getattr(axis, end) for axis in part[::-1]]) for end in ("start", "stop"))
+        corner, far = (np.clip(centre + side * 1.3 * half_size, first, last).astype(int) for side in (-1, 1))
+        step = max(1, int(1.3 / self.zoom))
+        scored = self._scored[self._canvases_away(self._scored) < 1.3].shifted(*-corner).rescaled(1 / step)
+        heat = signed_heatmap(scored, tuple(np.maximum((far - corner)[::-1] // step, 1)))
+        style = (
+            {"colormap": _HEAT, "contrast_limits": (-TAU_LOW, 1), "opacity": 0.35}
+            if not self._stack.get(HEATMAP)
+            else {}
+        )
+        self._stack.show_image(HEATMAP, heat, **axes.placement(corner, step), **style)

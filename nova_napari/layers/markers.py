@@ -1,4 +1,4 @@
-"""The four kinds of marker. They differ in shape, and in colours that colour-blind eyes tell apart."""
+"""The kinds of marker. They differ in shape, and in colours that colour-blind eyes tell apart."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -7,10 +7,19 @@ import numpy as np
 
 from nova_engine.geometry.ellipses import DRAWN_SIGMAS, Ellipses, Floats
 
-SMALLEST_RADIUS, LABEL_RADIUS = 3.0, 8.0
+SMALLEST_RADIUS, SYMBOL_RADIUS = 3.0, 8.0
 """In screen pixels."""
 # Outlines get fewer sides as they get more numerous, and so smaller on the screen.
-_SEGMENT_BUDGET = 40_000
+_SEGMENT_BUDGET = 24_000
+# The angle of the first corner, the number of corners, and which corners are joined.
+_SYMBOLS = {
+    "square": (np.pi / 4, 4, [[0, 1], [1, 2], [2, 3], [3, 0]]),
+    "cross": (np.pi / 4, 4, [[0, 2], [1, 3]]),
+    "diamond": (0, 4, [[0, 1], [1, 2], [2, 3], [3, 0]]),
+    "up": (np.pi / 2, 3, [[0, 1], [1, 2], [2, 0]]),
+    "down": (-np.pi / 2, 3, [[0, 1], [1, 2], [2, 0]]),
+    "hexagon": (0, 6, [[corner, (corner + 1) % 6] for corner in range(6)]),
+}
 
 
 @dataclass(frozen=True)
@@ -18,25 +27,40 @@ class Marker:
     name: str
     colour: str
     symbol: str
-    shape: Literal["dashed", "ellipse", "square", "cross"]
+    shape: Literal["dashed", "ellipse", "sights", "outline", "square", "cross", "diamond", "up", "down", "hexagon"]
+    shown_at_first: bool = True
 
     def segments(self, ellipses: Ellipses, zoom: float) -> Floats:
         """The lines to draw, as (segments, both ends, xy)."""
-        if self.shape in ("square", "cross"):
-            radius = max(LABEL_RADIUS / zoom, 3)
-            corners = Ellipses.of(ellipses.x, ellipses.y, radius, radius, np.pi / 4).outlines(4)
-            ends = [[0, 2], [1, 3]] if self.shape == "cross" else [[0, 1], [1, 2], [2, 3], [3, 4]]
-            return corners[:, ends].reshape(-1, 2, 2)
+        if self.shape in _SYMBOLS:
+            first, corners, joined = _SYMBOLS[self.shape]
+            turn = first + 2 * np.pi * np.array(joined) / corners
+            ends = max(SYMBOL_RADIUS / zoom, 3) * np.stack([np.cos(turn), np.sin(turn)], -1)
+            return (ellipses.centres[:, None, None] + ends).reshape(-1, 2, 2)
+        if self.shape == "sights":
+            inner = DRAWN_SIGMAS * ellipses.a[:, None, None, None] + 4 / zoom
+            ticks = np.array([[1, 0], [0, 1], [-1, 0], [0, -1]])[:, None] * (inner + np.array([[0], [14 / zoom]]))
+            return (ellipses.centres[:, None, None] + ticks).reshape(-1, 2, 2)
         a, b = np.maximum(DRAWN_SIGMAS * np.array([ellipses.a, ellipses.b]), SMALLEST_RADIUS / zoom)
-        sides = 2 * int(np.clip(_SEGMENT_BUDGET / max(len(ellipses), 1) / 2, 2, 12))
+        sides = 2 * int(np.clip(_SEGMENT_BUDGET / max(len(ellipses), 1) / 2, 3, 12))
         outlines = Ellipses.of(ellipses.x, ellipses.y, a, b, ellipses.theta).outlines(sides)
         lines = np.stack([outlines[:, :-1], outlines[:, 1:]], axis=2)
         return lines[:, :: 2 if self.shape == "dashed" else 1].reshape(-1, 2, 2)
 
 
 CANDIDATES = Marker("SEP candidates", "#e69f00", "◌", "dashed")
+PSEUDO_LABELS = Marker("Low pseudo-labels", "#56b4e9", "⬡", "hexagon", shown_at_first=False)
 DETECTIONS = Marker("Detections", "#00e0b0", "○", "ellipse")
 SOURCES = Marker("Marked sources", "#f0e442", "□", "square")
 REJECTIONS = Marker("Rejections", "#ff5fc8", "✕", "cross")
-MARKERS = (CANDIDATES, DETECTIONS, SOURCES, REJECTIONS)
+UNSURE = Marker("Unsure", "#bbbbbb", "◇", "diamond")
+SHAPES = Marker("Ellipses of marks", "#f0e442", "○", "ellipse")
+GAINED, LOST = Marker("Gained", "#56b4e9", "△", "up"), Marker("Lost", "#ff6a2a", "▽", "down")
+REVIEWED, IGNORED = (
+    Marker("Reviewed areas", "#f0e442", "▭", "outline"),
+    Marker("Ignored areas", "#ff5fc8", "▭", "outline"),
+)
+SELECTION, FOCUS = Marker("Selection", "#3d9bff", "▭", "outline"), Marker("Inspected", "#3d9bff", "+", "sights")
+LEGEND = (CANDIDATES, PSEUDO_LABELS, DETECTIONS, SOURCES, REJECTIONS, UNSURE)
+MARKERS = (*LEGEND, SHAPES, GAINED, LOST, REVIEWED, IGNORED, SELECTION, FOCUS)
 """From the bottom of the stack to the top."""

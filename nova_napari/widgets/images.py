@@ -1,77 +1,124 @@
 """Opening images and projects, and choosing the image and quadrant on show."""
 
 from html import escape
+from typing import Any
 
-from magicgui.widgets import ComboBox
-from qtpy.QtWidgets import QFileDialog
+from qtpy.QtCore import QAbstractListModel, QModelIndex, Qt
+from qtpy.QtWidgets import QComboBox, QListView
 
-from nova_engine.imaging.quadrants import Quadrant
+from nova_engine.imaging.quadrants import FOUR_QUADRANTS, Quadrant
+from nova_engine.project.images import ProjectImage
 from nova_napari import workspace
 from nova_napari.controller import Controller
 from nova_napari.handover import file_patterns
-from nova_napari.widgets.section import NO_IMAGE, Section, button, enable, note
+from nova_napari.widgets.section import (
+    NO_IMAGE,
+    FileMode,
+    Parts,
+    Section,
+    button,
+    check_box,
+    combo_box,
+    enable,
+    keyless,
+    narrow,
+    note,
+)
+
+
+class _ImageList(QAbstractListModel):
+    """Labels are counted only for the rows in sight, so a project of any size opens at once."""
+
+    def __init__(self, controller: Controller) -> None:
+        super().__init__()
+        self._controller = controller
+        self.images: list[ProjectImage] = []
+
+    def rowCount(self, parent: QModelIndex | None = None) -> int:  # noqa: N802
+        return len(self.images)
+
+    def data(self, index: QModelIndex, role: int = Qt.ItemDataRole.DisplayRole) -> Any:
+        if (
+            role != Qt.ItemDataRole.DisplayRole
+            or not self._controller.project
+            or not 0 <= index.row() < len(self.images)
+        ):
+            return None
+        image = self.images[index.row()]
+        done, labels = sum(map(image.is_done, FOUR_QUADRANTS)), self._controller.project.labels.count_on(image.id)
+        return f"{image.name}  ·  {labels} label{'s' * (labels != 1)}" + {0: "", 4: ", done"}.get(
+            done, f", {done}/4 done"
+        )
+
+    def follow(self) -> None:
+        if self.images is not self._controller.images:
+            self.beginResetModel()
+            self.images = self._controller.images
+            self.endResetModel()
 
 
 class ImagesSection(Section):
-    def __init__(self, controller: Controller) -> None:
-        super().__init__("Images", controller)
-        self.open_images = button("Open FITS…", self._ask_for_images)
-        self.open_project = button("Open project…", self._ask_for_project)
-        self.save_as = button("Save project as…", self._ask_for_new_folder)
-        self.close_project = button("Close project", controller.close_project)
-        self.image = ComboBox()
-        self.image.native.setMinimumContentsLength(6)
-        self.image.native.setSizeAdjustPolicy(self.image.native.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
-        self.image.changed.connect(controller.show_image)
-        self.quadrant = ComboBox(choices=[(quadrant.value, quadrant) for quadrant in Quadrant])
-        self.quadrant.changed.connect(controller.show_quadrant)
-        self.remove, self.where = button("Remove", controller.remove_image), note()
-        self.add_row(self.open_images, self.open_project)
-        self.add_row(self.save_as, self.close_project)
-        self.add_row(self.image, self.quadrant, self.remove)
+    def __init__(self, parts: Parts) -> None:
+        super().__init__(parts)
+        controller = self.controller
+        self.open_images, self.open_folder = (
+            button("Images…", self._ask_for_images),
+            button("Folder…", self._ask_for_folder),
+        )
+        self.open_project = button(
+            "Project…", lambda: self.ask_for_path("Open a project", FileMode.Directory, controller.open_project)
+        )
+        self.save_as = button(
+            "Save as…",
+            lambda: self.ask_for_path("Name the project's folder", FileMode.AnyFile, controller.save_project_as),
+        )
+        self.close_project, self.remove = (
+            button("Close", controller.close_project),
+            button("Remove image", controller.remove_image),
+        )
+        self.image, self._list = keyless(QComboBox()), _ImageList(controller)
+        narrow(self.image)
+        self.image.setView(view := QListView())
+        view.setUniformItemSizes(True)
+        self.image.setModel(self._list)
+        self.image.activated.connect(lambda row: controller.show_image(self._list.images[row].id))
+        self.quadrant = combo_box([(quadrant.value, quadrant) for quadrant in Quadrant], controller.show_quadrant)
+        self.done, self.where = check_box("Done", lambda _: controller.toggle_done()), note()
+        self.add_row("Open", self.open_images, self.open_folder, self.open_project)
+        self.add_row(self.save_as, self.close_project, self.remove)
+        self.add_row(self.image)
+        self.add_row(self.quadrant, self.done)
         self.add_row(self.where)
 
     def refresh(self) -> None:
-        project, image, frame = self.controller.project, self.controller.image, self.controller.frame
-        choices = [(entry.name, entry.id) for entry in project.images.all()] if project else []
-        with self.image.changed.blocked(), self.quadrant.changed.blocked():
-            if choices != [(self.image.native.itemText(row), value) for row, value in enumerate(self.image.choices)]:
-                self.image.choices = []
-                self.image.choices = choices
-            self.image.native.setCurrentIndex([id_ for _, id_ in choices].index(image.id) if image else -1)
-            self.quadrant.value = self.controller.quadrant
+        controller = self.controller
+        project, image = controller.project, controller.image
+        self._list.follow()
+        self.image.setCurrentIndex(controller.place)
+        self.image.update()
+        self.quadrant.value, self.done.value = controller.quadrant, bool(image and image.is_done(controller.quadrant))
         no_project = None if project else NO_IMAGE
-        busy = "Wait for Retrain to end, or cancel it." if self.controller.is_training else None
+        busy = "Wait for Retrain to end, or cancel it." if controller.jobs.training.jobs else None
         enable(self.image, no_project, "The project's images (N)")
         enable(
             self.remove, None if image else NO_IMAGE, "Take this image out of the project. Its labels return with it."
         )
-        enable(self.quadrant, None if frame else NO_IMAGE, "Each quadrant has its own zscale limits (Q)")
+        enable(self.quadrant, self.no_image, "The part of the frame on show (Q)")
+        enable(self.done, self.no_image, "Note that you have finished with the part on show (Shift+Q)")
         enable(self.save_as, no_project or busy, "Copy the labels and models to a folder, and work there")
-        enable(self.close_project, no_project, "Everything is saved already")
+        enable(self.close_project, no_project, "Close the project. Everything is saved already.")
         if project is None:
-            text = "Open a FITS file, drop one on the canvas, or try File > Open Sample > Nova."
+            text = "To begin, press Images…, drop a FITS file on the canvas, or try File > Open Sample > Nova."
         elif workspace.is_unnamed(project):
-            text = "Clicks are saved at once, and return when you open this image again."
+            text = "Clicks are saved, and return with the image."
         else:
-            text = f"Clicks are saved at once in project {project.folder.name}."
-        self.where.setText("\n".join([text, *(frame.notices if frame else ())]))
+            text = f"Clicks are saved in project {project.folder.name}."
+        self.where.setText("\n".join([text, *(controller.frame.notices if controller.frame else ())]))
         self.where.setToolTip(f"<p>{escape(str(project.folder))}</p>" if project else "")
 
     def _ask_for_images(self) -> None:
-        file_types = f"FITS ({' '.join(file_patterns())});;All files (*)"
-        self.ask_for_paths(
-            "Open FITS images", QFileDialog.FileMode.ExistingFiles, self.controller.open_files, file_types
-        )
+        file_types = f"Images ({' '.join(file_patterns())} *.png *.jpg *.jpeg *.tif *.tiff);;All files (*)"
+        self.ask_for_paths("Open images", FileMode.ExistingFiles, self.controller.open_files, file_types)
 
-    def _ask_for_project(self) -> None:
-        self.ask_for_paths(
-            "Open a project", QFileDialog.FileMode.Directory, lambda paths: self.controller.open_project(paths[0])
-        )
-
-    def _ask_for_new_folder(self) -> None:
-        self.ask_for_paths(
-            "Name the project's folder",
-            QFileDialog.FileMode.AnyFile,
-            lambda paths: self.controller.save_project_as(paths[0]),
-        )
+    def _ask_for_folder(self) -> None:
+        self.ask_for_paths("Open a folder of images", FileMode.Directory, self.controller.open_files)

@@ -4,7 +4,28 @@ import subprocess
 
 import numpy as np
 from qtpy.QtCore import QPoint
-from qtpy.QtWidgets import QApplication, QFileDialog
+from qtpy.QtWidgets import QApplication, QFileDialog, QLineEdit
+
+
+def choose(box, entry):
+    """An entry of a combo box, by its row or its text."""
+    box = getattr(box, "native", box)
+    box.setCurrentIndex(entry if isinstance(entry, int) else box.findText(entry))
+    box.activated.emit(box.currentIndex())
+
+
+def open_dialogs():
+    return [
+        widget for widget in QApplication.topLevelWidgets() if isinstance(widget, QFileDialog) and widget.isVisible()
+    ]
+
+
+def press_and_answer(button, path):
+    """Press a button, and give its file dialog a path."""
+    button.native.click()
+    [dialog] = open_dialogs()
+    dialog.findChild(QLineEdit).setText(str(path))
+    dialog.accept()
 
 
 class Hand:
@@ -41,17 +62,14 @@ class Hand:
             menu = action.menu()
 
     def answer_dialog(self, path):
-        def dialogs():
-            return [w for w in QApplication.topLevelWidgets() if isinstance(w, QFileDialog) and w.isVisible()]
-
-        self.qtbot.waitUntil(lambda: len(dialogs()) == 1)
-        self.focus(dialogs()[0])
+        self.qtbot.waitUntil(lambda: len(open_dialogs()) == 1)
+        self.focus(open_dialogs()[0])
         QApplication.clipboard().setText(str(path))
         self.press("ctrl+v")
         for _ in range(3):  # The first Return may only close the list of completions.
-            if dialogs():
+            if open_dialogs():
                 self.do("key", "Return")
-        assert not dialogs()
+        assert not open_dialogs()
         self.focus(self.window)
 
     def on_screen(self, x, y):
@@ -72,6 +90,17 @@ class Hand:
         for _ in range(2):
             self.do("mousemove_relative", right // 2, 0)
         self.do("mouseup", 1)
+
+    def trace_sky(self, points, holding):
+        self.do("mousemove", *self.on_screen(*points[0]), "keydown", holding, "mousedown", 1)
+        for point in points[1:]:
+            self.do("mousemove", *self.on_screen(*point))
+        self.do("mouseup", 1, "keyup", holding)
+
+    def open_tab(self, panel, title):
+        bar = panel.tabs.tabBar()
+        self.click_on(bar, bar.tabRect([bar.tabText(place) for place in range(bar.count())].index(title)).center())
+        return panel.tabs.currentWidget().widget()
 
     def press(self, key):
         self.do("key", key)

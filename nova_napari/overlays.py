@@ -1,0 +1,128 @@
+"""What is known about the image on show, as the markers that stand for it."""
+
+from dataclasses import replace
+
+import numpy as np
+from psygnal import Signal
+
+from nova_engine.detector.encoding import reach
+from nova_engine.geometry.ellipses import Ellipses
+from nova_engine.geometry.matching import pair_up
+from nova_engine.project.labels import AreaKind, ImageLabels, Verdict
+from nova_engine.workflows.analyse import Analysis, Detections
+from nova_engine.workflows.shapes import stored_ellipses
+from nova_napari.jobs import Jobs
+from nova_napari.layers import markers
+from nova_napari.layers.canvas import Canvas
+from nova_napari.layers.markers import CANDIDATES, DETECTIONS, GAINED, LOST, PSEUDO_LABELS, SHAPES, Marker
+
+
+class Overlays:
+    """Reads what the project has stored, and asks a worker for what it has not."""
+
+    changed = Signal()
+
+    def __init__(self, canvas: Canvas, jobs: Jobs) -> None:
+        self._canvas, self._jobs = canvas, jobs
+        self.analysis: Analysis | None = None
+        self.labels: ImageLabels | None = None
+        self.detections: Detections | None = None
+        self.marked: dict[Marker, Ellipses] = {}
+        """Over the whole frame. A kind is absent until it is known."""
+        self.generates_ellipses = False
+        self.compared_with: int | None = None
+        """The number of another model, against which gains and losses are shown."""
+        self._asked: list[object] = []
+
+    def show(self, analysis: Analysis | None) -> None:
+        """Of another image, another model, or other settings."""
+        self.analysis, self.labels, self.detections, self.marked = analysis, None, None, {}
+        self._asked.clear()
+        self._jobs.viewing.withdraw(lambda _job: True)
+        self._canvas.forget_markers()
+        self.load_labels()
+        self.load_results()
+
+    def load_labels(self) -> None:
+        if analysis := self.analysis:
+            self.labels = labels = analysis.project.labels.on(analysis.image.id)
+            kinds = {
+                Verdict.SOURCE: markers.SOURCES,
+                Verdict.REJECT: markers.REJECTIONS,
+                Verdict.UNSURE: markers.UNSURE,
+            }
+            for verdict, marker in kinds.items():
+                self._set(marker, Ellipses.circles(labels.points[labels.verdicts == verdict]))
+            for kind, marker in ((AreaKind.REVIEWED, markers.REVIEWED), (AreaKind.IGNORED, markers.IGNORED)):
+                self._canvas.show_outlines(marker, [area.outline for area in labels.areas if area.kind is kind])
+            self._load_ellipses(analysis, labels)
+        self.changed.emit()
+
+    def load_results(self) -> None:
+        if analysis := self.analysis:
+            if CANDIDATES not in self.marked:
+                if (candidates := analysis.stored_candidates()) is None:
+                    self._request(analysis, "candidates")
+                else:
+                    self._set(CANDIDATES, candidates)
+            if self.detections is None:
+                self.detections = analysis.stored_detections()
+                if self.detections is None:
+                    self._request(analysis, "detections")
+                else:
+                    self._canvas.show_heatmap(self.detections.scored)
+                    self.set_threshold(self.detections.threshold)
+            self._load_comparison(analysis)
+        self.changed.emit()
+
+    def set_threshold(self, threshold: float) -> None:
+        if self.detections:
+            self.detections = found = replace(self.detections, threshold=threshold)
+            self._set(DETECTIONS, found.accepted)
+            self._set(PSEUDO_LABELS, found.scored[found.scored.score < threshold])
+            self.changed.emit()
+
+    def generate_ellipses(self, wanted: bool) -> None:
+        self.generates_ellipses = wanted
+        self.load_labels()
+
+    def compare_with(self, model: int | None) -> None:
+        self.compared_with = model
+        self.load_results()
+
+    def _load_ellipses(self, analysis: Analysis, labels: ImageLabels) -> None:
+        """The user's own at once; and if they are wanted, those of Sparse Generation when they come."""
+        shapes = labels.ellipses[labels.is_source & ~np.isnan(labels.ellipses.a)]
+        if self.generates_ellipses and labels.is_source.any():
+            if (generated := stored_ellipses(analysis, labels)) is None:
+                self._request(analysis, "ellipses", labels.checksum)
+                return
+            shapes = generated
+        self._set(SHAPES, shapes)
+
+    def _load_comparison(self, analysis: Analysis) -> None:
+        gained = lost = Ellipses.of()
+        if self.compared_with is not None and self.detections:
+            other = Analysis(analysis.project, analysis.image, analysis.project.models.get(self.compared_with).path)
+            if (theirs := other.stored_detections()) is None:
+                self._request(analysis, "detections", model=self.compared_with)
+            else:
+                ours, old = self.detections.accepted, theirs.accepted
+                partner = pair_up(reach(old), ours.centres)
+                gained, lost = ours[partner < 0], old[~np.isin(range(len(old)), partner)]
+        self._set(GAINED, gained)
+        self._set(LOST, lost)
+
+    def _request(self, analysis: Analysis, task: str, version: str = "", **arguments: int) -> None:
+        """Once only, whatever comes of it. A job under way may have begun with other inputs, so its end is awaited."""
+        arguments["image"] = analysis.image.id
+        under_way = any(job.task == task and job.arguments == arguments for job in self._jobs.viewing.jobs)
+        if not under_way and (task, version, arguments) not in self._asked:
+            self._asked.append((task, version, arguments))
+            load = self.load_labels if task == "ellipses" else self.load_results
+            self._jobs.submit(analysis.project, task, lambda _: load(), **arguments)
+
+    def _set(self, marker: Marker, ellipses: Ellipses) -> None:
+        earlier, self.marked[marker] = self.marked.get(marker), ellipses
+        if earlier is None or len(earlier) != len(ellipses) or not np.array_equal(earlier.columns, ellipses.columns):
+            self._canvas.show_markers(marker, ellipses)
