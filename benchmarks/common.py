@@ -1,19 +1,31 @@
 """What the benchmarks share: running commands, and scoring with the benchmark folder's own script."""
 
 import argparse
-import json
+import runpy
 import subprocess
 import sys
 import time
+from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+from astropy.io import fits
+from astropy.table import Table
 
 NOVA = Path(sys.executable).with_name("nova")
+PICTURES = Path(__file__).parents[1] / "docs/pictures"
 
 
-def shared_folder(description: str | None) -> Path:
+def arguments(description: str | None, parts: Sequence[str] = ()) -> tuple[Path, list[str]]:
+    """The benchmark folder, and which of a benchmark's parts to run."""
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("shared", type=Path, help="the folder that holds fields/, score.py and clicks.py")
-    return Path(parser.parse_args().shared)
+    if parts:
+        parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    given = parser.parse_args()
+    return given.shared, list(getattr(given, "only", ()))
 
 
 def run(*command: object) -> str:
@@ -26,9 +38,31 @@ def seconds(*command: object) -> float:
     return time.perf_counter() - start
 
 
-def errors_per_100(shared: Path, field: str, catalogs: Path, *options: str) -> float:
-    report = run(sys.executable, shared / "score.py", shared / "fields" / field, catalogs, *options)
-    return float(json.loads(report)["errors_per_100"])
+def errors_per_100(
+    shared: Path, fields: Path, catalogs: Path, frames: list[str] | None = None, sweep: bool = False
+) -> float:
+    return float(script(shared, "score").score(fields, catalogs, frames, sweep)["errors_per_100"])
+
+
+@cache
+def script(shared: Path, name: str) -> SimpleNamespace:
+    return SimpleNamespace(**runpy.run_path(str(shared / f"{name}.py")))
+
+
+def sextractor(image: Path, columns: list[str], scratch: Path) -> Table:
+    """With Debian's build, and its default settings."""
+    (scratch / "default.param").write_text("\n".join(columns))
+    fits.writeto(scratch / "image.fits", fits.getdata(image).astype("f4"), overwrite=True)
+    options = "-FILTER_NAME /usr/share/source-extractor/default.conv -CATALOG_TYPE FITS_1.0 -CATALOG_NAME sex.fits"
+    subprocess.run(["source-extractor", "image.fits", *options.split()], cwd=scratch, check=True, capture_output=True)
+    return Table.read(scratch / "sex.fits")
+
+
+def positions(table: Table) -> np.ndarray:
+    """0-based, of a catalogue or of a truth table."""
+    return (
+        np.c_[table["X_IMAGE"], table["Y_IMAGE"]] - 1 if "X_IMAGE" in table.colnames else np.c_[table["x"], table["y"]]
+    )
 
 
 def print_table(header: list[str], rows: list[list[object]]) -> None:

@@ -1,37 +1,149 @@
-"""Errors per 100 sources on unseen frames, before and after retraining on 100 simulated clicks."""
+"""Errors per 100 sources on unseen frames, before and after retraining on simulated clicks or answers."""
 
-import sys
+import shutil
 import tempfile
+from dataclasses import dataclass
 from pathlib import Path
 
-from common import NOVA, errors_per_100, print_table, run, seconds, shared_folder
+import numpy as np
+from astropy.io import fits
+from astropy.table import Table
+from common import NOVA, PICTURES, arguments, errors_per_100, positions, print_table, script, seconds
+from odd_instruments import INSTRUMENTS, tuned_sep, write_instrument
 
-# The frames that are clicked on, and the frames that are scored.
-CASES = {
-    "jump": ("00,01", "02,03"),
-    "defocus": ("00,01", "02,03"),
-    "survey": ("00", "01"),
-    "dirty": ("00", "01"),
-    "nebula": ("00", "01"),
-}
+import nova_engine as nova
+from nova_engine.plotting import figure
+
+TWO, OTHER_TWO = ["00", "01"], ["02", "03"]
+ANSWERS = {"queue": {25: 2, 50: 5, 100: 2}, "random": {25: 2, 50: 2, 100: 5}}
+"""The number of seeds at each number of answers."""
 
 
-def measure(shared: Path, field: str, scratch: Path) -> list[object]:
-    clicked, scored = CASES[field]
-    folder, project, clicks = shared / "fields" / field, scratch / "project", scratch / "clicks.csv"
-    seen, unseen = ([folder / f"{name}.fits" for name in names.split(",")] for names in (clicked, scored))
-    run(NOVA, "detect", *seen, *unseen, "-o", scratch / "before")
-    run(sys.executable, shared / "clicks.py", folder, scratch / "before", clicks, "--frames", clicked)
-    run(NOVA, "init", project, *seen)
-    run(NOVA, "import-labels", project, clicks)
-    duration = seconds(NOVA, "retrain", project)
-    run(NOVA, "detect", *unseen, "-o", scratch / "after", "--project", project)
-    errors = [errors_per_100(shared, field, scratch / when, "--frames", scored) for when in ("before", "after")]
-    return [field, *errors, duration]
+@dataclass(frozen=True)
+class Case:
+    shared: Path
+    folder: Path
+    clicked: list[str]
+    scored: list[str]
+
+    def detect(self, frames: list[str], model: Path | None, out: Path) -> Path:
+        out.mkdir(exist_ok=True)
+        for frame in frames:
+            nova.Detector(model).catalog(self.folder / f"{frame}.fits", photometry=None).write(
+                out / f"{frame}.cat.fits", overwrite=True
+            )
+        return out
+
+    def errors(self, model: Path | None, scratch: Path) -> float:
+        return errors_per_100(
+            self.shared, self.folder, self.detect(self.scored, model, scratch / "scored"), self.scored
+        )
+
+    def project(self, scratch: Path) -> nova.Project:
+        shutil.rmtree(scratch / "project", ignore_errors=True)
+        return nova.Project.create(scratch / "project", [self.folder / f"{frame}.fits" for frame in self.clicked])
+
+    def with_clicks(self, scratch: Path, sources_only: int | None = None) -> list[object]:
+        """Before, after, and the seconds of the whole command."""
+        clicks = script(self.shared, "clicks").clicks(
+            self.folder, self.detect(self.clicked, None, scratch / "seen"), self.clicked, 100, 0
+        )
+        (clicks[clicks["verdict"] == "source"][:sources_only] if sources_only else clicks).write(
+            scratch / "clicks.csv", overwrite=True
+        )
+        nova.import_labels(project := self.project(scratch), scratch / "clicks.csv")
+        duration = seconds(NOVA, "retrain", project.folder)
+        return [self.errors(None, scratch), self.errors(project.models.current(), scratch), duration]
+
+    def with_answers(self, scratch: Path, way: str, count: int, seed: int) -> float:
+        """A simulated annotator calls a place a source if a true one lies within its radius."""
+        project = self.project(scratch)
+        if way == "queue":
+            asked = [
+                (row["image"], row["X_IMAGE"], row["Y_IMAGE"]) for row in nova.review_queue(project, count, seed=seed)
+            ]
+        else:
+            seen = self.detect(self.clicked, None, scratch / "seen")
+            asked = [
+                (frame, *place + 1)
+                for frame in self.clicked
+                for place in positions(Table.read(seen / f"{frame}.cat.fits"))
+            ]
+            asked = [asked[row] for row in np.random.default_rng(seed).permutation(len(asked))[:count]]
+        truths = {frame: Table.read(self.folder / f"{frame}.truth.csv") for frame in self.clicked}
+        for image, x, y in asked:
+            truth = truths[image[:2]]
+            is_real = (np.hypot(*(positions(truth) + 1 - (x, y)).T) < truth["radius"]).any()
+            nova.mark(project, image, x, y, "source" if is_real else "reject")
+        return self.errors(nova.retrain(project, seed=seed), scratch)
+
+
+def halves(shared: Path, field: str, folder: Path) -> Path:
+    """A real frame's left half as frame 00, and its right half as 01."""
+    source = shared / "fields" / field
+    pixels, truth, scored = (
+        fits.getdata(source / "00.fits"),
+        Table.read(source / "00.truth.csv"),
+        np.load(source / "00.scored.npz")["scored"],
+    )
+    folder.mkdir()
+    for frame, left in zip(TWO, (0, half := pixels.shape[1] // 2), strict=True):
+        part = truth[(truth["x"] > left - 0.5) & (truth["x"] < left + half - 0.5)]
+        part["x"] -= left
+        part.write(folder / f"{frame}.truth.csv")
+        fits.writeto(folder / f"{frame}.fits", pixels[:, left : left + half])
+        np.savez(folder / f"{frame}.scored.npz", scored=scored[:, left : left + half])
+    return folder
+
+
+def clicks(shared: Path, scratch: Path) -> None:
+    fields = shared / "fields"
+    rows = [
+        [name, 100, *Case(shared, fields / name, TWO, OTHER_TWO).with_clicks(scratch)] for name in ("jump", "defocus")
+    ]
+    for name in ("survey", "dirty", "nebula"):
+        case = Case(shared, fields / name, TWO[:1], TWO[1:])
+        rows += [[name, 100, *case.with_clicks(scratch)], [name, "10 sources", *case.with_clicks(scratch, 10)]]
+    case = Case(shared, halves(shared, "real-hatp32", scratch / "halves"), TWO[:1], TWO[1:])
+    print_table(
+        ["field", "clicks", "before", "after", "seconds"], [*rows, ["real-hatp32", 100, *case.with_clicks(scratch)]]
+    )
+
+
+def odd(shared: Path, scratch: Path) -> None:
+    rows = []
+    for name in INSTRUMENTS:
+        write_instrument(name, folder := scratch / name)
+        rows.append(
+            [
+                name,
+                tuned_sep(script(shared, "score"), folder, OTHER_TWO),
+                *Case(shared, folder, TWO, OTHER_TWO).with_clicks(scratch),
+            ]
+        )
+    print_table(["instrument", "tuned SEP", "before", "after", "seconds"], rows)
+
+
+def queue(shared: Path, scratch: Path) -> None:
+    case, rows = Case(shared, shared / "fields/jump", TWO, OTHER_TWO), []
+    with figure(PICTURES / "clicks.png") as [axes]:
+        for way, budgets in ANSWERS.items():
+            runs = {
+                count: [case.with_answers(scratch, way, count, seed) for seed in range(seeds)]
+                for count, seeds in budgets.items()
+            }
+            [line] = axes.plot([0, *runs], [case.errors(None, scratch), *map(np.mean, runs.values())], label=way)
+            for count, errors in runs.items():
+                axes.plot([count] * len(errors), errors, ".", color=line.get_color())
+                rows.append([way, count, float(np.mean(errors)), ", ".join(f"{value:.1f}" for value in errors)])
+        axes.set(xlabel="Simulated answers", ylabel="Errors per 100 sources", ylim=0)
+        axes.legend()
+    print_table(["asked by", "answers", "mean", "each seed"], rows)
 
 
 if __name__ == "__main__":
-    shared = shared_folder(__doc__)
+    parts = {part.__name__: part for part in (clicks, odd, queue)}
+    shared, chosen = arguments(__doc__, list(parts))
     with tempfile.TemporaryDirectory() as temporary:
-        rows = [measure(shared, field, Path(temporary, field)) for field in CASES]
-    print_table(["field", "before", "after", "seconds"], rows)
+        for name in chosen:
+            parts[name](shared, Path(temporary))

@@ -46,7 +46,7 @@ class Editor:
         for ellipses in (found.scored if found else None, self._overlays.marked.get(SHAPES)):
             if ellipses:
                 distance = np.hypot(ellipses.x - x, ellipses.y - y)
-                if distance[row := int(distance.argmin())] < (DRAWN_SIGMAS if drawn else 1) * ellipses.a[row] + 1:
+                if distance[row := int(distance.argmin())] < (DRAWN_SIGMAS * ellipses.a[row] + 1 if drawn else 2):
                     focus = replace(
                         ellipses[[row]],
                         score=ellipses.score[[row]] if found and ellipses is found.scored else focus.score,

@@ -21,7 +21,7 @@ REASONS = (
 )
 MOST_PER_IMAGE = 1000
 # On the scale of the model's doubt, which is 1 for a score at the threshold.
-SEP_DISAGREES, ANY_PLACE = 0.6, 0.4
+SEP_DISAGREES, ANY_PLACE = 0.6, 0.7
 CLEAR_SNR = 8.0
 """Below this a person can hardly tell either, and the answer teaches little."""
 _PITCH, _STAMP = 2.0, 9
@@ -56,10 +56,9 @@ class Cases:
         rng = np.random.default_rng(0)
         rows = np.argsort(rng.exponential(size=len(places)) / (signals.sum(0) + 1e-9))[:MOST_PER_IMAGE]
         places, signals = places[rows], signals[:, rows]
+        reasons = np.where(signals[:-1].max(0) > 0.3, signals[:-1].argmax(0), len(REASONS) - 1)
         clarity = (matched_snr(significance, places) / CLEAR_SNR).clip(0.1, 1) ** 3
-        return cls(
-            places.centres, places.score, signals.sum(0) * clarity, signals.argmax(0), _looks(significance, places)
-        )
+        return cls(places.centres, places.score, signals.sum(0) * clarity, reasons, _looks(significance, places))
 
     @classmethod
     def join(cls, parts: list[Self]) -> Self:

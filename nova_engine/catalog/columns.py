@@ -1,10 +1,16 @@
 """Every column's unit and meaning. A name is SExtractor's where the meaning is the same."""
 
+import re
+
 from astropy import units
 from astropy.table import Column
 
 FLUX = "flux"
 """Stands for the image's own unit."""
+_SPELLINGS = dict.fromkeys(["count", "counts", "e", "electron", "electrons"], "ct") | dict.fromkeys(
+    ["adu", "dn"], "adu"
+)
+_SPELLINGS |= {"jy": "Jy", "beam": "beam", "s": "s", "sec": "s"}
 
 COLUMNS = {
     "NUMBER": (None, "Running number"),
@@ -63,8 +69,9 @@ def column(name: str, values: object, flux_unit: units.UnitBase = units.count) -
 
 
 def flux_unit(bunit: object) -> units.UnitBase:
-    """The unit of a sum of pixels. Counts, unless BUNIT follows the FITS standard."""
-    unit = units.Unit(str(bunit or "ct"), format="fits", parse_strict="silent")
+    """The unit of a sum of pixels: counts with no BUNIT, and none for a BUNIT that cannot be read."""
+    text = re.sub(r"[A-Za-z]+", lambda word: _SPELLINGS.get(word[0].lower(), word[0]), str(bunit or "ct"))
+    unit = units.Unit(text, format="fits", parse_strict="silent")
     if isinstance(unit, units.UnrecognizedUnit):
-        return units.count
+        return units.dimensionless_unscaled
     return unit * units.pix if {units.sr, units.beam, units.arcsec} & set(unit.bases) else unit

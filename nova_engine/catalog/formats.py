@@ -1,5 +1,6 @@
 """Writing a catalogue in each format. Every file appears whole or not at all."""
 
+import json
 import re
 import warnings
 from collections.abc import Container
@@ -13,6 +14,7 @@ from astropy.units import UnitsWarning
 
 from nova_engine.atomic import replacing
 from nova_engine.catalog.ldac import ldac_hdus
+from nova_engine.catalog.table import folder_hash
 from nova_engine.errors import NovaError
 from nova_engine.geometry.ellipses import DRAWN_SIGMAS
 from nova_engine.imaging.frame import Frame
@@ -34,12 +36,27 @@ def catalog_path(folder: Path, name: str, inputs: Container[Path], kind: str = "
 
 
 def recorded_hashes(path: Path) -> dict[str, str]:
-    """The checksums in the header of an earlier catalogue. A CSV file has none."""
+    """The checksums in the header of an earlier catalogue."""
+    path = _provenance_file(path) if path.suffix == ".csv" and path.is_file() else path
     if not path.is_file():
         return {}
     with path.open("rb") as file:
         start = file.read(60_000).decode("latin-1")
     return dict(re.findall(r"\b(IMAGESUM|IMAGEDIR|RUNSUM)\W+(?:value=\W)?([0-9a-f]{16})", start))
+
+
+def check_not_anothers(path: Path, frame: Frame) -> None:
+    """Refuse to replace the catalogue of an image of the same name, from another folder and with other pixels."""
+    recorded = recorded_hashes(path)
+    if (
+        recorded.get("IMAGEDIR") not in (None, folder_hash(frame.path))
+        and recorded.get("IMAGESUM") != frame.checksum[:16]
+    ):
+        raise NovaError(f"{path} is the catalogue of another {frame.path.name}. Delete it, or choose another folder.")
+
+
+def _provenance_file(csv: Path) -> Path:
+    return csv.with_suffix(".csv.json")
 
 
 def write_catalog(table: Table, path: Path) -> None:
@@ -60,6 +77,9 @@ def write_catalog(table: Table, path: Path) -> None:
                     dict(table.meta) | {key: text for key, text in comments.items() if text} | {"LONGSTRN": "OGIP 1.0"}
                 )
                 Table(table, meta=meta, copy=False).write(scratch, format="fits")
+    if path.suffix == ".csv" and table.meta:  # CSV has no header to hold it.
+        with replacing(_provenance_file(path)) as scratch:
+            scratch.write_text(json.dumps(table.meta, indent=1))
 
 
 def write_ldac(parts: Parts, path: Path) -> None:
@@ -102,7 +122,11 @@ def _regions(table: Table) -> str:
     lines = ["# Region file format: DS9 version 4.1", f"# Ellipses at {DRAWN_SIGMAS} sigma"]
     lines += [f"# {key} {value}" for key, value in table.meta.items()]
     lines += ["global color=green", "image"]
-    chips = np.unique(table["EXT_NUMBER"], return_inverse=True)[1] if "EXT_NUMBER" in table.colnames else None
+    chips = (
+        np.searchsorted(np.array(table.meta["CHIPS"].split(","), int), table["EXT_NUMBER"])
+        if "CHIPS" in table.meta
+        else None
+    )
     rows = zip(*(table[f"{name}_IMAGE"].tolist() for name in ("X", "Y", "A", "B", "THETA")), strict=True)
     for row, (x, y, a, b, theta) in enumerate(rows):
         if chips is not None and (row == 0 or chips[row] != chips[row - 1]):

@@ -48,7 +48,7 @@ def catalog_table(
 
 
 def stacked(tables: list[Table], name: str, values: list[int] | list[str]) -> Table:
-    """One catalogue of several, with a column that tells them apart. It keeps the header cards that all share."""
+    """One catalogue of several, with a column that tells them apart. Cards that differ go into HISTORY."""
     for table, value in zip(tables, values, strict=True):
         table.add_column(column(name, np.full(len(table), value)))
     for key in (key for key, (unit, _) in COLUMNS.items() if unit == FLUX):
@@ -58,6 +58,12 @@ def stacked(tables: list[Table], name: str, values: list[int] | list[str]) -> Ta
     whole = vstack(tables, metadata_conflicts="silent")
     whole["NUMBER"][:] = np.arange(1, len(whole) + 1)
     whole.meta = {key: value for key, value in tables[0].meta.items() if all(t.meta.get(key) == value for t in tables)}
+    differing = ([f"{key}={value}" for key, value in table.meta.items() if key not in whole.meta] for table in tables)
+    whole.meta["HISTORY"] = [
+        f"{name} {value}: {' '.join(cards)}" for value, cards in zip(values, differing, strict=True)
+    ]
+    if name == "EXT_NUMBER":
+        whole.meta["CHIPS"] = ",".join(map(str, values))
     return whole
 
 
@@ -72,7 +78,7 @@ def folder_hash(image: Path) -> str:
 
 def header_text(text: str) -> str:
     """A header holds printable ASCII only, so other characters are percent-encoded."""
-    return quote(text, " =+,()", errors="surrogateescape")
+    return quote(text, " =+,()/", errors="surrogateescape")
 
 
 @cache
@@ -85,6 +91,8 @@ def _provenance(frame: Frame) -> Cards:
     cards: Cards = {"EXTNAME": "CATALOG", "IMAGE": header_text(frame.path.name), "IMAGEHDU": frame.hdu}
     if frame.path.name:
         cards |= {"IMAGESUM": frame.checksum, "IMAGEDIR": folder_hash(frame.path)}
+    if bunit := card(frame.header, "BUNIT"):
+        cards["IMAGEUNI"] = header_text(str(bunit))
     if frame.planes > 1:
         cards["IMAGEPLN"] = frame.plane + 1
     if frame.companions:

@@ -16,7 +16,7 @@ from nova_engine.cli.common import PATH, notify, progress_bar, project_argument
 @project_argument
 @click.argument("file", type=PATH)
 @click.option("--image", help="The image that the labels are on, if the file does not say.")
-@click.option("--verdict", help="source, reject or unsure, for the rows that have none.")
+@click.option("--verdict", help="source, reject or unsure, for a table with no such column.")
 def import_labels(project: "nova.Project", file: Path, image: str | None, verdict: str | None) -> None:
     """Read labels from a table, a catalogue or DS9 regions."""
     click.echo(f"New labels: {nova.import_labels(project, file, image, verdict, notify)}")

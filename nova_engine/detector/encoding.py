@@ -10,7 +10,7 @@ CHANNELS = SHAPE.stop
 
 # A core is wide enough to hold the error in a faint source's position, and always holds a pixel centre.
 CORE_SIGMAS, CORE_FLOOR = 0.7, 0.9
-CLICK_SCATTER = 2.0
+CLICK_SCATTER, _WIDEST_CLAIM = 2.0, 3.5
 _LOG_SIZE_LIMITS = (-1.2, 4.0)
 
 
@@ -21,6 +21,11 @@ def cores(sources: Ellipses) -> Ellipses:
 def reach(sources: Ellipses) -> Ellipses:
     """Where a click counts as being on a source: its core, widened by the scatter of a hand."""
     return sources.grown(CORE_SIGMAS, CLICK_SCATTER)
+
+
+def claim(sources: Ellipses) -> Ellipses:
+    """Where a label speaks for a source: its reach, but not so far out in a galaxy that a neighbour could lie there."""
+    return sources.grown(np.clip(_WIDEST_CLAIM / sources.a, 0.25, CORE_SIGMAS), CLICK_SCATTER)
 
 
 def encode(sources: Ellipses, x: Integers, y: Integers) -> Floats:

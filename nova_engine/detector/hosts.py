@@ -49,11 +49,14 @@ class Host:
         if not len(self.radii):
             return False
         flux = 2 * np.pi * sources.size**2 * self._heights(sources)[1]
+        # A few bright stars in front of a galaxy do not make it a cluster, so the brightest count as the tenth does.
+        compact = sources.size < 0.3 * self.giant.size
+        flux[compact] = flux[compact].clip(0, np.sort(np.append(flux[compact], [0] * FEWEST_KNOTS))[-FEWEST_KNOTS])
         areas = np.pi * self.giant.size**2 * np.diff(self.radii**2, prepend=0) * np.isfinite(self.samples).mean(1)
         light = np.cumsum(np.nanmean(self.samples, axis=1) * areas)
         centre = min(int(np.searchsorted(self.radii, 2)), len(light) - 1)
         shares = [flux[self.sigmas(sources) < self.radii[ring]].sum() / light[ring] for ring in (centre, -1)]
-        # Over its whole area a faint galaxy is outshone by a few of the field's stars, so there they must be many.
+        # The field's stars add up over a faint galaxy's whole area, but do not crowd to its centre.
         return bool(shares[0] > RESOLVED_SHARE or (shares[1] > RESOLVED_SHARE and shares[0] > RESOLVED_SHARE / 3))
 
     def knots(self, sources: Ellipses) -> Mask:

@@ -9,11 +9,12 @@ from torch import Tensor
 from nova_engine.detector.devices import fastest_precision
 from nova_engine.detector.network import Level, Network
 from nova_engine.geometry.ellipses import Ellipses, Floats
-from nova_engine.geometry.tiles import tiles
+from nova_engine.geometry.tiles import Tile, tiles
+from nova_engine.parallel import in_threads, thread_count
 from nova_engine.progress import Progress, silent
 
 # Multiples of the compact network's stride. Pixels beyond the margin sway an output too little to leave a seam.
-TILE, MARGIN = 768, 80
+TILE, MARGIN = 1024, 80
 
 Decode = Callable[[Sequence[Tensor], Sequence[Level], float], Ellipses]
 
@@ -28,10 +29,21 @@ def scan(
 ) -> Ellipses:
     """Decode an image tile by tile: all of it, or the tiles `near` some (x, y) points."""
     needed = [tile for tile in tiles(significance.shape, TILE, MARGIN) if near is None or tile.is_near(near)]
+    cores = torch.get_num_threads()
+    threads = min(cores, thread_count(len(needed))) if network.device.type == "cpu" else 1
+
+    def work(tile: Tile) -> Ellipses:
+        # Whole tiles share out better than the network's many small steps, and one can decode while another computes.
+        torch.set_num_threads(cores // threads)
+        return tile.own(decode(_forward(network, tile.cut(significance)), network.levels, floor))
+
     parts = []
-    for done, tile in enumerate(needed, 1):
-        parts.append(tile.own(decode(_forward(network, tile.cut(significance)), network.levels, floor)))
-        progress(done / len(needed), "Detecting")
+    try:
+        for part in in_threads(work, needed, threads):
+            parts.append(part)
+            progress(len(parts) / len(needed), "Detecting")
+    finally:
+        torch.set_num_threads(cores)
     return Ellipses.join(parts)
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nova_engine.geometry.ellipses import Ellipses, Floats
+from nova_engine.geometry.ellipses import Ellipses, Floats, Mask
 from nova_engine.geometry.matching import points_inside
 from nova_engine.geometry.moments import adaptive_moments, matched_snr, surroundings
 
@@ -16,9 +16,12 @@ LARGEST_SHIFT_SIGMAS, LARGEST_RATIO = 0.35, 1.3
 def refine(found: Ellipses, significance: Floats) -> Ellipses:
     """The same detections in the same order, some with measured centres and shapes."""
     rows = np.flatnonzero(found.score > NEIGHBOUR_SCORE)
-    holders, held, _ = points_inside(found[rows].grown(CLEAR_SIGMAS), found[rows].centres)
-    crowded = np.concatenate([holders[holders != held], held[holders != held]])
-    rows = np.delete(rows, crowded)
+    neighbours, rows = found[rows], rows[_may_be_bright(found[rows], significance)]
+    # Each counts itself once, both ways.
+    holding = np.bincount(points_inside(found[rows].grown(CLEAR_SIGMAS), neighbours.centres)[0], minlength=len(rows))
+    rows = rows[holding == 1]
+    held = np.bincount(points_inside(neighbours.grown(CLEAR_SIGMAS), found[rows].centres)[1], minlength=len(rows))
+    rows = rows[held == 1]
     sky, has_blanks = surroundings(significance, found[rows], CLEAR_SIGMAS)
     whole = ~has_blanks & found[rows].on_frame(significance.shape, -3 * found.a[rows])
     usable = whole & (matched_snr(significance, found[rows], sky) > BRIGHT_SNR)
@@ -32,3 +35,9 @@ def refine(found: Ellipses, significance: Floats) -> Ellipses:
     columns = found.columns
     columns[:, rows[trusted]] = measured[trusted].columns
     return Ellipses(*columns)
+
+
+def _may_be_bright(sources: Ellipses, significance: Floats) -> Mask:
+    """From three pixels each, which spares the faint majority a measurement."""
+    beside = np.fmin(*(sources.shifted(side * 4 * sources.a, 0).values_in(significance) for side in (-1, 1)))
+    return (sources.values_in(significance) - beside + 2) * np.sqrt(np.pi) * sources.size > 0.8 * BRIGHT_SNR

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 from scipy import ndimage
 
-from nova_engine.detector.encoding import cores, reach
+from nova_engine.detector.encoding import claim, reach
 from nova_engine.detector.model import Model
 from nova_engine.detector.search import find_sources
 from nova_engine.geometry.ellipses import Ellipses, Floats, Integers, Mask
@@ -86,8 +86,8 @@ def on_labels(previous: Model, new: Model, held_out: list[LabelledImage]) -> Tri
         for image in held_out:
             found = _detected(model, image.pixels)
             wrong += [
-                pair_up(reach(found), image.sources.centres) < 0,
-                inside_any(cores(found).grown(1, 1), image.rejections.centres),
+                pair_up(claim(found), image.sources.centres) < 0,
+                inside_any(found.grown(np.minimum(0.7, 3 / found.a), 1.3), image.rejections.centres),
             ]
         return np.concatenate(wrong).astype(int)
 

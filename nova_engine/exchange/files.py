@@ -40,7 +40,8 @@ def read_labels(
     try:
         if kind:
             table = _read_table(path, kind)
-            placer.reference = placer.reference or unquote(table.meta.get("IMAGE", "")) or None
+            if not placer.reference and table.meta.get("IMAGE"):
+                placer.reference, placer.hdu = unquote(table.meta["IMAGE"]), table.meta.get("IMAGEHDU")
             # Another program's catalogue lists sources. One of Nova's own says which the user has marked.
             default = verdict or (None if "verdict" in table.colnames else Verdict.SOURCE)
             labels = labels_of(_table_rows(table), placer, default, model)
@@ -58,6 +59,8 @@ def read_labels(
         message = str(error)
         joint = ", " if message.startswith(("line ", "row ")) else ": "
         raise NovaError(message if message.startswith(str(path)) else f"{path}{joint}{message}") from error
+    for problem in dict.fromkeys(placer.unreadable):
+        notify(f"{problem} It gets none of the labels.")
     if placer.off_images:
         if not labels:
             raise NovaError(f"{path}: none of its {placer.off_images} sky positions lies on an image.")

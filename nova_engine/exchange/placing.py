@@ -1,7 +1,7 @@
 """Which of a project's images an imported position belongs to."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from astropy.coordinates import SkyCoord
@@ -22,15 +22,19 @@ class Placer:
     """The image of a file that names none."""
     fallback: str | None = None
     """The same, for pixel positions only. Sky positions then go to every image that shows them."""
+    hdu: int | None = None
+    """Of that image, where the file's header gives it."""
+    unreadable: list[str] = field(default_factory=list)
     off_images: int = 0
     """How many sky positions have fallen on no image."""
 
     def named(self, reference: str, hdu: int | None) -> ProjectImage:
-        """An HDU counts only where it has to choose: SExtractor numbers a lone image 1."""
-        return self.index.find(reference, hdu if len(self.index.fitting(reference)) > 1 else None)
+        """SExtractor numbers a lone image 1, though it is HDU 0."""
+        lone = hdu == 1 and [image.hdu for image in self.index.fitting(reference)] == [0]
+        return self.index.find(reference, None if lone else hdu)
 
     def default(self, hdu: int | None = None) -> ProjectImage | None:
-        return None if self.reference is None else self.named(self.reference, hdu)
+        return None if self.reference is None else self.named(self.reference, self.hdu if hdu is None else hdu)
 
     def only_image(self) -> ProjectImage:
         if self.fallback:
@@ -41,7 +45,12 @@ class Placer:
 
     def with_wcs(self, image: ProjectImage | None) -> list[tuple[ProjectImage, WCS]]:
         """One image, or else all of them."""
-        found = [(each, each.read().wcs) for each in ([image] if image else self.index.images)]
+        found = [(image, image.read().wcs)] if image else []
+        for each in () if image else self.index.images:
+            try:
+                found.append((each, each.read().wcs))
+            except NovaError as error:
+                self.unreadable.append(str(error))
         if not (usable := [(each, wcs) for each, wcs in found if wcs is not None]):
             raise NovaError(
                 f"sky positions need a WCS, and {image.file_name + ' has none' if image else 'no image has one'}."

@@ -1,5 +1,6 @@
 """DS9 regions as labels and areas, and back. A tag gives the verdict or the area's kind; exclusion rejects."""
 
+import re
 import warnings
 from typing import Any
 
@@ -18,11 +19,15 @@ _MARKS = {
     Verdict.REJECT: "point=x color=magenta",
     Verdict.UNSURE: "point=diamond",
 }
-_SHAPE_TAG = "shape"
+_SHAPE_TAG, _PHYSICAL = "shape", r"(?m)^physical\b"
 
 
 def read_regions(text: str, placer: Placer, verdict: Verdict) -> tuple[list[Label], list[Area], int]:
     """With the number of regions that are neither: lines, text, and polygons with no tag."""
+    if len(set(re.findall(r"(?m)^# tile (\d+)", text))) > 1:
+        raise NovaError("it holds the regions of several chips. Import each chip's from a file of its own.")
+    if re.search(_PHYSICAL, text) and _is_uncut(placer):
+        text = re.sub(_PHYSICAL, "image", text)
     with warnings.catch_warnings(record=True) as skipped:
         warnings.simplefilter("always")
         try:
@@ -52,6 +57,12 @@ def read_regions(text: str, placer: Placer, verdict: Verdict) -> tuple[list[Labe
         centres, verdicts = zip(*entries, strict=True)
         labels += placer.from_sky(SkyCoord(centres), verdicts, placer.default())
     return labels, areas, others
+
+
+def _is_uncut(placer: Placer) -> bool:
+    """DS9's physical coordinates are the image's own, unless the header says that it is binned or cut from another."""
+    header = (placer.default() or placer.only_image()).read().header
+    return all(header.get(key, same) == same for key, same in (("LTV1", 0), ("LTV2", 0), ("LTM1_1", 1), ("LTM2_2", 1)))
 
 
 def _label(region: Any, verdict: Verdict, has_shape: bool, placer: Placer) -> Label:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from urllib.parse import unquote
 
 import numpy as np
 from astropy.coordinates import Latitude, Longitude, SkyCoord
@@ -95,7 +96,7 @@ def _image(row: Row, placer: Placer) -> ProjectImage | None:
     hdu = int(row.number("EXT_NUMBER")) if row.values.get("ext_number", "").isdecimal() else None
     for column in ("image", "IMAGE_NAME"):
         if column.lower() in row.values:
-            return placer.named(row.text(column), hdu)
+            return placer.named(row.text(column) if column == "image" else unquote(row.text(column)), hdu)
     return placer.default(hdu)
 
 

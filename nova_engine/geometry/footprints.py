@@ -27,22 +27,40 @@ class Footprints:
     def exclusive(self) -> "Footprints":
         """Give each shared pixel to the ellipse that it is most central in."""
         pixel = self.y * (self.x.max(initial=0) + 1) + self.x
-        order = np.lexsort((self.radius, pixel))
+        order = np.argsort(pixel + self.radius / 2)
         return self[order[np.diff(pixel[order], prepend=-1) != 0]]
 
 
 def footprints(ellipses: Ellipses, shape: tuple[int, ...]) -> Footprints:
     """The pixels of an image of this shape whose centres lie inside the ellipses."""
-    reach = np.sqrt(ellipses.moments[:2])
-    centres, limits = ellipses.centres.T, np.array(shape)[::-1, None]
-    left, bottom = first = np.ceil(centres - reach).clip(0, limits).astype(int)
-    width, height = np.floor(centres + reach + 1).clip(0, limits).astype(int) - first
-    counts = width * height
-    row = np.repeat(np.arange(len(ellipses)), counts)
-    dy, dx = np.divmod(np.arange(len(row)) - (np.cumsum(counts) - counts)[row], width[row])
-    x, y = left[row] + dx, bottom[row] + dy
-    u, v = ellipses.along_axes(row, x, y)
-    return Footprints(row, x, y, u, v)[u**2 + v**2 <= 1]
+    height, width = shape
+    _, yy, xy = ellipses.moments
+    bottom, top = (
+        np.nan_to_num(edge).clip(0, height).astype(int)
+        for edge in (np.ceil(ellipses.y - np.sqrt(yy)), np.floor(ellipses.y + np.sqrt(yy) + 1))
+    )
+    # Line by line: each ellipse's chord along each row of pixels.
+    row, y = _runs(bottom, top - bottom)
+    dy = y - ellipses.y[row]
+    middle = ellipses.x[row] + dy * (xy / yy)[row]
+    half = (ellipses.a * ellipses.b / yy)[row] * np.sqrt((yy[row] - dy**2).clip(0))
+    left, right = (edge.clip(0, width).astype(int) for edge in (np.ceil(middle - half), np.floor(middle + half + 1)))
+    counts = right - left
+    x = _runs(left, counts)[1]
+    steps = x - left.repeat(counts)
+    slopes = np.cos(ellipses.theta) / ellipses.a, -np.sin(ellipses.theta) / ellipses.b
+    u, v = (
+        (first.repeat(counts) + steps * slope[row].repeat(counts)).clip(-1, 1)
+        for first, slope in zip(ellipses.along_axes(row, left, y), slopes, strict=True)
+    )
+    return Footprints(row.repeat(counts), x, y.repeat(counts), u, v)
+
+
+def _runs(firsts: Integers, counts: Integers) -> tuple[Integers, Integers]:
+    """Runs of whole numbers one after another: which run each entry is in, and its number."""
+    return np.arange(len(counts)).repeat(counts), np.arange(counts.sum()) + (firsts - counts.cumsum() + counts).repeat(
+        counts
+    )
 
 
 def covered(ellipses: Ellipses, shape: tuple[int, ...]) -> Mask:

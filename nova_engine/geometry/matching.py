@@ -8,12 +8,22 @@ from nova_engine.geometry.ellipses import Ellipses, Floats, Integers, Mask
 
 def points_inside(ellipses: Ellipses, points: Floats) -> tuple[Integers, Integers, Floats]:
     """Every pair of an ellipse and an (x, y) point inside it: their rows, and the point's radius in semi-axes."""
-    near = KDTree(points).query_ball_point(ellipses.centres, ellipses.a, return_sorted=False)
-    rows = np.repeat(np.arange(len(ellipses)), [len(group) for group in near])
-    found = np.array([index for group in near for index in group], dtype=int)
+    tree, pairs = _tree(points), [np.empty((2, 0), int)]
+    # Ellipses of about one size share a search, which then gives its pairs as arrays.
+    step = np.floor(2 * np.log2(ellipses.a + 1))
+    for chosen in (np.flatnonzero(step == each) for each in np.unique(step[np.isfinite(step)])):
+        near = _tree(ellipses.centres[chosen]).sparse_distance_matrix(
+            tree, ellipses.a[chosen].max(), output_type="ndarray"
+        )
+        pairs.append(np.array([chosen[near["i"]], near["j"]]))
+    rows, found = np.concatenate(pairs, axis=1)
     radius = np.hypot(*ellipses.along_axes(rows, *points[found].T))
     inside = radius <= 1
     return rows[inside], found[inside], radius[inside]
+
+
+def _tree(points: Floats) -> KDTree:
+    return KDTree(points, balanced_tree=False, compact_nodes=False)
 
 
 def inside_any(ellipses: Ellipses, points: Floats) -> Mask:
@@ -23,7 +33,7 @@ def inside_any(ellipses: Ellipses, points: Floats) -> Mask:
 def pair_up(ellipses: Ellipses, points: Floats) -> Integers:
     """For each point, the row of an ellipse that holds it, or -1. One to one, and the closest pairs first."""
     rows, found, _ = points_inside(ellipses, points)
-    order = np.argsort(np.hypot(*(ellipses.centres[rows] - points[found]).T), kind="stable")
+    order = np.lexsort((found, rows, np.hypot(*(ellipses.centres[rows] - points[found]).T)))
     partner, taken = np.full(len(points), -1), set()
     for row, point in zip(rows[order].tolist(), found[order].tolist(), strict=True):
         if partner[point] < 0 and row not in taken:

@@ -14,11 +14,13 @@ from nova_engine.geometry.ellipses import Mask
 from nova_engine.imaging.frame import Frame, Variance
 from nova_engine.imaging.hdus import card, image_hdus, open_fits, plane_count, read_plane, reading, role_of, sky_hdus
 
-_TAGS = {"weight": "weight", "wht": "weight", "rms": "error", "err": "error", "var": "variance"}
-_TAGS |= {"mask": "mask", "flag": "mask", "dq": "mask"}
+_TAGS = {"weight": "weight", "wht": "weight", "rms": "rms", "err": "error", "var": "variance"}
+_TAGS |= {"mask": "unknown", "flag": "mask", "dq": "mask"}
 _ENDING = r"(?P<ending>\.(?:fits|fit|fts)(?:\.\w+)?)"
 _NOIRLAB = r"_(o[oksp])i_"
-_LSST_FAULTS = ("MP_BAD", "MP_SAT", "MP_CR", "MP_NO_DATA")
+_LSST_FAULTS = ("MP_BAD", "MP_CR", "MP_NO_DATA")
+_CCDDATA_ROLES = {"VarianceUncertainty": "variance", "InverseVariance": "weight"}
+_HST_SATURATION = {"ACS": 256, "WFC3": 256, "STIS": 256, "NICMOS": 64, "WFPC2": 8}
 MOSTLY = 0.9
 """A mask that covers more than this marks the good pixels, or the sky. Nova cannot tell which, and leaves it out."""
 
@@ -41,12 +43,18 @@ def with_companions(frame: Frame, hdus: fits.HDUList) -> Frame:
         if (index := _partner(hdus, of_role, hdus[frame.hdu], skies.index(frame.hdu), len(skies))) is not None:
             frame = _with_plane(frame, str(role), hdus[index], f"HDU {index} {hdus[index].name}")
     for role, path in files_beside(frame.path):
+        if role == "unknown":
+            advice = "Such masks often cover the sources. If it marks bad pixels, name it .flag. in place of mask"
+            frame = _noting(frame, f"{path.name} is not used. {advice}.")
+            continue
         with open_fits(path) as others, reading(path):
             index = _partner(others, image_hdus(others), hdus[frame.hdu], skies.index(frame.hdu), len(skies))
             if index is None:
                 frame = _noting(frame, f"{path.name} is left out, since none of its images matches this one.")
             else:
                 frame = _with_plane(frame, role, others[index], path.name)
+                if path.name in frame.companions:
+                    frame = _noting(frame, f"{path.name} is used as its {role} plane.")
     return frame
 
 
@@ -71,29 +79,37 @@ def _with_plane(frame: Frame, role: str, hdu: fits.ImageHDU, origin: str) -> Fra
     if role != "mask" and frame.variance is not None:
         return frame
     values, variance = read_plane(frame.path, hdu, frame.plane if plane_count(hdu) > 1 else 0), frame.variance
+    role, saturated = _CCDDATA_ROLES.get(card(hdu.header, "UTYPE"), role), frame.saturated
     if role == "mask":
-        bad = _flagged(values, hdu.header, frame.header)
+        bad, saturated = _flagged(values, hdu.header, frame.header)
     else:
         with np.errstate(divide="ignore", over="ignore"):
-            variances = values.astype(float) ** {"error": 2, "variance": 1, "weight": -1}[role]
-        bad, variance = ~(np.isfinite(variances) & (values > 0)), Variance(variances, relative=role == "weight")
+            variances = values.astype(float) ** {"error": 2, "rms": 2, "variance": 1, "weight": -1}[role]
+        bad = ~(np.isfinite(variances) & (values > 0))
+        variance = Variance(variances, relative=role == "weight", of_sky=role in ("weight", "rms"))
     if bad[np.isfinite(frame.pixels) & (frame.pixels != 0)].sum() > MOSTLY * np.count_nonzero(
         np.nan_to_num(frame.pixels)
     ):
         return _noting(frame, f"{origin} is left out, since it rules out nearly every pixel.")
-    return replace(_masking(frame, bad), variance=variance, companions=(*frame.companions, origin))
+    return replace(_masking(frame, bad), saturated=saturated, variance=variance, companions=(*frame.companions, origin))
 
 
-def _flagged(values: NDArray[Any], own: fits.Header, image: fits.Header) -> Mask:
-    """Any flag is a fault, except where a pipeline is known to flag sound pixels too."""
-    faults = -1
+def _flagged(values: NDArray[Any], own: fits.Header, image: fits.Header) -> tuple[Mask, Mask]:
+    """The faulty pixels, and the saturated ones. Any flag is a fault, except where a pipeline is known to differ."""
+    flags, instrument = np.ceil(np.abs(np.nan_to_num(values, nan=1))).astype(np.int64), str(card(image, "INSTRUME"))
+    faults, saturation = -1, _HST_SATURATION.get(instrument, 0)
+    if instrument == "DECam" and flags.max() < 10:  # Codes, and not bits.
+        return (flags != 0) & (flags != 3), flags == 3
     if card(image, "TELESCOP") == "JWST":
-        faults = 1  # DO_NOT_USE
-    elif card(image, "INSTRUME") == "NICMOS":
+        faults, saturation = 1, 2  # DO_NOT_USE and SATURATED
+    elif instrument == "NICMOS":
         faults = ~(1024 | 2048)  # These two mark sources.
     elif card(own, "MP_DETECTED") is not None:
-        faults = sum(1 << bit for name in _LSST_FAULTS if isinstance(bit := card(own, name), int))
-    return values != 0 if faults == -1 else (values.astype(np.int64) & faults) != 0
+        faults, saturation = (
+            sum(1 << bit for name in names if isinstance(bit := card(own, name), int))
+            for names in (_LSST_FAULTS, ["MP_SAT"])
+        )
+    return (flags & faults & ~saturation) != 0, (flags & saturation) != 0
 
 
 def _with_blank_card(frame: Frame) -> Frame:

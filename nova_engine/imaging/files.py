@@ -28,7 +28,7 @@ def frame_name(path: Path) -> str:
 
 
 def image_files(paths: Iterable[str | Path]) -> list[Path]:
-    """Each file as it is, and in place of a folder the images directly in it, less their weights and masks."""
+    """Each file as it is, and in place of a folder the images directly in it, less weights, masks and previews."""
     files = []
     for path in map(Path, paths):
         if not path.is_dir():
@@ -36,6 +36,8 @@ def image_files(paths: Iterable[str | Path]) -> list[Path]:
             continue
         inside = [file for file in sorted(path.iterdir()) if _IMAGE_FILE.fullmatch(file.name) and file.is_file()]
         inside = [file for file in inside if not _NOVAS_OWN.fullmatch(file.name) and not is_companion(file)]
+        previewed = {frame_name(file) for file in inside if not is_picture(file)}
+        inside = [file for file in inside if not (is_picture(file) and frame_name(file) in previewed)]
         if not inside:
             raise NovaError(f"{path}: there is no FITS, PNG, JPEG or TIFF file in this folder.")
         files += inside

@@ -23,7 +23,9 @@ LARGEST_FRAME = 20_000**2
 class Variance:
     values: Floats
     relative: bool
-    """A weight map gives only the ratio between pixels. An error plane gives the variance itself, sources included."""
+    """A weight map gives only the ratio between pixels."""
+    of_sky: bool
+    """Whether the sources' own photon noise is still to be added, as to a weight or RMS map."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +41,7 @@ class Frame:
     planes: int = 1
     header: fits.Header = field(default_factory=fits.Header)
     bad: Mask | None = None
+    saturated: Mask | None = None
     variance: Variance | None = None
     companions: tuple[str, ...] = ()
     """Where `bad` and `variance` came from."""

@@ -20,8 +20,9 @@ from nova_engine.errors import NovaError
 from nova_engine.imaging.frame import check_size
 
 ROLES = {
-    "error": re.compile(r"ERR|ERROR|RMS|SIGMA|UNCERT(AINTY)?|NOISE"),
-    "variance": re.compile(r"VAR|VARIANCE"),
+    "error": re.compile(r"ERR|ERROR|SIGMA|UNCERT(AINTY)?"),
+    "rms": re.compile(r"RMS|NOISE"),
+    "variance": re.compile(r"VAR|VARIANCE|STAT"),
     "weight": re.compile(r"WHT|WEIGHTS?|WTMAP|IVAR|INVVAR"),
     "mask": re.compile(r"DQ|MASK|DQMASK|BPM|FLAGS?"),
     "other": re.compile(r"VAR_.*|APERTURE|AREA|CON|CTX|SAMP|TIME|D2IMARR|WCSDVARR|PSF|EXPMAP"),

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from nova_engine.errors import NovaError
-from nova_engine.imaging.frame import Frame, as_floats, check_size
+from nova_engine.imaging.frame import LARGEST_FRAME, Frame, as_floats, check_size
 
 _PLUGINS = {".png": "pillow", ".jpg": "pillow", ".jpeg": "pillow", ".tif": "tifffile", ".tiff": "tifffile"}
 
@@ -17,7 +17,9 @@ def is_picture(path: Path) -> bool:
 def read_picture(path: Path, plane: int | None = None) -> Frame:
     """Colours are averaged, and what is wholly transparent is blank. The pages of a TIFF are a cube's planes."""
     import imageio.v3 as iio
+    from PIL import Image
 
+    Image.MAX_IMAGE_PIXELS = LARGEST_FRAME
     try:
         with iio.imopen(path, "r", plugin=_PLUGINS[path.suffix.lower()]) as file:  # type: ignore[call-overload]
             check_size(path, *file.properties(index=0).shape[:2])

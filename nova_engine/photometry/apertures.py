@@ -75,7 +75,7 @@ def weighted_errors(patch: Patch, sources: Ellipses, noise_factor: float) -> Col
 
 def _flags(patch: Patch, sources: Ellipses, rows: Integers, kron: Floats) -> Integers:
     own, every = sources[rows], np.arange(len(rows))
-    holder, held, _ = points_inside(own.grown(kron), sources.centres)
+    holder, held, _ = points_inside(own.grown(kron + 1), sources.centres)
     flags = Flag.NEIGHBOURS * np.isin(every, holder[rows[holder] != held])
     holder, held, _ = points_inside(sources.grown(OWN_SIGMAS + 1), sources.centres)
     flags |= Flag.BLENDED * np.isin(rows, [holder[holder != held], held[holder != held]])

@@ -33,9 +33,12 @@ class Patch:
             if frame.variance.relative:
                 given = given * np.median(variance[known] / given[known])
             else:
-                given, per_light = given / unit**2, 0.0
+                given, per_light = given / unit**2, per_light * frame.variance.of_sky
             variance = np.where(known, given, variance).astype(np.float32)
-        return cls(light, variance, per_light, frame.pixels[part] >= (settings.saturation or np.inf))
+        saturated = frame.pixels[part] >= (settings.saturation or np.inf)
+        return cls(
+            light, variance, per_light, saturated if frame.saturated is None else saturated | frame.saturated[part]
+        )
 
     @property
     def total_variance(self) -> Floats:

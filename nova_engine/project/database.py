@@ -1,5 +1,6 @@
 """The project's SQLite file. It keeps the rollback journal: WAL suits neither network disks nor copying."""
 
+import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -34,6 +35,8 @@ class Database:
         if version < 1:
             raise NovaError(f"{self.path} is not the database of a Nova project.")
         if version < FORMAT_VERSION:
+            if not os.access(self.path.parent, os.W_OK):
+                raise NovaError(f"{self.path.parent} needs an upgrade, and is read-only. Copy it, and open the copy.")
             with self._connection() as connection, connection:
                 connection.execute("PRAGMA foreign_keys = OFF")
                 connection.execute("BEGIN IMMEDIATE")

@@ -18,7 +18,10 @@ class ImageIndex:
         for image in images:
             for key in {image.file_name, image.name, frame_name(Path(image.file_name))}:
                 self._by_name.setdefault(key, []).append(image)
+        for image in images:
             self._by_name[f"#{image.id}"] = [image]
+            if image.name != image.file_name and len({other.path for other in self._by_name[image.name]}) == 1:
+                self._by_name[image.name] = [image]  # Among the planes of one file, a name is unique.
 
     def find(self, reference: str | Path, hdu: int | None = None) -> ProjectImage:
         """`hdu` chooses among the chips of one file."""

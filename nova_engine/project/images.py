@@ -84,6 +84,7 @@ class _Entry(NamedTuple):
     plane: int
     shape: tuple[int, ...]
     checksum: str
+    chips: int
 
 
 @dataclass(frozen=True)
@@ -103,8 +104,7 @@ class ImageStore:
 
     def add(self, frames: Iterable[Frame]) -> list[ProjectImage]:
         """Add all the frames or none. One that has been here before keeps its labels, and its new place is noted."""
-        # Links are not followed: an image goes by the name that the user gave.
-        read = [_Entry(Path(os.path.abspath(f.path)), f.hdu, f.plane, f.pixels.shape, f.checksum) for f in frames]  # noqa: PTH100
+        read = [_Entry(_absolute(f.path), f.hdu, f.plane, f.pixels.shape, f.checksum, f.chips) for f in frames]
         ids = []
         with self.database.transaction() as connection:
             for entry in read:
@@ -167,7 +167,12 @@ class ImageStore:
 def _new_entry(connection: sqlite3.Connection, entry: _Entry) -> int:
     """An empty row under a name that is free, also on disks that ignore letter case."""
     name = frame_name(entry.path)
-    if connection.execute("SELECT 1 FROM images WHERE path = ? AND hdu != ?", (str(entry.path), entry.hdu)).fetchone():
+    if (
+        entry.chips > 1
+        or connection.execute(
+            "SELECT 1 FROM images WHERE path = ? AND hdu != ?", (str(entry.path), entry.hdu)
+        ).fetchone()
+    ):
         name += f"-hdu{entry.hdu}"
     name += f"-plane{entry.plane + 1}" * (entry.plane > 0)
     columns = "name, path, relative_path, hdu, width, height, checksum"
@@ -179,3 +184,8 @@ def _new_entry(connection: sqlite3.Connection, entry: _Entry) -> int:
         if cursor.rowcount:
             break
     return cast(int, cursor.lastrowid)
+
+
+def _absolute(path: Path) -> Path:
+    """Links are not followed: an image goes by the name that the user gave."""
+    return Path(os.path.normpath(path.absolute()))

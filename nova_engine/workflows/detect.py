@@ -108,8 +108,7 @@ class Detector:
         self, frame: Frame, image: Pyramid, ellipses: Ellipses, others: Ellipses, photometry: Photometry | None
     ) -> Table:
         """`others` are the scored places that are not to be listed."""
-        doubtful = others[
-            (others.score > DOUBTFUL) & (others.size < 2 * np.median(ellipses.size if len(ellipses) else 1))
-        ]
+        is_small = others.size < 2 * np.median(ellipses.size if len(ellipses) else 1)
+        doubtful = others[(others.score > DOUBTFUL) & (is_small | (others.score >= self.threshold))]
         measured = None if photometry is None else measure(frame, image.sky, ellipses, photometry, doubtful)
         return catalog_table(frame, ellipses, measured, MODELSUM=self.checksum, MINSCORE=self.threshold)

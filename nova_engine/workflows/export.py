@@ -7,9 +7,9 @@ import numpy as np
 from astropy.table import Table
 
 from nova_engine.catalog.columns import column
-from nova_engine.catalog.formats import catalog_path, write_catalog, write_ldac
+from nova_engine.catalog.formats import catalog_path, check_not_anothers, write_catalog, write_ldac
 from nova_engine.catalog.table import header_text, stacked
-from nova_engine.detector.encoding import cores, reach
+from nova_engine.detector.encoding import claim, cores
 from nova_engine.errors import NovaError
 from nova_engine.geometry.ellipses import Ellipses, Floats, Integers
 from nova_engine.geometry.matching import pair_up, strongest
@@ -49,6 +49,8 @@ def export(
                     Analysis(project, image, device=device),
                 )
                 analysis.frame.told(notify)
+                if not combined:
+                    check_not_anothers(path, analysis.frame)
                 yield analysis, image_catalog(analysis, model_only), path
             except NovaError as error:
                 problems.append(str(error))
@@ -71,7 +73,7 @@ def image_catalog(analysis: Analysis, model_only: bool = False) -> Table:
     """Each label speaks for one detection at most. A marked source with none gets its ellipse by Sparse Generation."""
     labels, frame = analysis.project.labels.on(analysis.image.id), analysis.frame
     found = analysis.detections()
-    accepted, partner = found.accepted, pair_up(reach(found.accepted), labels.points)
+    accepted, partner = found.accepted, pair_up(claim(found.accepted), labels.points)
     verdicts = np.full(len(accepted), "unreviewed")
     verdicts[partner[partner >= 0]] = labels.verdicts[partner >= 0]
     kept, added = np.ones(len(accepted), bool), Ellipses.of()
@@ -81,7 +83,7 @@ def image_catalog(analysis: Analysis, model_only: bool = False) -> Table:
         accepted = _with_users_shapes(accepted, labels, partner)
         added = _missed(analysis, labels, partner, accepted[kept])
     rest = found.scored[found.scored.score < found.threshold]
-    rest = Ellipses.join([found.accepted[~kept], rest[pair_up(reach(added), rest.centres) < 0]])
+    rest = Ellipses.join([found.accepted[~kept], rest[pair_up(claim(added), rest.centres) < 0]])
     table = analysis.detector.as_table(
         frame, analysis.pyramid, Ellipses.join([accepted[kept], added]), rest, analysis.settings.photometry
     )

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nova_engine.detector.encoding import reach
+from nova_engine.detector.encoding import claim
 from nova_engine.errors import NovaError
 from nova_engine.geometry.ellipses import DRAWN_SIGMAS, Ellipses, Floats, Mask
 from nova_engine.geometry.matching import pair_up, points_inside
@@ -52,12 +52,12 @@ def click(
     labelled, place = project.labels.on(image.id).points, np.array([x, y])
     for ellipses in (Ellipses.circles(labelled, 0.1), *shown):
         ellipses = ellipses[(abs(ellipses.centres - place) < (DRAWN_SIGMAS * ellipses.a + slack + 8)[:, None]).all(1)]
-        target = ellipses.grown(DRAWN_SIGMAS) if verdict is Verdict.REJECT else reach(ellipses)
+        target = ellipses.grown(DRAWN_SIGMAS) if verdict is Verdict.REJECT else claim(ellipses)
         hits = points_inside(target.grown(1, slack), place[None])[0]
         if len(hits):
             clicked = ellipses[[hits[np.hypot(*(ellipses.centres[hits] - place).T).argmin()]]]
             # A label that speaks for this source already is changed, and not contradicted.
-            own = labelled[pair_up(reach(clicked), labelled) == 0]
+            own = labelled[pair_up(claim(clicked), labelled) == 0]
             own = own[_is_nearest(clicked, ellipses, own)]
             place = own[0] if len(own) else clicked.centres[0]
             break
@@ -86,7 +86,7 @@ def reshape(project: Project, image: ProjectImage, source: Ellipses, ellipse: El
     project.labels.add(
         [label],
         f"ellipse at {x + 1:.1f}, {y + 1:.1f} on {image.file_name}",
-        replacing=labels.ids[pair_up(reach(source), labels.points) == 0],
+        replacing=labels.ids[pair_up(claim(source), labels.points) == 0],
     )
 
 
@@ -116,7 +116,7 @@ def erase(project: Project, image: ProjectImage, outline: Floats) -> int:
 
 
 def _unlabelled(labels: ImageLabels, ellipses: Ellipses) -> Floats:
-    return np.delete(ellipses.centres, (rows := pair_up(reach(ellipses), labels.points))[rows >= 0], axis=0)
+    return np.delete(ellipses.centres, (rows := pair_up(claim(ellipses), labels.points))[rows >= 0], axis=0)
 
 
 def copy_labels(project: Project, image: ProjectImage, labels: ImageLabels) -> None:

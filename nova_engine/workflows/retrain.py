@@ -19,7 +19,7 @@ from nova_engine.training.config import RETRAIN, TrainingConfig
 from nova_engine.training.examples import Examples
 from nova_engine.training.nova_teacher import Trainer
 from nova_engine.workflows.analyse import detector_for
-from nova_engine.workflows.lessons import Lesson, gather_lessons
+from nova_engine.workflows.lessons import MOST_PATCHES, Lesson, gather_lessons
 
 THOROUGH_STEPS = 4 * RETRAIN.steps
 HELD_OUT, MOST_HELD_OUT, HELD_UNTIL = 0.2, 25, 0.7
@@ -48,7 +48,12 @@ def retrain(
     lessons = gather_lessons(project, start, rng, stage(progress, 0, 0.08))
     rate = learning_rate_for(lessons, start.threshold)
     steps = steps or (THOROUGH_STEPS if thorough else RETRAIN.steps)
-    config = RETRAIN.but(steps=steps, seed=seed, optimiser={"learning_rate": rate})
+    config = RETRAIN.but(
+        steps=steps,
+        seed=seed,
+        optimiser={"learning_rate": rate},
+        teacher={"trust": trust_for(lessons, start.threshold)},
+    )
     ids = np.unique(np.concatenate([lesson.ids for lesson in lessons]))
     held = _held_out(ids, rng)
     model, unaware = _train(start.model, lessons, held, config, timed(stage(progress, 0.08, 0.92)))
@@ -70,7 +75,12 @@ def retrain(
     }
     save_model(replace(model, history=[*model.history, record]), path := project.models.new_path())
     comparison.plot(path.with_suffix(".png"))
-    summary = f"Trained on {len(ids)} label{'s' * (len(ids) != 1)}. {comparison.words}"
+    share = (
+        f"a random {len(ids)} of the labels"
+        if len(lessons) >= MOST_PATCHES
+        else f"{len(ids)} label{'s' * (len(ids) != 1)}"
+    )
+    summary = f"Trained on {share}. {comparison.words}"
     project.models.record(path, summary, use=comparison.change >= 0)
     notify(summary)
     return project.models.current()
@@ -82,6 +92,16 @@ def learning_rate_for(lessons: list[Lesson], threshold: float) -> float:
     labels = sum(lesson.is_own.sum() for lesson in lessons)
     # The full rate once a third of the labels correct the model. A handful of labels never gets there.
     return RETRAIN.optimiser.learning_rate * float(np.clip(3 * wrong / (labels + 10), 0.15, 1)) ** 2
+
+
+def trust_for(lessons: list[Lesson], threshold: float) -> float:
+    """Where the user rejects many detections, pseudo-labels would teach the unclicked ones of their kind back in."""
+    verdicts = np.concatenate(
+        [lesson.is_source[lesson.is_own & (lesson.ellipses.score >= threshold)] for lesson in lessons]
+    )
+    rejected = int((~verdicts).sum())
+    # Enough rejections hold their own against the pseudo-labels, which then keep faint sources from being forgotten.
+    return RETRAIN.teacher.trust * min(1, max(1 - 5 * rejected / (len(verdicts) + 10), (rejected / 60) ** 2))
 
 
 def _held_out(ids: Integers, rng: Generator) -> Integers:

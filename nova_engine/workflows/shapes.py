@@ -1,11 +1,13 @@
 """Sparse Generation as a job of its own: the ellipses that a project's clicks stand for."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from nova_engine.errors import NovaError
 from nova_engine.geometry.ellipses import Ellipses, Floats
 from nova_engine.imaging.scales import Pyramid
 from nova_engine.project.labels import ImageLabels
@@ -32,7 +34,8 @@ def fitted_parameters(project: Project, detector: "Detector") -> "Parameters":
         for image in project.labels.shaped_images(_FITTED_IMAGES):
             labels = project.labels.on(image)
             known = labels.ellipses[labels.is_source & ~np.isnan(labels.ellipses.a)][:_FITTED_ELLIPSES]
-            yield Analysis(project, project.images.get(image)).pyramid.significance, known
+            with suppress(NovaError):  # An image that is missing stops no other.
+                yield Analysis(project, project.images.get(image)).pyramid.significance, known
 
     return detector.fit_sparse_generation(examples())
 

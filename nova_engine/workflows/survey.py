@@ -12,7 +12,7 @@ from pathlib import Path
 from astropy.table import Table
 
 from nova_engine.candidates import SepSettings
-from nova_engine.catalog.formats import catalog_path, recorded_hashes, write_catalog, write_ldac
+from nova_engine.catalog.formats import catalog_path, check_not_anothers, recorded_hashes, write_catalog, write_ldac
 from nova_engine.catalog.table import folder_hash, short_hash, stacked
 from nova_engine.errors import USER_ERRORS, NovaError
 from nova_engine.imaging.companions import files_beside
@@ -135,7 +135,7 @@ def run_task(survey: Survey, task: Task, frames: Iterable[Frame] | None = None) 
         tables, kept, notices = dict[int, Table](), [], list[str]()
         for frame in frames or as_frames(task.image, survey.hdu, survey.plane):
             if not tables and not survey.overwrite:
-                _check_not_anothers(task, frame)
+                check_not_anothers(task.catalog, frame)
             notices += frame.notices
             tables[frame.hdu] = survey.table(frame)
             tables[frame.hdu].meta["RUNSUM"] = survey.fingerprint(task.image)
@@ -148,14 +148,3 @@ def run_task(survey: Survey, task: Task, frames: Iterable[Frame] | None = None) 
     except USER_ERRORS as error:
         return Outcome(task, error=str(error))
     return Outcome(task, sum(map(len, tables.values())), tuple(notices))
-
-
-def _check_not_anothers(task: Task, frame: Frame) -> None:
-    recorded = recorded_hashes(task.catalog)
-    if (
-        recorded.get("IMAGEDIR") not in (None, folder_hash(task.image))
-        and recorded.get("IMAGESUM") != frame.checksum[:16]
-    ):
-        raise NovaError(
-            f"{task.catalog} is the catalogue of another {task.image.name}. Choose another -o, or --overwrite."
-        )

@@ -177,3 +177,21 @@ def test_a_frame_past_the_limit_is_refused_before_it_is_read(tmp_path):
         file.truncate(2880 + 30_000**2)
     with pytest.raises(NovaError, match="larger than the limit"):
         read_frame(tmp_path / "a.fits")
+
+
+def test_a_mask_of_unknown_meaning_and_a_preview_are_left_out(tmp_path):
+    fits.writeto(tmp_path / "a.fits", PIXELS + 1)
+    fits.writeto(tmp_path / "a_mask.fits", PIXELS % 2)
+    iio.imwrite(tmp_path / "a.png", PIXELS.astype("u1"))
+    [frame] = map(read_frame, image_files([tmp_path]))
+    assert (frame.bad, "a_mask.fits is not used" in frame.notices[0]) == (None, True)
+
+
+def test_a_pipelines_own_words_say_what_its_planes_hold(tmp_path):
+    sky, flags = (
+        fits.ImageHDU(PIXELS + 1, fits.Header({"INSTRUME": "ACS"}), "SCI"),
+        np.select([PIXELS == 5, PIXELS == 6], [256, 4]),
+    )
+    variance = fits.ImageHDU(0 * PIXELS + 9, fits.Header({"UTYPE": "VarianceUncertainty"}), "UNCERT")
+    frame = read_frame(written(tmp_path / "a.fits", sky, variance, fits.ImageHDU(flags, name="DQ")))
+    assert (PIXELS[frame.saturated].tolist(), PIXELS[frame.bad].tolist(), frame.variance.values.max()) == ([5], [6], 9)

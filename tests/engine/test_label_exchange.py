@@ -67,7 +67,7 @@ def test_sky_positions_land_on_the_image_and_the_others_are_counted(project, nam
         ("a.csv", "X_IMAGE,Y_IMAGE\n5,5", "line 2: There is no column 'verdict'"),
         ("a.csv", "ra,dec,verdict\n150,95,source", "line 2: .*no position on the sky"),
         ("a.csv", "ra,dec,verdict\n10,5,source", "none of its 1 sky positions"),
-        ("a.reg", "physical\ncircle(5,5,2)", "image or sky coordinates"),
+        ("a.reg", "detector\ncircle(5,5,2)", "image or sky coordinates"),
         ("a.reg", "image\ncircle(5,five,2)", "cannot be read"),
         ("a.ecsv", "# %ECSV 1.0\nnonsense", "cannot be read"),
     ],
@@ -81,7 +81,7 @@ def test_a_file_that_cannot_be_placed_is_refused(project, name, text, cause):
 def test_pixel_positions_need_their_image_in_a_project_of_several(project, tmp_path):
     project.add_images(write_image(tmp_path / "other.fits", star_field(STARS, seed=1)))
     with pytest.raises(nova.NovaError, match="need an image"):
-        imported(project, "a.reg", "image\npoint(5,5)")
+        imported(project, "a.reg", "physical\npoint(5,5)")
     assert imported(project, "a.csv", "X_IMAGE,Y_IMAGE\n5,5", image="other", verdict="reject") == 1
     assert project.labels.on(2).rejections.tolist() == [[4, 4]]
 

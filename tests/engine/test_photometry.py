@@ -136,3 +136,22 @@ def test_completeness_rises_through_its_limits(tmp_path, nova):
     assert 3 < table.meta["NOVA50"] * table["SNR"][0] / table["FLUX"][0] < 5.5
     assert table.meta["NOVA50"] < table.meta["NOVA90"] < table.meta["SEP90"]
     assert (tmp_path / "out/a.completeness.png").exists()
+
+
+def test_a_rejected_neighbour_stays_out_of_the_aperture(tmp_path):
+    pair = Ellipses.of([110, 116], 80, 1.6, 1.6)
+    project = nova.Project.create(
+        tmp_path / "p", write_image(tmp_path / "a.fits", star_field(Ellipses.join([STARS, pair])))
+    )
+    nova.mark(project, "a", 117, 81, "reject")
+    [kept] = matched(Table.read(nova.export(project, tmp_path)[0]), pair.centres[:1])
+    assert (kept["FLUX_AUTO"], kept["FLAGS"] & 1) == (pytest.approx(FLUX, rel=0.1), 1)
+
+
+def test_stars_on_a_wide_galaxy_are_taken_off_it_and_a_verdict_on_one_spares_it(tmp_path):
+    galaxy, stars = Ellipses.of(200, 200, 14, 14), Ellipses.of([207, 180], [203, 215], 1.6, 1.6)
+    pixels = star_field(Ellipses.join([STARS, stars]), (400, 400), peak=150) + 5 * light(galaxy, (400, 400), peak=4)
+    project = nova.Project.create(tmp_path / "p", write_image(tmp_path / "a.fits", pixels))
+    nova.mark(project, "a", 194, 198, "reject")
+    [row] = matched(Table.read(nova.export(project, tmp_path)[0]), galaxy.centres)
+    assert (row["FLUX_AUTO"], row["FLAGS"] & 3) == (pytest.approx(2 * np.pi * 14**2 * 20, rel=0.15), 3)

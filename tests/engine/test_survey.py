@@ -38,7 +38,7 @@ def test_a_bad_file_stops_no_other(nova, night, tmp_path):
     assert (done(result), len(result.stderr.splitlines())) == (["0", "2"], 1)
 
 
-@pytest.mark.parametrize("suffix", ["fits", "ecsv", "vot", "reg", "ldac"])
+@pytest.mark.parametrize("suffix", ["fits", "csv", "ecsv", "vot", "reg", "ldac"])
 def test_inputs_of_one_name_never_overwrite_each_other(nova, tmp_path, suffix):
     for count, folder in enumerate("ab", 1):
         write_image(tmp_path / folder / "twin.fits", star_field(STARS[:count]))
@@ -62,7 +62,10 @@ def test_every_chip_of_a_mosaic_is_listed_and_takes_its_own_labels(nova, tmp_pat
     fits.HDUList([fits.PrimaryHDU(), *chips]).writeto("mosaic.fits")
     assert "HDUs 1, 2" in nova("detect mosaic.fits -o .").stderr
     assert Table.read("mosaic.cat.fits")["EXT_NUMBER"].tolist() == [1, 1, 2, 2, 2]
-    assert [line.split(":")[0] for line in nova("init p mosaic.fits").stdout.splitlines()] == ["mosaic", "mosaic-hdu2"]
+    assert [line.split(":")[0] for line in nova("init p mosaic.fits").stdout.splitlines()] == [
+        "mosaic-hdu1",
+        "mosaic-hdu2",
+    ]
     assert nova("import-labels p mosaic.cat.fits").stdout == "New labels: 5\n"
 
 
@@ -78,3 +81,21 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_catalogues(nova, night, tm
     for name in "012":
         here, there = (Table.read(f"{folder}/{name}.cat.fits") for folder in ("here", "there"))
         assert np.sort(there["X_IMAGE"]) == pytest.approx(np.sort(here["X_IMAGE"]), abs=1e-3)
+
+
+def test_a_mosaics_catalogue_keeps_each_chips_checksum_and_fits_no_other_chip(nova):
+    fits.HDUList([fits.PrimaryHDU(), *(fits.ImageHDU(star_field(STARS, seed=seed)) for seed in (0, 1))]).writeto(
+        "m.fits"
+    )
+    nova("detect m.fits -o .")
+    assert "".join(fits.getheader("m.cat.fits", 1)["HISTORY"]).count("IMAGESUM=") == 2
+    nova("init p m.fits --hdu 1")
+    assert "with HDU 2" in nova("import-labels p m.cat.fits", status=1).stderr
+
+
+def test_an_export_spares_another_projects_catalogue(nova, tmp_path):
+    for seed, status in enumerate((0, 1)):
+        write_image(tmp_path / f"{seed}/a.fits", star_field(STARS, seed=seed))
+        nova(f"init p{seed} {seed}/a.fits")
+        result = nova(f"export p{seed} -o out", status)
+    assert "catalogue of another a.fits" in result.stderr

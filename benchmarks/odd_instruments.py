@@ -1,0 +1,67 @@
+"""Simulated instruments that the bundled model has never seen, and SEP tuned on their truth."""
+
+from itertools import product
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import sep
+from astropy.io import fits
+from astropy.table import Table
+from scipy import ndimage, signal
+
+from nova_engine.geometry.ellipses import Ellipses
+
+SIDE, STARS = 512, 170
+_Y, _X = np.indices((41, 41)) - 20
+
+
+def _spot(x: float, y: float, sigma: float = 1.3) -> np.ndarray:
+    return np.exp(-((_X - x) ** 2 + (_Y - y) ** 2) / (2 * sigma**2))
+
+
+INSTRUMENTS = {
+    "trailed": (sum(_spot(step, step / 2) for step in np.linspace(-7, 7, 29)), 3.0),
+    "ghosted": (_spot(0, 0) + 0.4 * _spot(-8, 5), 1.5),
+    "three-lobed": (sum(_spot(4 * np.cos(turn), 4 * np.sin(turn)) for turn in 0.4 + np.arange(3) * 2 * np.pi / 3), 2.5),
+}
+"""Each one's PSF, and the radius within which a detection counts."""
+
+
+def write_instrument(name: str, folder: Path) -> None:
+    psf, radius = INSTRUMENTS[name]
+    rng = np.random.default_rng(list(INSTRUMENTS).index(name))
+    folder.mkdir(parents=True)
+    for frame in ("00", "01", "02", "03"):
+        (x, y), snr, points = (
+            rng.integers(0, SIDE, (2, STARS)),
+            np.minimum(3 * (1 + rng.pareto(0.65, STARS)), 3000),
+            np.zeros((SIDE, SIDE)),
+        )
+        np.add.at(points, (y, x), snr)
+        light = 20 * signal.fftconvolve(points, psf / np.linalg.norm(psf), "same").clip(0)
+        fits.writeto(folder / f"{frame}.fits", rng.poisson(400 + light).astype("f4"))
+        required = (snr >= 5) & Ellipses.of(x, y).on_frame((SIDE, SIDE), -4.5)
+        Table({"x": x, "y": y, "snr": snr, "radius": [radius] * STARS, "required": required.astype(int)}).write(
+            folder / f"{frame}.truth.csv"
+        )
+
+
+def tuned_sep(score: SimpleNamespace, folder: Path, frames: list[str]) -> float:
+    """The fewest errors per 100 over a grid of filters, thresholds and deblending."""
+    images = [fits.getdata(folder / f"{frame}.fits").astype("f4") for frame in frames]
+    truths, best = [score.read_truth(folder / f"{frame}.truth.csv") for frame in frames], np.inf
+    for sigma, threshold, contrast in product((1, 1.5, 2.2, 3.2, 4.5), (3, 3.6, 4.3, 5.5), (1e-5, 0.01, 0.5)):
+        totals = np.zeros(3)
+        for image, truth in zip(images, truths, strict=True):
+            smooth = ndimage.gaussian_filter(image - sep.Background(image).back(), sigma)
+            found = sep.extract(
+                smooth,
+                threshold * 20 / (2 * np.sqrt(np.pi) * sigma),
+                minarea=1,
+                filter_kernel=None,
+                deblend_cont=contrast,
+            )
+            totals += score.count(np.c_[found["x"], found["y"]], truth)
+        best = min(best, 100 * totals[1:].sum() / totals[0])
+    return best

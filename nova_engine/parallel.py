@@ -1,0 +1,23 @@
+"""Tiles side by side on the machine's cores. numpy and torch let go of the interpreter while they compute."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+Item, Result = TypeVar("Item"), TypeVar("Result")
+MOST_THREADS = 4
+"""Each holds a tile's worth of memory, and more would only wait for the interpreter."""
+
+
+def thread_count(items: int) -> int:
+    return max(1, min(items, os.cpu_count() or 1, MOST_THREADS))
+
+
+def in_threads(work: Callable[[Item], Result], items: Sequence[Item], threads: int | None = None) -> Iterator[Result]:
+    """The results in the order of the items."""
+    if (threads := threads or thread_count(len(items))) == 1:
+        yield from map(work, items)
+        return
+    with ThreadPoolExecutor(threads) as pool:
+        yield from pool.map(work, items)
