@@ -30,7 +30,7 @@ def shown(viewer: napari.Viewer, action: Callable[[], object]) -> float:
     """Milliseconds from an action to the frame that shows it."""
     start = time.perf_counter()
     action()
-    viewer.window._qt_viewer.canvas.native.repaint()
+    viewer.window._qt_viewer.canvas.native.grabFramebuffer()
     return 1000 * (time.perf_counter() - start)
 
 

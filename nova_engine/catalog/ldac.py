@@ -12,6 +12,7 @@ from nova_engine.imaging.hdus import reading
 from nova_engine.imaging.sky import measure_sky
 
 VIGNETTE_SIDE, NO_DATA = 35, -1e30
+_BLOCK = 2880
 _STRUCTURAL = ("SIMPLE", "XTENSION", "BITPIX", "NAXIS", "NAXIS1", "NAXIS2")
 
 
@@ -25,8 +26,7 @@ def ldac_hdus(table: Table, frame: Frame) -> list[fits.BinTableHDU]:
     with reading(frame.path):
         header.extend(card for card in frame.header.cards if card.keyword not in _STRUCTURAL)
         header.update(SEXGAIN=table.meta.get("GAIN", 0.0), SEXBKDEV=noise, SEXBKGND=0.0)
-        cards = np.frombuffer(header.tostring(padding=False).encode("ascii", "replace"), "S80")
-    cell = fits.Column("Field Header Card", f"{80 * len(cards)}A", dim=f"(80, {len(cards)})", array=cards[None])
+        cards = header.tostring(padding=False).encode("ascii", "replace")
 
     objects = Table(table, meta={}, copy=False)
     objects.add_column(column("VIGNET", _vignettes(table, frame), table["FLUX_AUTO"].unit))
@@ -35,7 +35,14 @@ def ldac_hdus(table: Table, frame: Frame) -> list[fits.BinTableHDU]:
             objects[name] = objects[name].astype(np.float32)
     sources = fits.table_to_hdu(objects)
     sources.name = "LDAC_OBJECTS"
-    return [fits.BinTableHDU.from_columns([cell], name="LDAC_IMHEAD"), sources]
+    return [_as_one_cell(cards), sources]
+
+
+def _as_one_cell(cards: bytes) -> fits.BinTableHDU:
+    """From raw bytes: astropy would end each card with nulls in place of spaces, on which both programs crash."""
+    cell = fits.Column("Field Header Card", f"{len(cards)}A", dim=f"(80, {len(cards) // 80})")
+    header = fits.BinTableHDU.from_columns([cell], nrows=1, name="LDAC_IMHEAD").header
+    return fits.BinTableHDU.fromstring(header.tostring().encode() + cards + bytes(-len(cards) % _BLOCK))
 
 
 def _vignettes(table: Table, frame: Frame) -> np.ndarray:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy import ndimage
 
 from nova_engine.detector.encoding import CLICK_SCATTER
 from nova_engine.detector.hosts import Host
@@ -22,6 +23,7 @@ _CENTRE_SIGMAS = 0.2
 def giants_among(found: Ellipses, binned: Floats) -> Ellipses:
     """Those that are wide even when binned. Unless the network is certain, the light must peak there too."""
     wide = found[(found.size >= GIANT_SIGMA) & (found.score > LIKELY)]
+    binned = ndimage.grey_opening(np.nan_to_num(binned), 4) if len(wide) else binned  # Takes off the stars.
     measured = adaptive_moments(binned, wide, surroundings(binned, wide, 3)[0], sigmas=3.5)
     is_peak = (np.hypot(*(measured.centres - wide.centres).T) < 0.4 * wide.size) & (
         abs(np.log(measured.size / wide.size)) < 0.4

@@ -7,7 +7,7 @@ from pathlib import Path
 from astropy.io import fits
 
 from nova_engine.errors import NovaError
-from nova_engine.imaging.companions import with_companions
+from nova_engine.imaging.companions import is_companion, with_companions
 from nova_engine.imaging.frame import Frame, as_floats
 from nova_engine.imaging.hdus import full_header, image_hdus, open_fits, plane_count, read_plane, reading, sky_hdus
 from nova_engine.imaging.wcs import celestial_wcs
@@ -29,6 +29,8 @@ def read_fits(path: Path, wanted: int | str | None, plane: int | None) -> Iterat
 
 def _choose(path: Path, hdus: fits.HDUList, wanted: int | str | None) -> list[int]:
     if wanted is None:
+        if is_companion(path):
+            raise NovaError(f"{path}: holds no sky image, but the weights or flags of the image beside it.")
         if not (skies := sky_hdus(hdus)):
             raise NovaError(f"{path}: holds no sky image.")
         return skies

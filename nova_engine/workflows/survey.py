@@ -79,11 +79,15 @@ class Outcome:
 
 def plan(survey: Survey, paths: Iterable[Path], folder: Path) -> tuple[list[Task], list[Outcome]]:
     """What has to be done, and what is settled without reading an image."""
-    inputs = {image.resolve(): image for image in image_files(paths)}
+    inputs, tasks, settled = dict[Path, Path](), [], []
+    for path in paths:
+        try:
+            inputs |= {image.resolve(): image for image in image_files([path])}
+        except USER_ERRORS as error:
+            settled.append(Outcome(Task(path, folder), error=str(error)))
     namesakes = defaultdict(list)
     for image in inputs.values():
         namesakes[frame_name(image).casefold()].append(image)
-    tasks, settled = [], []
     for image in inputs.values():
         task = Task(image, folder)
         try:

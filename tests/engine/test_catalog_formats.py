@@ -55,6 +55,14 @@ def test_ldac_carries_the_images_header_and_stamps(nova, image):
         assert np.asarray(hdus[2].data["VIGNET"].sum((1, 2))) == pytest.approx(hdus[2].data["FLUX_FIT"], rel=0.2)
 
 
+@pytest.mark.skipif(not shutil.which("psfex"), reason="needs PSFEx")
+def test_psfex_reads_ldac(nova, image):
+    nova("detect stars.fits -o . --format ldac")
+    subprocess.run(["psfex", "stars.cat.ldac", "-CHECKPLOT_TYPE", "NONE"], check=True, capture_output=True)
+    header = fits.getheader("stars.cat.psf", 1)
+    assert (header["LOADED"], header["PSF_FWHM"]) == (6, pytest.approx(3.8, rel=0.1))
+
+
 def test_a_table_reaches_a_program_on_the_samp_hub(nova, image, tmp_path, monkeypatch):
     monkeypatch.setenv("SAMP_HUB", f"std-lockurl:{(tmp_path / 'hub.lock').as_uri()}")
     nova("detect stars.fits -o . --format vot")

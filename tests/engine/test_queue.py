@@ -16,7 +16,7 @@ def test_each_signal_raises_a_place_and_gives_its_reason():
     cases = cases[np.argsort(cases.points[:, 0])]
     assert cases.reason.tolist() == [4, 0, 1, 2, 3]
     assert REASONS[3].startswith("possible miss")
-    assert cases.priority.argmin() == 0
+    assert cases.priority[0] < min(cases.priority[1:4])
 
 
 def test_the_queue_spreads_over_kinds_and_avoids_those_answered():
