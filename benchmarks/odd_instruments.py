@@ -24,6 +24,7 @@ INSTRUMENTS = {
     "trailed": (sum(_spot(step, step / 2) for step in np.linspace(-7, 7, 29)), 3.0),
     "ghosted": (_spot(0, 0) + 0.4 * _spot(-8, 5), 1.5),
     "three-lobed": (sum(_spot(4 * np.cos(turn), 4 * np.sin(turn)) for turn in 0.4 + np.arange(3) * 2 * np.pi / 3), 2.5),
+    "slitless": (_spot(0, 0) + 0.15 * sum(_spot(step, 0) for step in range(8, 17)), 1.5),
 }
 """Each one's PSF, and the radius within which a detection counts."""
 

@@ -124,6 +124,17 @@ def odd(shared: Path, scratch: Path) -> None:
     print_table(["instrument", "tuned SEP", "before", "after", "seconds"], rows)
 
 
+def many(shared: Path, scratch: Path) -> None:
+    """A project of 200 frames, with a click on each."""
+    pixels, truth = fits.getdata(shared / "fields/survey/00.fits"), Table.read(shared / "fields/survey/00.truth.csv")
+    for number in range(200):
+        fits.writeto(scratch / f"{number}.fits", pixels + number)
+    project = nova.Project.create(scratch / "many", [scratch / f"{number}.fits" for number in range(200)])
+    for number, place in zip(range(200), positions(truth[truth["required"] == 1]) + 1, strict=False):
+        nova.mark(project, str(number), *place)
+    print_table(["images", "seconds"], [[200, seconds(NOVA, "retrain", project.folder)]])
+
+
 def queue(shared: Path, scratch: Path) -> None:
     case, rows = Case(shared, shared / "fields/jump", TWO, OTHER_TWO), []
     with figure(PICTURES / "clicks.png") as [axes]:
@@ -142,7 +153,7 @@ def queue(shared: Path, scratch: Path) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (clicks, odd, queue)}
+    parts = {part.__name__: part for part in (clicks, odd, many, queue)}
     shared, chosen = arguments(__doc__, list(parts))
     with tempfile.TemporaryDirectory() as temporary:
         for name in chosen:

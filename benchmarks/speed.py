@@ -1,6 +1,5 @@
 """Nova and its peers side by side, through Python and the command line, on mosaics of the benchmark fields."""
 
-import os
 import subprocess
 import sys
 import tempfile
@@ -15,6 +14,14 @@ from astropy.io import fits
 from common import NOVA, arguments, print_table, seconds
 
 import nova_engine as nova
+from nova_engine.detector.decoding import detections
+from nova_engine.detector.inference import scan
+from nova_engine.detector.model import build_network
+from nova_engine.geometry.ellipses import Ellipses
+from nova_engine.imaging.sky import significance
+from nova_engine.training.config import PRESETS
+from nova_engine.training.examples import Examples, LabelledImage
+from nova_engine.training.nova_teacher import Trainer
 
 
 def mosaic(shared: Path, field: str, copies: int) -> np.ndarray:
@@ -78,8 +85,21 @@ def large(shared: Path, scratch: Path) -> None:
             status = dict(line.split(":", 1) for line in Path(f"/proc/{process.pid}/status").read_text().splitlines())
             peak = max(peak, int(status.get("VmHWM", "0 kB").split()[0]))
             time.sleep(0.1)
-        rows.append([512 * copies, time.perf_counter() - start, f"{peak / 1e6:.2f}", os.strerror(process.returncode)])
-    print_table(["`nova detect` on survey, side", "seconds", "peak memory, GB", "result"], rows)
+        rows.append([512 * copies, time.perf_counter() - start, f"{peak / 1e6:.2f}"])
+        assert process.returncode == 0
+    print_table(["`nova detect` on survey, side", "seconds", "peak memory, GB"], rows)
+
+
+def networks(shared: Path, _scratch: Path) -> None:
+    """It needs the extra `paper`. Both networks get the same 512 px frame, and the same batch of two 256 px crops."""
+    image, rows = significance(mosaic(shared, "survey", 1)), []
+    examples = Examples.of([LabelledImage(image, Ellipses.of(200, 200, 2, 2))])
+    for name, config in PRESETS.items():
+        config = config.but(views={"side": 256, "labelled_crops": 1, "other_crops": 1}, teacher={"burn_in": 0})
+        trainer = Trainer(build_network(config.architecture), config, pretrained=False)
+        timings = best_of(3, scan, trainer.student, image, detections, 0.5), best_of(3, trainer.step, examples, 1)
+        rows.append([name, *(round(1000 * value) for value in timings)])
+    print_table(["configuration", "inference, ms", "a training step, ms"], rows)
 
 
 def commands(shared: Path, scratch: Path) -> None:
@@ -103,7 +123,7 @@ def commands(shared: Path, scratch: Path) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (ellipses, catalogue, large, commands)}
+    parts = {part.__name__: part for part in (ellipses, catalogue, large, commands, networks)}
     shared, chosen = arguments(__doc__, list(parts))
     with tempfile.TemporaryDirectory() as folder:
         for name in chosen:

@@ -113,11 +113,11 @@ def main(folder: Path) -> None:
             )
         )
 
-    for name, zoom in (("whole frame", panel.controller.canvas.zoom), ("zoomed in", 2)):
+    for name, zoom in (("whole frame", panel.controller.canvas.view.zoom), ("zoomed in", 2)):
         rows.append(
             [
                 f"Nova, {name}: longest stall after a zoom",
-                longest_stall(panel, lambda zoom=zoom: panel.controller.canvas.look_at(2048, 2048, 1.01 * zoom)),
+                longest_stall(panel, lambda zoom=zoom: panel.controller.canvas.view.look_at(2048, 2048, 1.01 * zoom)),
             ]
         )
         rows += [[f"Nova, {name}: a click", click()], [f"Nova, {name}: a frame of a pan", pan(viewer)]]

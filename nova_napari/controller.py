@@ -143,7 +143,7 @@ class Controller:
         """Centre the view on a place, leaving the quadrant if need be."""
         if self.image and not self.quadrant.holds(np.array([[x, y]]), self.image.shape).all():
             self.show_quadrant(Quadrant.WHOLE)
-        self.canvas.look_at(x, y, zoom)
+        self.canvas.view.look_at(x, y, zoom)
 
     def next_quadrant(self) -> None:
         order = list(Quadrant)
@@ -202,7 +202,7 @@ class Controller:
         if self.project and self.image and self.frame:
             view = {"image": self.image.id, "quadrant": self.quadrant.value, "display": self.display.model_dump()}
             with suppress(*USER_ERRORS):  # A project on a read-only disk can still be looked at.
-                self.project.settings.change(view=view | {"camera": self.canvas.camera_state()})
+                self.project.settings.change(view=view | {"camera": self.canvas.view.state()})
 
     def _restore_view(self) -> None:
         view = self.project.settings.get().view if self.project else {}
@@ -210,7 +210,7 @@ class Controller:
             self.display = Display.parse(view["display"])
             self.show_quadrant(Quadrant(view["quadrant"]))
             if view["camera"]:
-                self.canvas.look_at(*view["camera"])
+                self.canvas.view.look_at(*view["camera"])
 
     def _on_job(self, event: Event) -> None:
         if event.state == "running" or event.job.task in VIEWING or not self.project:

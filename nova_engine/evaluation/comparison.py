@@ -5,20 +5,18 @@ from pathlib import Path
 
 import numpy as np
 from numpy.random import Generator
-from scipy import ndimage
 
 from nova_engine.detector.encoding import claim, reach
 from nova_engine.detector.model import Model
 from nova_engine.detector.search import find_sources
 from nova_engine.geometry.ellipses import Ellipses, Floats, Integers, Mask
 from nova_engine.geometry.matching import inside_any, pair_up
-from nova_engine.geometry.moments import matched_snr
 from nova_engine.imaging.scales import Pyramid
 from nova_engine.plotting import figure
 from nova_engine.training.examples import LabelledImage
+from nova_engine.training.template import Template
 
-INJECTED_SNR = (7.0, 40.0)
-MOST_IMAGES, MOST_STAMPS = 4, 60
+FAINTEST, BRIGHTEST, MOST_IMAGES = 7.0, 40.0, 4
 TOLERANCE, SIGMAS = 0.04, 1.5
 """A model is worse when its two error rates together rise by more than this share, and this many standard errors."""
 
@@ -94,63 +92,46 @@ def on_labels(previous: Model, new: Model, held_out: list[LabelledImage]) -> Tri
     return Trial(errors(previous), errors(new))
 
 
-def on_injected(previous: Model, new: Model, images: list[LabelledImage], rng: Generator) -> Trial:
-    """Copies of the stacked marked sources, added on empty sky. Each must give one detection, and no more."""
-    images = [images[row] for row in rng.permutation(len(images))]
-    found = [[_detected(model, image.pixels) for model in (previous, new)] for image in images[:MOST_IMAGES]]
-    marked = [(image.pixels, image.sources) for image in images]
-    stack = _stack(marked) or _stack([(image.pixels, old) for image, (old, _) in zip(images, found, strict=False)])
-    errors: list[list[Integers]] = [[np.empty(0, int)], [np.empty(0, int)]]
-    if stack is None:
-        return Trial(errors[0][0], errors[1][0])
-    template, size = stack
-    for image, already in zip(images, found, strict=False):
-        known = Ellipses.join([already[0], image.sources])
-        pixels, places = _inject(image.pixels, template, size, known, rng)
-        for model, record in zip((previous, new), errors, strict=True):
-            after, spot = _detected(model, pixels), Ellipses.circles(places, max(1.5, size))
-            hit = pair_up(spot, after.centres)
-            extra = after[(hit < 0) & ~inside_any(reach(known), after.centres)]
-            near = np.linalg.norm(extra.centres[:, None] - places, axis=2) < len(template) / 2
-            record.append(~np.isin(range(len(places)), hit) + np.minimum(near.sum(0), 3))
-    return Trial(*(np.concatenate(record) for record in errors))
+def on_injected(
+    previous: Model, new: Model, images: list[LabelledImage], template: Template | None, rng: Generator
+) -> Trial:
+    """Copies of the marked sources, or failing those of the detected ones, added on empty sky."""
+    images = [images[row] for row in rng.permutation(len(images))[:MOST_IMAGES]]
+    found = [_detected(previous, image.pixels) for image in images]
+    template = template or Template.of([(image.pixels, old.centres) for image, old in zip(images, found, strict=True)])
+    trials = [np.empty((2, 0), int)]
+    for image, old in zip(images, found, strict=True):
+        if template is not None:
+            trials.append(
+                injection_errors([previous, new], template, image.pixels, Ellipses.join([old, image.sources]), rng)
+            )
+    return Trial(*np.concatenate(trials, axis=1))
+
+
+def injection_errors(
+    models: list[Model], template: Template, pixels: Floats, known: Ellipses, rng: Generator
+) -> Integers:
+    """For each model and each copy. A copy must give one detection, and no more."""
+    pitch = 2 * max(template.reach, 9)
+    places = np.stack(
+        np.meshgrid(*(np.arange(pitch / 2, side - pitch / 2, pitch) for side in pixels.shape[::-1])), -1
+    ).reshape(-1, 2)
+    size = float(template.shape.size[0])
+    places = places[
+        ~inside_any(known.grown(3, template.reach), places) & ~np.isnan(Ellipses.circles(places).values_in(pixels))
+    ]
+    injected, errors = (
+        template.added_to(pixels, places, np.exp(rng.uniform(np.log(FAINTEST), np.log(BRIGHTEST), len(places)))),
+        [],
+    )
+    for found in (_detected(model, injected) for model in models):
+        hit = pair_up(Ellipses.circles(places, max(1.5, size)), found.centres)
+        extra = found[(hit < 0) & ~inside_any(reach(known), found.centres)]
+        near = np.linalg.norm(extra.centres[:, None] - places, axis=2) < pitch / 2
+        errors.append(~np.isin(range(len(places)), hit) + np.minimum(near.sum(0), 3))
+    return np.array(errors)
 
 
 def _detected(model: Model, significance: Floats) -> Ellipses:
     found = find_sources(model, Pyramid(significance))
     return found[found.score >= model.threshold]
-
-
-def _stack(groups: list[tuple[Floats, Ellipses]]) -> tuple[Floats, float] | None:
-    """The median stamp of the brightest sources, at S/N 1, and their size. None with fewer than three."""
-    entries = [
-        (snr, pixels, sources[[row]])
-        for pixels, sources in groups
-        for row, snr in enumerate(matched_snr(pixels, sources))
-    ]
-    entries = sorted((entry for entry in entries if entry[0] > 12), key=lambda entry: -entry[0])[:MOST_STAMPS]
-    if len(entries) < 3:
-        return None
-    size = float(np.median([source.size[0] for *_, source in entries]))
-    offsets = np.arange(-(radius := int(min(3 * size + 7, 40))), radius + 1)
-    stamps = []
-    for snr, pixels, source in entries:
-        at = np.meshgrid(source.y + offsets, source.x + offsets, indexing="ij")
-        stamp = np.nan_to_num(ndimage.map_coordinates(pixels, at, order=1))
-        stamps.append((stamp - np.median(stamp)) / snr)
-    taper = np.clip((radius - np.hypot(offsets, offsets[:, None])) / 3, 0, 1)
-    return np.median(stamps, axis=0) * taper, size
-
-
-def _inject(pixels: Floats, template: Floats, size: float, known: Ellipses, rng: Generator) -> tuple[Floats, Floats]:
-    side, injected = len(template), pixels.copy()
-    grid = np.stack(
-        np.meshgrid(*(np.arange(side // 2, length - side // 2 - 1, side) for length in pixels.shape[::-1])), -1
-    )
-    places = grid.reshape(-1, 2)
-    places = places[
-        ~inside_any(known.grown(3, 2 * size), places) & ~np.isnan(Ellipses.circles(places).values_in(pixels))
-    ]
-    for x, y in places - side // 2:
-        injected[y : y + side, x : x + side] += template * np.exp(rng.uniform(*np.log(INJECTED_SNR)))
-    return injected, places.astype(float)

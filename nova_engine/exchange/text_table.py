@@ -30,8 +30,8 @@ def text_rows(path: Path, text: str) -> Iterator[Row]:
 
 
 def _is_comment(first_cell: str) -> bool:
-    """`#3` is no comment: it names the project's third image. Nor is `#a.fits`."""
-    return first_cell.startswith("#") and not re.fullmatch(r"#\d+|\S+\.f\w+(\.\w+)?", first_cell)
+    """`#3` is no comment: it names the project's third image. Nor are `#a.fits` and a spreadsheet's `#REF!`."""
+    return first_cell.startswith("#") and not re.fullmatch(r"#\d+|#[A-Z/0]+[!?]|#N/A|\S+\.f\w+(\.\w+)?", first_cell)
 
 
 def _find_header(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:

@@ -1,4 +1,4 @@
-"""Ellipses as columns of arrays. docs/conventions.md defines the coordinates."""
+"""Ellipses as columns of arrays. docs/catalogue.md defines the coordinates."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, fields, replace

@@ -94,7 +94,8 @@ def measure(
 
     # The wide ones come second, so that the sources on them have been fitted and can be taken off.
     for rows, measured in chain(
-        in_threads(on_tile, tiles((height, width), TILE, MARGIN)), map(on_its_own, np.flatnonzero(wide[:listed]))
+        in_threads(on_tile, tiles((height, width), TILE, MARGIN)),
+        map(on_its_own, np.flatnonzero(wide[:listed]).tolist()),
     ):
         for name, values in measured.items():
             columns[name][rows] = values

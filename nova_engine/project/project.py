@@ -12,7 +12,7 @@ from nova_engine.progress import Notify, silent
 from nova_engine.project.database import Database
 from nova_engine.project.image_index import ImageIndex
 from nova_engine.project.images import ImageStore, ProjectImage
-from nova_engine.project.labels import LabelStore
+from nova_engine.project.label_store import LabelStore
 from nova_engine.project.models import ModelStore
 from nova_engine.project.results import ResultStore
 from nova_engine.project.settings import SettingsStore

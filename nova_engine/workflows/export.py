@@ -62,7 +62,10 @@ def export(
             write_catalog(stacked(list(parts.values()), "IMAGE_NAME", list(parts)), whole)
             written.append(whole)
     for analysis, table, path in () if combined else catalogs():
-        write_ldac([(table, analysis.frame)], path) if format == "ldac" else write_catalog(table, path)
+        if format == "ldac":
+            write_ldac([(table, analysis.frame)], path)
+        else:
+            write_catalog(table, path)
         written.append(path)
     if problems:
         raise NovaError(f"Wrote {len(written)} of {1 if combined else len(images)} catalogues. {' '.join(problems)}")

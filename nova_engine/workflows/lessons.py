@@ -1,6 +1,7 @@
 """A project's labels as the trainer's examples: patches round them, so that memory does not grow with the frames."""
 
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from numpy.random import Generator
@@ -18,6 +19,8 @@ from nova_engine.project.images import ProjectImage
 from nova_engine.project.labels import AreaKind, ImageLabels, Verdict
 from nova_engine.project.project import Project
 from nova_engine.training.examples import IGNORED, REVIEWED, LabelledImage
+from nova_engine.training.targets import SOURCE_SNR
+from nova_engine.training.template import Template
 from nova_engine.workflows.detect import Detector
 from nova_engine.workflows.shapes import fitted_parameters, label_ellipses
 
@@ -36,7 +39,16 @@ class Lesson:
     is_source: Mask
     is_own: Mask
     """False in the margin, where a label belongs to the next patch."""
+    clicks: Ellipses
+    """The labels as they were given, with axes of NaN where the user has set none."""
     coverage: Floats | None = None
+
+    def shaped_like(self, template: Template) -> Self:
+        """With the template's ellipse for each clear source. An unfamiliar model's proposals are of its pieces."""
+        rows, columns = np.flatnonzero(self.is_source & np.isnan(self.clicks.a)), self.ellipses.columns
+        fitted = template.fitted(self.pixels, self.clicks.centres[rows])
+        columns[:-1, rows[fitted.score > SOURCE_SNR]] = fitted[fitted.score > SOURCE_SNR].columns[:-1]
+        return replace(self, ellipses=Ellipses(*columns))
 
     def showing(self, rows: Mask) -> LabelledImage:
         """With only some of its labels. The others' places are left out, even of a reviewed area."""
@@ -80,7 +92,13 @@ def gather_lessons(project: Project, detector: Detector, rng: Generator, progres
             )
             coverage = _coverage(own, tile, patch.pixels.shape)
             lesson = Lesson(
-                patch.significance, ellipses, own.ids[rows], is_source, tile.holds(own.ellipses[rows]), coverage
+                patch.significance,
+                ellipses,
+                own.ids[rows],
+                is_source,
+                tile.holds(own.ellipses[rows]),
+                placed,
+                coverage,
             )
             lessons += [lesson, *_binned_lessons(lesson, patch)]
     return lessons
@@ -120,4 +138,4 @@ def _binned_lessons(lesson: Lesson, patch: Pyramid) -> list[Lesson]:
     if not giants.any() or BINNING not in patch.binned:
         return []
     ellipses, nowhere = lesson.ellipses[giants].rescaled(1 / BINNING), np.zeros(giants.sum(), bool)
-    return [Lesson(patch.binned[BINNING], ellipses, lesson.ids[giants], lesson.is_source[giants], nowhere)]
+    return [Lesson(patch.binned[BINNING], ellipses, lesson.ids[giants], lesson.is_source[giants], nowhere, ellipses)]

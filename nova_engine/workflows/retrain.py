@@ -10,18 +10,20 @@ from numpy.random import Generator
 from nova_engine.detector.model import Model
 from nova_engine.detector.model_file import save_model
 from nova_engine.errors import NovaError
-from nova_engine.evaluation.comparison import Comparison, on_injected, on_labels
-from nova_engine.geometry.ellipses import Integers
+from nova_engine.evaluation.comparison import Comparison, injection_errors, on_injected, on_labels
+from nova_engine.geometry.ellipses import Ellipses, Integers
 from nova_engine.progress import Notify, Progress, silent, stage, timed
 from nova_engine.project.models import bundled_model
 from nova_engine.project.project import Project
 from nova_engine.training.config import RETRAIN, TrainingConfig
-from nova_engine.training.examples import Examples
+from nova_engine.training.examples import Examples, LabelledImage
 from nova_engine.training.nova_teacher import Trainer
+from nova_engine.training.template import Template
 from nova_engine.workflows.analyse import detector_for
 from nova_engine.workflows.lessons import MOST_PATCHES, Lesson, gather_lessons
 
 THOROUGH_STEPS = 4 * RETRAIN.steps
+FIELDS_OF_COPIES, UNFAMILIAR = 12, 0.35
 HELD_OUT, MOST_HELD_OUT, HELD_UNTIL = 0.2, 25, 0.7
 """A share of the new labels is held out for a share of the steps. They are then tested on, and join the others."""
 
@@ -56,7 +58,18 @@ def retrain(
     )
     ids = np.unique(np.concatenate([lesson.ids for lesson in lessons]))
     held = _held_out(ids, rng)
-    model, unaware = _train(start.model, lessons, held, config, timed(stage(progress, 0.08, 0.92)))
+    marks = [
+        (lesson.pixels, lesson.clicks.centres[lesson.is_source & lesson.is_own & ~np.isin(lesson.ids, held)])
+        for lesson in lessons
+    ]
+    template, copies = Template.of(marks), []
+    if template and _is_unfamiliar(start.model, template, rng):
+        lessons, copies = (
+            [lesson.shaped_like(template) for lesson in lessons],
+            [template.field(rng) for _ in range(FIELDS_OF_COPIES)],
+        )
+        config = config.but(optimiser={"learning_rate": RETRAIN.optimiser.learning_rate})
+    model, unaware = _train(start.model, lessons, copies, held, config, timed(stage(progress, 0.08, 0.92)))
 
     progress(0.92, "Comparing with the model in use")
     # The model in use would look too good on labels that it was trained on.
@@ -65,7 +78,7 @@ def retrain(
         lesson.showing(rows) for lesson in lessons if (rows := np.isin(lesson.ids, fresh) & lesson.is_own).any()
     ]
     images = [lesson.showing(np.ones(len(lesson.ids), bool)) for lesson in lessons]
-    comparison = Comparison(on_labels(previous, unaware, held_out), on_injected(previous, model, images, rng))
+    comparison = Comparison(on_labels(previous, unaware, held_out), on_injected(previous, model, images, template, rng))
 
     record = {
         "training": "retrain",
@@ -104,6 +117,12 @@ def trust_for(lessons: list[Lesson], threshold: float) -> float:
     return RETRAIN.teacher.trust * min(1, max(1 - 5 * rejected / (len(verdicts) + 10), (rejected / 60) ** 2))
 
 
+def _is_unfamiliar(model: Model, template: Template, rng: Generator) -> bool:
+    """Copies help where the model mistakes the very shape of a star. Elsewhere they would only narrow what it knows."""
+    noise = rng.standard_normal((320, 320), np.float32)
+    return bool(injection_errors([model], template, noise, Ellipses.of(), rng).mean() > UNFAMILIAR)
+
+
 def _held_out(ids: Integers, rng: Generator) -> Integers:
     return rng.permutation(ids)[: min(int(HELD_OUT * len(ids)), MOST_HELD_OUT)]
 
@@ -114,14 +133,19 @@ def _last_label(project: Project, model: Model) -> float:
 
 
 def _train(
-    start: Model, lessons: list[Lesson], held: Integers, config: TrainingConfig, progress: Progress
+    start: Model,
+    lessons: list[Lesson],
+    copies: list[LabelledImage],
+    held: Integers,
+    config: TrainingConfig,
+    progress: Progress,
 ) -> tuple[Model, Model]:
     """The trained model, and the same as it stood before it had seen the held-out labels."""
     trainer, unaware = Trainer(start.network, config, pretrained=True), start
-    examples = Examples.of([lesson.showing(~np.isin(lesson.ids, held)) for lesson in lessons])
+    examples = Examples.of([lesson.showing(~np.isin(lesson.ids, held)) for lesson in lessons] + copies)
     for step in range(config.steps):
         if step == int(HELD_UNTIL * config.steps):
             unaware = replace(start, network=deepcopy(trainer.teacher))
-            examples = Examples.of([lesson.showing(np.ones(len(lesson.ids), bool)) for lesson in lessons])
+            examples = Examples.of([lesson.showing(np.ones(len(lesson.ids), bool)) for lesson in lessons] + copies)
         progress((step + 1) / config.steps, f"Training, loss {trainer.step(examples, step)['total']:.2f}")
     return replace(start, network=trainer.network), unaware

@@ -3,7 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from itertools import chain, takewhile
@@ -128,8 +128,9 @@ def run_here(survey: Survey, tasks: list[Task]) -> Iterator[Outcome]:
         ahead = [reader.submit(begin, task) for task in tasks[:1]]
         for place, task in enumerate(tasks):
             reading = ahead.pop()
-            reading.exception()
+            wait([reading])
             ahead += [reader.submit(begin, task) for task in tasks[place + 1 : place + 2]]
+            # Unwrapped inside the task, so that a failure to read becomes its outcome.
             yield run_task(survey, task, (frame for future in [reading] for frame in future.result()))
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from napari.components import ViewerModel
 
-from nova_engine.geometry.ellipses import Floats
+from nova_engine.geometry.ellipses import Floats, Integers
 
 
 def to_xy(position: Sequence[float]) -> tuple[float, float]:
@@ -22,7 +22,7 @@ def to_translate(part: tuple[slice, slice]) -> tuple[int, int]:
     return part[0].start, part[1].start
 
 
-def placement(corner: Floats, step: int) -> dict[str, tuple[float, float]]:
+def placement(corner: Integers, step: int) -> dict[str, tuple[float, float]]:
     """Of an image whose pixels each cover `step` of the frame's, from the (x, y) of a corner pixel."""
     return {"translate": (corner[1] + (step - 1) / 2, corner[0] + (step - 1) / 2), "scale": (step, step)}
 

@@ -1,14 +1,12 @@
 """Drawing a frame and what is known about it. Overlays are drawn for the view, so their cost is that of the screen."""
 
-from typing import Any
-
 import numpy as np
 from napari.components import ViewerModel
 from napari.utils.colormaps import Colormap
 from psygnal import Signal
 from qtpy.QtCore import QTimer
 
-from nova_engine.geometry.ellipses import DRAWN_SIGMAS, Ellipses, Floats, Mask
+from nova_engine.geometry.ellipses import Ellipses, Floats
 from nova_engine.imaging.frame import Frame
 from nova_engine.imaging.quadrants import Quadrant
 from nova_engine.training.cgps import TAU, TAU_LOW, signed_heatmap
@@ -16,6 +14,7 @@ from nova_napari.layers import axes
 from nova_napari.layers.display import Display
 from nova_napari.layers.markers import Marker
 from nova_napari.layers.stack import FRAME, HEATMAP, ROLES, Stack
+from nova_napari.layers.view import View
 
 __all__ = ["HEATMAP", "HEAT_STOPS", "MOST_DRAWN", "Canvas"]
 
@@ -37,15 +36,14 @@ _HEAT = Colormap(
 
 class Canvas:
     changed = Signal()
-    view_changed = Signal()
 
     def __init__(self, viewer: ViewerModel) -> None:
         self._viewer, self._stack = viewer, Stack(viewer)
-        self._part: tuple[slice, slice] | None = None
+        self.view = View(viewer)
+        self.view.changed.connect(self._on_view)
         self._marked: dict[Marker, Ellipses] = {}
         self._outlines: dict[Marker, list[Floats]] = {}
         self._scored = Ellipses.of()
-        self._fitted_centre: Any = None
         self._hidden_before: set[str] | None = None
         self._stale: list[Marker | str] = []
         self.thinned: set[Marker] = set()
@@ -58,27 +56,17 @@ class Canvas:
         self._stack.visibility_changed.connect(self._on_visibility)
 
     @property
-    def zoom(self) -> float:
-        return float(self._viewer.scene.camera.zoom)
-
-    @property
     def is_drawn(self) -> bool:
         return not self._stale
 
     def show_frame(self, frame: Frame, quadrant: Quadrant, display: Display, keep_view: bool = False) -> None:
-        self._part = quadrant.slices(frame.pixels.shape)
+        part = quadrant.slices(frame.pixels.shape)
         data, style = display.layer_data(frame, quadrant)
         self._stack.set_visible(FRAME, True)
-        layer = self._stack.show_image(
-            FRAME, data, name=frame.path.name, translate=axes.to_translate(self._part), **style
-        )
+        layer = self._stack.show_image(FRAME, data, name=frame.path.name, translate=axes.to_translate(part), **style)
         self._viewer.layers.selection.active = layer
         if not keep_view:
-            axes.origin_at_lower_left(self._viewer)
-            self._fit()
-        self._viewer.canvas.events.size.connect(self._keep_fitted)
-        for event in self._view_events():
-            event.connect(self._on_view)
+            self.view.show(part)
         self._on_view()
 
     def show_heatmap(self, scored: Ellipses) -> None:
@@ -105,7 +93,7 @@ class Canvas:
     def on_show(self, marker: Marker) -> Ellipses:
         """What the user can see of a kind, and so can click on."""
         ellipses = self._marked.get(marker, Ellipses.of())
-        return ellipses[self._in_part(ellipses)] if self.is_visible(marker.name) else Ellipses.of()
+        return ellipses[self.view.holds(ellipses)] if self.is_visible(marker.name) else Ellipses.of()
 
     def is_visible(self, role: str) -> bool:
         return role not in self._stack.hidden
@@ -131,44 +119,16 @@ class Canvas:
         self._blink.start(_BLINK_MS) if roles else self._blink.stop()
         self._on_visibility()
 
-    def look_at(self, x: float, y: float, zoom: float) -> None:
-        self._fitted_centre = None
-        axes.look_at(self._viewer, x, y, zoom)
-
-    def camera_state(self) -> list[float] | None:
-        """x, y and zoom; or None while the view is fitted to the frame."""
-        return None if self._is_fitted() else [*axes.visible_area(self._viewer)[0].tolist(), self.zoom]
-
     def clear(self) -> None:
-        self._viewer.canvas.events.size.disconnect(self._keep_fitted)
-        for event in self._view_events():
-            event.disconnect(self._on_view)
+        self.view.leave()
         self.blink(())
-        self._part, self._stale, self.thinned = None, [], set()
+        self._stale, self.thinned = [], set()
         for role in ROLES:
             self._stack.remove(role)
-
-    def _view_events(self) -> list[Any]:
-        camera = self._viewer.scene.camera
-        return [camera.events.zoom, camera.events.center, self._viewer.canvas.events.size]
-
-    def _fit(self) -> None:
-        if self._part:
-            axes.fit_view(self._viewer, self._part)
-            self._fitted_centre = self._viewer.scene.camera.center
-
-    def _is_fitted(self) -> bool:
-        return self._fitted_centre is not None and np.allclose(self._fitted_centre, self._viewer.scene.camera.center)
-
-    def _keep_fitted(self) -> None:
-        """The canvas changes size as the window is laid out. Until the user moves the view, the frame fills it."""
-        if self._is_fitted():
-            self._fit()
 
     def _on_view(self) -> None:
         self._stale = [*self._marked, *self._outlines, HEATMAP]
         self._redraw.start(_REST_MS)
-        self.view_changed.emit()
 
     def _on_visibility(self) -> None:
         self._draw_soon(*self._marked, *self._outlines, HEATMAP)
@@ -192,48 +152,33 @@ class Canvas:
     def _draw(self, key: Marker | str) -> None:
         if key in self._stale:
             self._stale.remove(key)
-        if self._part is None or not self.is_visible(key if isinstance(key, str) else key.name):
+        if self.view.part is None or not self.is_visible(key if isinstance(key, str) else key.name):
             return
         if isinstance(key, str):
-            self._draw_heatmap(self._part)
+            self._draw_heatmap()
         elif key in self._outlines:
             sides = [np.stack([corners, np.roll(corners, 1, 0)], 1) for corners in self._outlines[key]]
-            self._stack.show_lines(key, np.concatenate([np.empty((0, 2, 2)), *sides]), self.zoom)
+            self._stack.show_lines(key, np.concatenate([np.empty((0, 2, 2)), *sides]), self.view.zoom)
         else:
             self._draw_markers(key)
 
-    def _in_part(self, ellipses: Ellipses) -> Mask:
-        rows, columns = self._part or (slice(0, 0), slice(0, 0))
-        return ellipses.shifted(-columns.start, -rows.start).on_frame(
-            (rows.stop - rows.start, columns.stop - columns.start)
-        )
-
-    def _canvases_away(self, ellipses: Ellipses) -> Floats:
-        """Under 1 in view, and under 2 within half a canvas of it."""
-        (x, y), (width, height) = axes.visible_area(self._viewer)
-        reach = DRAWN_SIGMAS * ellipses.a
-        away = np.maximum((abs(ellipses.x - x) - reach) / width, (abs(ellipses.y - y) - reach) / height)
-        return np.where(self._in_part(ellipses), away, np.inf)
-
     def _draw_markers(self, marker: Marker) -> None:
         ellipses = self._marked[marker]
-        away = self._canvases_away(ellipses)
+        away = self.view.canvases_away(ellipses)
         in_view, near = np.flatnonzero(away < 1), np.flatnonzero(away < 2)
         # Beyond the view too where there is room, so that a pan does not show an empty edge.
         rows = near if len(near) <= MOST_DRAWN else in_view[np.argsort(-ellipses.a[in_view])[:MOST_DRAWN]]
-        self._stack.show_lines(marker, marker.segments(ellipses[rows], self.zoom), self.zoom)
+        self._stack.show_lines(marker, marker.segments(ellipses[rows], self.view.zoom), self.view.zoom)
         if (marker in self.thinned) != (len(rows) < len(in_view)):
             self.thinned ^= {marker}
             self.changed.emit()
 
-    def _draw_heatmap(self, part: tuple[slice, slice]) -> None:
+    def _draw_heatmap(self) -> None:
         if not self._scored and not self._stack.get(HEATMAP):
             return
-        centre, half_size = axes.visible_area(self._viewer)
-        first, last = (np.array([getattr(axis, end) for axis in part[::-1]]) for end in ("start", "stop"))
-        corner, far = (np.clip(centre + side * 1.3 * half_size, first, last).astype(int) for side in (-1, 1))
-        step = max(1, int(1.3 / self.zoom))
-        scored = self._scored[self._canvases_away(self._scored) < 1.3].shifted(*-corner).rescaled(1 / step)
+        corner, far = self.view.pixels_within(1.3)
+        step = max(1, int(1.3 / self.view.zoom))
+        scored = self._scored[self.view.canvases_away(self._scored) < 1.3].shifted(*-corner).rescaled(1 / step)
         heat = signed_heatmap(scored, tuple(np.maximum((far - corner)[::-1] // step, 1)))
         style = (
             {"colormap": _HEAT, "contrast_limits": (-TAU_LOW, 1), "opacity": 0.35}

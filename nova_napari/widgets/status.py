@@ -55,7 +55,7 @@ class StatusSection(Section):
         self.add_row(self.progress, self.cancel)
         self.add_row(self.message)
         viewer.cursor.events.position.connect(self._read_out)
-        self.controller.canvas.view_changed.connect(self._point_compass)
+        self.controller.canvas.view.changed.connect(self._point_compass)
         jobs.reported.connect(self._show_job)
 
     def refresh(self) -> None:
@@ -85,7 +85,7 @@ class StatusSection(Section):
         if frame is not self._frame:  # Once for each frame, at its centre: a WCS is too slow to ask at every pan.
             self._frame = frame
             self.compass.bearings = Bearings.at(frame.wcs, np.array(frame.pixels.shape[::-1]) / 2) if frame else None
-        self.compass.zoom = self.controller.canvas.zoom
+        self.compass.zoom = self.controller.canvas.view.zoom
         self.compass.update()
 
     def _show_job(self, event: Event) -> None:

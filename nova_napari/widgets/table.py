@@ -109,5 +109,5 @@ class TableTab(Section):
     def _on_selection(self, selected: QItemSelection) -> None:
         if selected.indexes() and not self._following:
             source, canvas = self.model.ellipses[[selected.indexes()[0].row()]], self.controller.canvas
-            self.controller.reveal(source.x[0], source.y[0], max(canvas.zoom, _LEAST_ZOOM))
+            self.controller.reveal(source.x[0], source.y[0], max(canvas.view.zoom, _LEAST_ZOOM))
             self.editor.inspect(source)

@@ -37,6 +37,7 @@ def test_a_table_as_people_save_it_gives_the_same_labels(project, text):
 @pytest.mark.parametrize(
     ("row", "cause"),
     [
+        ("#REF!,1,1,source", "no image '#REF!'"),
         ("other.fits,1,1,source", "no image 'other.fits'"),
         ("stars.fits,one,1,source", "X_IMAGE 'one' is not a number"),
         ("stars.fits,1,nan,source", "lies off"),

@@ -6,7 +6,9 @@ from skies import STARS, distances, light, positions, star_field, write_image
 import nova_engine as nova
 from nova_engine.evaluation.comparison import Comparison, Trial
 from nova_engine.geometry.ellipses import Ellipses
+from nova_engine.imaging.sky import significance
 from nova_engine.project.models import bundled_model
+from nova_engine.training.template import Template
 from nova_engine.workflows import retrain
 from nova_engine.workflows.lessons import Lesson, gather_lessons
 
@@ -64,7 +66,7 @@ def test_a_reviewed_area_of_empty_sky_is_enough_to_train_on(project):
 def test_labels_that_confirm_the_model_move_it_less_than_corrections():
     sure, every = Ellipses.of(np.arange(30), 0, score=0.9), np.ones(30, bool)
     confirming, correcting = (
-        retrain.learning_rate_for([Lesson(None, sure, None, marks, every)], 0.5) for marks in (every, ~every)
+        retrain.learning_rate_for([Lesson(None, sure, None, marks, every, None)], 0.5) for marks in (every, ~every)
     )
     assert 0 < confirming < correcting / 10
 
@@ -96,3 +98,13 @@ def test_generated_ellipses_can_be_corrected_and_are_then_taught_and_exported(pr
     [lesson] = gather_lessons(project, detector, np.random.default_rng(0), lambda *_: None)
     assert (lesson.ellipses.a.tolist(), lesson.ellipses.theta.tolist()) == ([2.5], [pytest.approx(np.pi / 6)])
     assert max(Table.read(nova.export(project, tmp_path)[0])["A_IMAGE"]) == 2.5
+
+
+def test_rough_clicks_stack_into_a_sharp_template():
+    pixels, stars, _ = ghosted_field(0)
+    image, clicks = significance(pixels), stars + np.random.default_rng(0).normal(0, 0.7, stars.shape)
+    template, ghosted = Template.of([(image, clicks)]), Ellipses.of([20, 26], [20, 23], 1.5, 1.5)
+    true = light(ghosted[:1], (41, 41), 20) + light(ghosted[1:], (41, 41), 9)
+    assert np.vdot(template.stamp, true) / np.linalg.norm(true) > 0.98
+    assert template.fitted(image, clicks).centres == pytest.approx(stars, abs=0.35)
+    assert Template.of([(image, clicks[:4])]) is None

@@ -95,7 +95,7 @@ def test_the_threshold_is_live_and_is_what_an_export_uses(panel, shown, project,
 
 def test_the_heatmap_lies_on_its_sources_at_any_zoom_and_blinks(viewer, panel, shown, qtbot):
     for zoom in (8, 0.4):
-        shown.canvas.look_at(*STARS.centres[2], zoom)
+        shown.canvas.view.look_at(*STARS.centres[2], zoom)
         qtbot.waitUntil(lambda: shown.canvas.is_drawn)
         heat = viewer.layers[HEATMAP]
         assert heat.data[tuple(np.rint(heat.world_to_data(STARS.centres[2, ::-1])).astype(int))] > 0.9
@@ -149,7 +149,7 @@ def test_reopening_returns_to_where_you_were(viewer, panel, shown, project, tmp_
     shown.open_files([write_image(tmp_path / "other.fits", star_field(STARS, seed=1))])
     shown.show_quadrant(Quadrant.UPPER_LEFT)
     panel.images.done.native.click()
-    shown.canvas.look_at(50, 120, 7)
+    shown.canvas.view.look_at(50, 120, 7)
     panel.images.close_project.native.click()
     press_and_answer(panel.images.open_project, project.folder)
     assert (shown.quadrant, panel.images.image.currentText()) == (Quadrant.UPPER_LEFT, "other  ·  0 labels, 1/4 done")
