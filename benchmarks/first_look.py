@@ -69,7 +69,7 @@ def calibration(pairs: dict[str, tuple[Table, Table]], detector: nova.Detector) 
     scores = np.concatenate([found["SCORE"] for found, _ in pairs.values()])
     required = np.concatenate([np.append(truth["required"], -1)[found["source"]] for found, truth in pairs.values()])
     own = np.concatenate(
-        [(found.score, verdict) for found, verdict in judged_detections(detector.model, 100, seed=1)], axis=1
+        [(found.score, verdict) for found, verdict, _ in judged_detections(detector.model, 100, seed=1)], axis=1
     )
     curves = {
         "GalSim, any source is real": (scores, (required >= 0).astype(float)),

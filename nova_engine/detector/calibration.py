@@ -1,7 +1,6 @@
 """From a pixel's confidence to the probability that a detection is real.
 
-The two differ. A faint or wide source spreads its confidence over more pixels than its core, and the network sees too
-little of a frame to know how rare sources are in it.
+The network sees too little of a frame to know how rare its sources are, or always how wide its stars are.
 """
 
 from dataclasses import replace
@@ -13,20 +12,43 @@ from nova_engine.geometry.density import Density
 from nova_engine.geometry.ellipses import Ellipses, Floats
 from nova_engine.settings import Settings
 
-SURE, DENSITY_CELL = 0.8, 192
+SURE, DENSITY_CELL = 0.9, 192
+UNCHANGED = (0.0, 1.0, 0.0, 0.0, 0.0, 0.0)
 
 
 class Calibration(Settings):
-    weights: tuple[float, float, float, float]
+    weights: tuple[float, float, float, float, float, float]
     """Of a logistic regression on `features`."""
 
-    def apply(self, found: Ellipses, shape: tuple[int, ...]) -> Ellipses:
-        return replace(found, score=special.expit(features(found, shape) @ self.weights))
+    def apply(self, found: Ellipses, significance: Floats) -> Ellipses:
+        return replace(found, score=special.expit(features(found, significance) @ self.weights))
 
 
-def features(found: Ellipses, shape: tuple[int, ...]) -> Floats:
-    """For each detection: one, its log odds, its log size, and the log of the sure detections in an area of its own."""
-    density = Density.of(found[found.score > SURE].centres, shape, DENSITY_CELL, prior=1.0).at(found.centres)
-    odds = special.logit(found.score.clip(1e-6, 1 - 1e-9))
-    size = found.size.clip(0.7, 6)
-    return np.column_stack([np.ones(len(found)), odds, np.log(size), np.log((density * size**2).clip(1e-4, 1e-2))])
+def star_size(found: Ellipses) -> float | None:
+    """Stars are the smallest of the sure detections. None with too few of those."""
+    sizes = found.size[found.score > SURE]
+    return float(np.quantile(sizes, 0.15)) if len(sizes) >= 5 else None
+
+
+def features(found: Ellipses, significance: Floats) -> Floats:
+    """For each detection: one, its log odds, the log density of sure ones round it, and how unlike a star it is."""
+    density = Density.of(found[found.score > SURE].centres, significance.shape, DENSITY_CELL, prior=1.0).at(
+        found.centres
+    )
+    crowding = np.log((density * found.size.clip(0.7, 6) ** 2).clip(1e-4, 1e-2))
+    odds, unlike = special.logit(found.score.clip(1e-6, 1 - 1e-9)), np.zeros((3, len(found)))
+    if star := star_size(found):
+        ratio = np.log(found.size / star)
+        unlike = np.array(
+            [(_sharpness(found, significance, star) - 1).clip(0, 4), ratio.clip(-0.5, 0), ratio.clip(0, 1)]
+        )
+    return np.column_stack([np.ones(len(found)), odds, crowding, *unlike])
+
+
+def _sharpness(found: Ellipses, significance: Floats, star: float) -> Floats:
+    """By how many sigmas the four pixels beside the peak fall short of a star's, as they do beside a warm pixel."""
+    expected = np.exp(-0.5 / star**2)
+    beside = np.mean(
+        [found.shifted(*step).values_in(significance) for step in ((1, 0), (-1, 0), (0, 1), (0, -1))], axis=0
+    )
+    return np.nan_to_num((expected * found.values_in(significance) - beside) / np.sqrt(expected**2 + 1 / 4))

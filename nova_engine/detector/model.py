@@ -22,6 +22,8 @@ class Model:
 
     A model trained from random weights gives the kind of ellipse that it was taught, at the scale that it was taught.
     """
+    halves: bool = False
+    """Whether a frame of wide stars is searched at half its scale. An odd PSF is learned at the frame's own."""
 
 
 def build_network(architecture: Architecture, imagenet: bool = False) -> Network:

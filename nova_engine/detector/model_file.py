@@ -26,6 +26,7 @@ def save_model(model: Model, path: Path) -> None:
         "history": model.history,
         "calibration": model.calibration and model.calibration.model_dump(),
         "pretrained": model.pretrained,
+        "halves": model.halves,
     }
     with replacing(path) as scratch:
         scratch.write_bytes(save(model.network.state_dict(), {"nova": json.dumps(card)}))
@@ -44,14 +45,20 @@ def load_model(path: Path, device: torch.device) -> Model:
             network = build_network(Architecture.model_validate(card["architecture"]))
         network.load_state_dict(weights)
         calibration = Calibration.model_validate(card["calibration"]) if card["calibration"] else None
-        threshold, history, pretrained = float(card["threshold"]), list(card["history"]), bool(card["pretrained"])
+        settings = (
+            float(card["threshold"]),
+            list(card["history"]),
+            calibration,
+            bool(card["pretrained"]),
+            bool(card["halves"]),
+        )
     except (SafetensorError, LookupError, ValueError, TypeError, RuntimeError) as error:
         raise NovaError(f"{path}: this is not a Nova model file.") from error
-    return Model(network.to(device), threshold, history, calibration, pretrained)
+    return Model(network.to(device), *settings)
 
 
 def _upgrade_format_1(card: dict[str, Any], weights: dict[str, Tensor]) -> None:
     """It had three input planes, of four channels each. The two that follow them now get no weight."""
-    card |= {"architecture": {"widths": card["widths"]}, "calibration": None, "pretrained": True}
+    card |= {"architecture": {"widths": card["widths"]}, "calibration": None, "pretrained": True, "halves": False}
     fuse = weights["slem.fuse.weight"]
     weights["slem.fuse.weight"] = torch.cat([fuse[:, :12], torch.zeros(len(fuse), 8), fuse[:, 12:]], 1)

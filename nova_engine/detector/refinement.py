@@ -5,12 +5,14 @@ import numpy as np
 from nova_engine.geometry.ellipses import Ellipses, Floats, Mask
 from nova_engine.geometry.matching import points_inside
 from nova_engine.geometry.moments import adaptive_moments, matched_snr, surroundings
+from nova_engine.parallel import in_threads
 
 BRIGHT_SNR = 30.0
 NEIGHBOUR_SCORE = 0.3
 CLEAR_SIGMAS = 5.0
 # How far a measurement may be from the network's ellipse. Further, it has taken in light that is not the source's.
 LARGEST_SHIFT_SIGMAS, LARGEST_RATIO = 0.35, 1.3
+_AT_ONCE = 300
 
 
 def refine(found: Ellipses, significance: Floats) -> Ellipses:
@@ -22,19 +24,28 @@ def refine(found: Ellipses, significance: Floats) -> Ellipses:
     rows = rows[holding == 1]
     held = np.bincount(points_inside(neighbours.grown(CLEAR_SIGMAS), found[rows].centres)[1], minlength=len(rows))
     rows = rows[held == 1]
-    sky, has_blanks = surroundings(significance, found[rows], CLEAR_SIGMAS)
-    whole = ~has_blanks & found[rows].on_frame(significance.shape, -3 * found.a[rows])
-    usable = whole & (matched_snr(significance, found[rows], sky) > BRIGHT_SNR)
-    rows, sky = rows[usable], sky[usable]
-    guess = found[rows]
-    measured = adaptive_moments(significance, guess, sky, CLEAR_SIGMAS - 1, iterations=6)
+    columns, batches = found.columns, [rows[first : first + _AT_ONCE] for first in range(0, len(rows), _AT_ONCE)]
+    for batch, measured in zip(
+        batches, in_threads(lambda batch: _measured(found[batch], significance), batches), strict=True
+    ):
+        columns[:, batch] = measured
+    return Ellipses(*columns)
+
+
+def _measured(sources: Ellipses, significance: Floats) -> Floats:
+    """Their columns, with measurements in place of the network's where those can be trusted."""
+    sky, has_blanks = surroundings(significance, sources, CLEAR_SIGMAS)
+    whole = ~has_blanks & sources.on_frame(significance.shape, -3 * sources.a)
+    rows = np.flatnonzero(whole & (matched_snr(significance, sources, sky) > BRIGHT_SNR))
+    guess = sources[rows]
+    measured = adaptive_moments(significance, guess, sky[rows], CLEAR_SIGMAS - 1, iterations=6)
     shift = np.hypot(measured.x - guess.x, measured.y - guess.y) / guess.size
     ratio = np.exp(np.abs(np.log([measured.a / guess.a, measured.b / guess.b])).max(axis=0))
     # Under a pixel, moments depend on where in its pixel the source falls.
     trusted = (shift < LARGEST_SHIFT_SIGMAS) & (ratio < LARGEST_RATIO) & (measured.b > 0.7)
-    columns = found.columns
+    columns = sources.columns
     columns[:, rows[trusted]] = measured[trusted].columns
-    return Ellipses(*columns)
+    return columns
 
 
 def _may_be_bright(sources: Ellipses, significance: Floats) -> Mask:

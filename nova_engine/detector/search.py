@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from nova_engine.detector.calibration import star_size
 from nova_engine.detector.confusion import magnify_confused_parts
 from nova_engine.detector.decoding import detections
 from nova_engine.detector.giants import giants_among, with_giants
@@ -14,6 +15,8 @@ from nova_engine.progress import Progress, silent, stage
 
 SCORE_FLOOR = 0.03
 """Nothing that is scored lower is listed, or is a pseudo-label."""
+WIDE_SEEING = (2.8, 5.0)
+"""A star's sigma, in pixels. Beyond this range, halving lost more than it gained in simulations."""
 
 
 def find_sources(model: Model, image: Pyramid, progress: Progress = silent) -> Ellipses:
@@ -21,14 +24,21 @@ def find_sources(model: Model, image: Pyramid, progress: Progress = silent) -> E
     network, significance = model.network, image.significance
     floor = SCORE_FLOOR * min(1, 2 * model.threshold)  # Training on sparse labels can leave every score low.
     found = scan(network, significance, detections, floor, stage(progress, 0, 0.9))
+    if model.halves and has_wide_seeing(found):
+        found = scan(network, image.halved, detections, floor).rescaled(2)
     if model.pretrained:
         found = refine(magnify_confused_parts(network, significance, found, floor), significance)
     if model.calibration:
-        found = model.calibration.apply(found, significance.shape)
+        found = model.calibration.apply(found, significance)
     for giants in find_giants(model, image):
         found = with_giants(found, giants, image)
     found = found[found.score > floor]
     return found[np.argsort(-found.score, kind="stable")]
+
+
+def has_wide_seeing(found: Ellipses) -> bool:
+    """Whether stars are so wide that the network, which sees few of them at once, does better at half the scale."""
+    return WIDE_SEEING[0] < (star_size(found) or 0) < WIDE_SEEING[1]
 
 
 def find_giants(model: Model, image: Pyramid) -> list[Ellipses]:

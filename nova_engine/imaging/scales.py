@@ -32,28 +32,34 @@ class Pyramid:
         """By the side of a bin. Each has a sky of its own, since the finer one has taken in the widest sources."""
         levels, pixels, blank, factor = {}, self.pixels, self.significance, BINNING
         while min(pixels.shape) >= BINNING * SMALLEST_SIDE and factor <= BINNING**3:
-            pixels = blank = _bin(pixels, blank)
+            pixels = blank = _bin(pixels, blank, BINNING)
             levels[factor], factor = significance(pixels), factor * BINNING
         return levels
 
+    @cached_property
+    def halved(self) -> Floats:
+        return significance(_bin(self.pixels, self.significance, 2))
 
-def _bin(pixels: Floats, nan_where_blank: Floats) -> Floats:
+
+def _bin(pixels: Floats, nan_where_blank: Floats, factor: int) -> Floats:
     """The mean of each square, or NaN if most of it is blank. Ragged last rows and columns are left out."""
-    height, width = (side // BINNING for side in pixels.shape)
+    height, width = (side // factor for side in pixels.shape)
     binned = np.empty((height, width))
 
     def summed(values: Floats) -> Floats:
-        rows = values.reshape(-1, BINNING, width * BINNING).sum(1, dtype=float)
-        return sum((rows[:, shift::BINNING] for shift in range(1, BINNING)), rows[:, ::BINNING])
+        rows = values.reshape(-1, factor, width * factor).sum(1, dtype=float)
+        return sum((rows[:, shift::factor] for shift in range(1, factor)), rows[:, ::factor])
 
     for first in range(0, height, 64):
-        part = slice(BINNING * first, BINNING * min(first + 64, height)), slice(BINNING * width)
+        part = slice(factor * first, factor * min(first + 64, height)), slice(factor * width)
         values, blank = pixels[part], np.isnan(nan_where_blank[part])
         if blank.any():
             count = summed(~blank)
-            binned[first : first + 64] = summed(np.where(blank, 0, values)) / np.where(count > 8, count, np.nan)
+            binned[first : first + 64] = summed(np.where(blank, 0, values)) / np.where(
+                2 * count > factor**2, count, np.nan
+            )
         else:
-            binned[first : first + 64] = summed(values) / BINNING**2
+            binned[first : first + 64] = summed(values) / factor**2
     return binned
 
 

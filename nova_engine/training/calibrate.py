@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import optimize, special
 
-from nova_engine.detector.calibration import Calibration, features
+from nova_engine.detector.calibration import UNCHANGED, Calibration, features
 from nova_engine.detector.model import Model
 from nova_engine.detector.search import find_sources
 from nova_engine.geometry.ellipses import Ellipses, Floats
@@ -32,21 +32,22 @@ def verdicts(found: Ellipses, field: Field) -> Floats:
     return verdict
 
 
-def judged_detections(model: Model, fields: int, seed: int) -> Iterator[tuple[Ellipses, Floats]]:
+def judged_detections(model: Model, fields: int, seed: int) -> Iterator[tuple[Ellipses, Floats, Floats]]:
+    """For each field: its detections, their verdicts, and its significance."""
     rng = np.random.default_rng([seed, 2])
     for _ in range(fields):
         field = simulate_field(rng, FIELD_SIDE)
-        found = find_sources(model, Pyramid(field.pixels))
-        yield found, verdicts(found, field)
+        found = find_sources(model, image := Pyramid(field.pixels))
+        yield found, verdicts(found, field), image.significance
 
 
 def fit_calibration(model: Model, fields: int, seed: int) -> Calibration | None:
     """None for a model that finds too little to fit."""
-    rows = [np.empty((0, 6))]
-    for found, verdict in judged_detections(model, fields, seed):
+    rows = [np.empty((0, len(UNCHANGED) + 2))]
+    for found, verdict, significance in judged_detections(model, fields, seed):
         # A crowded field would otherwise count for a hundred sparse ones.
         weight = np.full(len(found), 1 / (len(found) + 50))
-        rows.append(np.column_stack([features(found, (FIELD_SIDE, FIELD_SIDE)), verdict, weight])[~np.isnan(verdict)])
+        rows.append(np.column_stack([features(found, significance), verdict, weight])[~np.isnan(verdict)])
     table = np.concatenate(rows)
     inputs, real, weight = table[:, :-2], table[:, -2], table[:, -1]
     if min(real.sum(), (1 - real).sum()) < _FEWEST:
@@ -56,4 +57,4 @@ def fit_calibration(model: Model, fields: int, seed: int) -> Calibration | None:
         odds = inputs @ values
         return float(weight @ (np.logaddexp(0, odds) - real * odds)), inputs.T @ (weight * (special.expit(odds) - real))
 
-    return Calibration(weights=optimize.minimize(loss, [0, 1, 0, 0], jac=True).x.round(4).tolist())
+    return Calibration(weights=optimize.minimize(loss, UNCHANGED, jac=True).x.round(4).tolist())

@@ -9,6 +9,7 @@ from skimage.draw import polygon
 
 from nova_engine.detector.encoding import reach
 from nova_engine.detector.giants import GIANT_SIGMA
+from nova_engine.detector.search import WIDE_SEEING
 from nova_engine.errors import NovaError
 from nova_engine.geometry.ellipses import Ellipses, Floats, Integers, Mask
 from nova_engine.geometry.footprints import covered
@@ -42,6 +43,7 @@ class Lesson:
     clicks: Ellipses
     """The labels as they were given, with axes of NaN where the user has set none."""
     coverage: Floats | None = None
+    binned: bool = False
 
     def shaped_like(self, template: Template) -> Self:
         """With the template's ellipse for each clear source. An unfamiliar model's proposals are of its pieces."""
@@ -133,9 +135,26 @@ def _coverage(labels: ImageLabels, tile: Tile, shape: tuple[int, ...]) -> Floats
 
 
 def _binned_lessons(lesson: Lesson, patch: Pyramid) -> list[Lesson]:
-    """Giants are found on binned pixels, so that is where a verdict on one is taught."""
-    giants = lesson.ellipses.size >= GIANT_SIGMA * BINNING
-    if not giants.any() or BINNING not in patch.binned:
-        return []
-    ellipses, nowhere = lesson.ellipses[giants].rescaled(1 / BINNING), np.zeros(giants.sum(), bool)
-    return [Lesson(patch.binned[BINNING], ellipses, lesson.ids[giants], lesson.is_source[giants], nowhere, ellipses)]
+    """Giants and wide stars are found on binned pixels, so a verdict on one is taught there too."""
+    sizes, binned = lesson.ellipses.size, []
+    is_wide = len(sizes) > 0 and np.median(sizes) > WIDE_SEEING[0] and min(patch.pixels.shape) > 8
+    scales = [(2, np.full(len(sizes), is_wide))]
+    scales += [(BINNING, sizes >= GIANT_SIGMA * BINNING)] * (BINNING in patch.binned)
+    for factor, rows in scales:
+        if rows.any():
+            ellipses, pixels = (
+                lesson.ellipses[rows].rescaled(1 / factor),
+                patch.halved if factor == 2 else patch.binned[factor],
+            )
+            binned.append(
+                Lesson(
+                    pixels,
+                    ellipses,
+                    lesson.ids[rows],
+                    lesson.is_source[rows],
+                    np.zeros(rows.sum(), bool),
+                    ellipses,
+                    binned=True,
+                )
+            )
+    return binned

@@ -25,6 +25,6 @@ def pretrain(
     workers = 1 if chosen.type == "cpu" else max(1, (os.cpu_count() or 2) // 2)
     network = pretrain_network(steps, seed, chosen, workers, checkpoint, stage(progress, 0, 0.99))
     progress(0.99, "Calibrating the score")
-    model = Model(network, history=[{"training": "pretrain", "steps": steps, "seed": seed}])
+    model = Model(network, history=[{"training": "pretrain", "steps": steps, "seed": seed}], halves=True)
     save_model(replace(model, calibration=fit_calibration(model, steps // STEPS_TO_A_CALIBRATION_FIELD, seed)), path)
     checkpoint.unlink(missing_ok=True)

@@ -62,14 +62,15 @@ def retrain(
         (lesson.pixels, lesson.clicks.centres[lesson.is_source & lesson.is_own & ~np.isin(lesson.ids, held)])
         for lesson in lessons
     ]
-    template, copies = Template.of(marks), []
+    template, copies, first = Template.of(marks), [], start.model
     if template and _is_unfamiliar(start.model, template, rng):
         lessons, copies = (
-            [lesson.shaped_like(template) for lesson in lessons],
+            [lesson.shaped_like(template) for lesson in lessons if not lesson.binned],
             [template.field(rng) for _ in range(FIELDS_OF_COPIES)],
         )
+        first = replace(first, halves=False)
         config = config.but(optimiser={"learning_rate": RETRAIN.optimiser.learning_rate})
-    model, unaware = _train(start.model, lessons, copies, held, config, timed(stage(progress, 0.08, 0.92)))
+    model, unaware = _train(first, lessons, copies, held, config, timed(stage(progress, 0.08, 0.92)))
 
     progress(0.92, "Comparing with the model in use")
     # The model in use would look too good on labels that it was trained on.
@@ -77,7 +78,7 @@ def retrain(
     held_out = [
         lesson.showing(rows) for lesson in lessons if (rows := np.isin(lesson.ids, fresh) & lesson.is_own).any()
     ]
-    images = [lesson.showing(np.ones(len(lesson.ids), bool)) for lesson in lessons]
+    images = [lesson.showing(np.ones(len(lesson.ids), bool)) for lesson in lessons if not lesson.binned]
     comparison = Comparison(on_labels(previous, unaware, held_out), on_injected(previous, model, images, template, rng))
 
     record = {
@@ -90,7 +91,7 @@ def retrain(
     comparison.plot(path.with_suffix(".png"))
     share = (
         f"a random {len(ids)} of the labels"
-        if len(lessons) >= MOST_PATCHES
+        if len(images) > MOST_PATCHES
         else f"{len(ids)} label{'s' * (len(ids) != 1)}"
     )
     summary = f"Trained on {share}. {comparison.words}"

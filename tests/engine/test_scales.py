@@ -42,11 +42,13 @@ def test_the_knots_of_a_clumpy_galaxy_are_not_listed_but_bright_stars_in_front_o
     assert len(found) < len(FOREGROUND) + 6
 
 
-def test_very_wide_seeing(detector):
-    stars = Ellipses.of([100, 300, 520, 150, 480], [120, 330, 90, 520, 500], 13, 13)
+@pytest.mark.parametrize("sigma", [4, 13])
+def test_wide_seeing(detector, sigma):
+    stars = Ellipses.of([100, 300, 520, 150, 480], [120, 330, 90, 520, 500], sigma, sigma)
     table = detector.catalog(star_field(stars, SHAPE, peak=3))
     assert len(table) == len(stars)
-    assert np.median(table["A_IMAGE"]) == pytest.approx(13, rel=0.1)
+    assert distances(stars.centres, positions(table)).max() < 0.1 * sigma
+    assert np.median(table["A_IMAGE"]) == pytest.approx(sigma, rel=0.1)
 
 
 def test_a_saturated_bleeding_star_is_one_source(detector):
@@ -80,7 +82,7 @@ def test_magnifying_resolves_more_of_a_confused_field(detector, monkeypatch):
 
 def test_scores_are_probabilities(detector):
     scores, verdicts = np.concatenate(
-        [(found.score, verdict) for found, verdict in judged_detections(detector.model, 25, seed=7)], axis=1
+        [(found.score, verdict) for found, verdict, _ in judged_detections(detector.model, 25, seed=7)], axis=1
     )
     for low, high in ((0.1, 0.4), (0.7, 0.9)):
         chosen = (scores > low) & (scores < high)
