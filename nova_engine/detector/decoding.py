@@ -32,7 +32,7 @@ def _peaks(output: Tensor, level: Level, floor: float) -> Tensor:
     confidence = output[CONFIDENCE].sigmoid()
     if level.stride > 1:  # Neighbouring cells may well hold two sources.
         return confidence > floor
-    strength = confidence * output[CENTRALITY].sigmoid()
+    strength = output[CENTRALITY].sigmoid().mul_(confidence)
     padded = functional.pad(strength, (1, 1, 1, 1))
     rows = torch.maximum(torch.maximum(padded[:-2], padded[2:]), padded[1:-1])
     return (strength >= torch.maximum(torch.maximum(rows[:, :-2], rows[:, 2:]), rows[:, 1:-1])) & (confidence > floor)

@@ -1,4 +1,4 @@
-"""The convolution that the network is built from."""
+"""The layers that the network is built from."""
 
 import torch
 from torch import Tensor, nn
@@ -24,3 +24,10 @@ class Conv(nn.Module):
         # Mixed memory layouts halve the speed on a CPU.
         features = features.contiguous(memory_format=torch.channels_last)
         return functional.conv2d(features, kernel, self.bias, self.stride, (self.size - 1) // 2)
+
+
+class Activation(nn.Module):
+    """SiLU, in place where no gradient is needed: on a CPU, fresh memory for a large tile costs as much as the sums."""
+
+    def forward(self, features: Tensor) -> Tensor:
+        return functional.silu(features, inplace=not torch.is_grad_enabled())
