@@ -9,7 +9,7 @@ from nova_engine.geometry.ellipses import Ellipses
 from nova_engine.imaging.sky import significance
 from nova_engine.project.models import bundled_model
 from nova_engine.training.template import Template
-from nova_engine.workflows import retrain
+from nova_engine.workflows import curriculum
 from nova_engine.workflows.lessons import Lesson, gather_lessons
 
 
@@ -40,7 +40,7 @@ def test_a_few_rejections_remove_their_whole_kind_from_another_frame(tmp_path, d
 
 
 def test_a_worse_model_is_kept_in_the_history_but_not_used(project, monkeypatch):
-    monkeypatch.setattr(retrain, "learning_rate_for", lambda *_: 0.3)
+    monkeypatch.setattr(curriculum, "learning_rate_for", lambda *_: 0.3)
     nova.mark(project, "stars", *STARS.centres[0] + 1, "reject")
     assert nova.retrain(project, steps=8) == bundled_model()
     assert "Worse than before, so it is not used" in project.models.get(1).summary
@@ -66,7 +66,7 @@ def test_a_reviewed_area_of_empty_sky_is_enough_to_train_on(project):
 def test_labels_that_confirm_the_model_move_it_less_than_corrections():
     sure, every = Ellipses.of(np.arange(30), 0, score=0.9), np.ones(30, bool)
     confirming, correcting = (
-        retrain.learning_rate_for([Lesson(None, sure, None, marks, every, None)], 0.5) for marks in (every, ~every)
+        curriculum.learning_rate_for([Lesson(None, sure, None, marks, every, None)], 0.5) for marks in (every, ~every)
     )
     assert 0 < confirming < correcting / 10
 
@@ -108,3 +108,21 @@ def test_rough_clicks_stack_into_a_sharp_template():
     assert np.vdot(template.stamp, true) / np.linalg.norm(true) > 0.98
     assert template.fitted(image, clicks).centres == pytest.approx(stars, abs=0.35)
     assert Template.of([(image, clicks[:4])]) is None
+
+
+def test_only_a_star_that_the_model_mistakes_is_taught_from_copies(tmp_path, project, detector):
+    pixels, stars, _ = ghosted_field(0)
+    ghosted, rng = (
+        nova.Project.create(tmp_path / "ghosted", write_image(tmp_path / "a.fits", pixels)),
+        np.random.default_rng(0),
+    )
+    counts = []
+    for each, places in ((project, STARS.centres), (ghosted, stars[:10])):
+        for x, y in places + 1:
+            nova.mark(each, "#1", x, y)
+        plan = curriculum.Curriculum.plan(
+            detector.model, gather_lessons(each, detector, rng, lambda *_: None), 1, 0, rng
+        )
+        assert plan.template is not None
+        counts.append(len(plan.copies))
+    assert counts == [0, curriculum.FIELDS_OF_COPIES]

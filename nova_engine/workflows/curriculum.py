@@ -1,0 +1,73 @@
+"""How a Retrain is set up from its labels, so that the user has nothing to set."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from numpy.random import Generator
+
+from nova_engine.detector.model import Model
+from nova_engine.evaluation.comparison import injection_errors
+from nova_engine.geometry.ellipses import Ellipses, Integers
+from nova_engine.training.config import RETRAIN, TrainingConfig
+from nova_engine.training.examples import Examples, LabelledImage
+from nova_engine.training.template import Template
+from nova_engine.workflows.lessons import Lesson
+
+HELD_OUT, MOST_HELD_OUT = 0.2, 25
+FIELDS_OF_COPIES, UNFAMILIAR = 12, 0.35
+
+
+@dataclass(frozen=True)
+class Curriculum:
+    start: Model
+    config: TrainingConfig
+    lessons: list[Lesson]
+    ids: Integers
+    held: Integers
+    """The ids of the labels that are tested on before they are taught."""
+    template: Template | None
+    copies: list[LabelledImage]
+
+    @classmethod
+    def plan(cls, start: Model, lessons: list[Lesson], steps: int, seed: int, rng: Generator) -> Self:
+        ids = np.unique(np.concatenate([lesson.ids for lesson in lessons]))
+        held = rng.permutation(ids)[: min(int(HELD_OUT * len(ids)), MOST_HELD_OUT)]
+        marks = [(each, each.is_source & each.is_own & ~np.isin(each.ids, held)) for each in lessons]
+        template = Template.of([(lesson.pixels, lesson.clicks.centres[rows]) for lesson, rows in marks])
+        rate, trust, copies = learning_rate_for(lessons, start.threshold), trust_for(lessons, start.threshold), []
+        if template and _is_unfamiliar(start, template, rng):
+            lessons = [lesson.shaped_like(template) for lesson in lessons if not lesson.binned]
+            copies = [template.field(rng) for _ in range(FIELDS_OF_COPIES)]
+            start, rate = replace(start, halves=False), RETRAIN.optimiser.learning_rate
+        config = RETRAIN.but(steps=steps, seed=seed, optimiser={"learning_rate": rate}, teacher={"trust": trust})
+        return cls(start, config, lessons, ids, held, template, copies)
+
+    def examples(self, ids: Integers) -> Examples:
+        return Examples.of([lesson.showing(np.isin(lesson.ids, ids)) for lesson in self.lessons] + self.copies)
+
+    def patches(self, ids: Integers) -> list[LabelledImage]:
+        """At the frame's own scale, each showing those of these labels that are its own."""
+        return [each.showing(np.isin(each.ids, ids) & each.is_own) for each in self.lessons if not each.binned]
+
+
+def learning_rate_for(lessons: list[Lesson], threshold: float) -> float:
+    """Small steps where the labels mostly confirm the model: large ones would cost more than there is to gain."""
+    wrong = sum(((lesson.ellipses.score >= threshold) != lesson.is_source)[lesson.is_own].sum() for lesson in lessons)
+    labels = sum(lesson.is_own.sum() for lesson in lessons)
+    # The full rate once a third of the labels correct the model. A handful of labels never gets there.
+    return RETRAIN.optimiser.learning_rate * float(np.clip(3 * wrong / (labels + 10), 0.15, 1)) ** 2
+
+
+def trust_for(lessons: list[Lesson], threshold: float) -> float:
+    """Where the user rejects many detections, pseudo-labels would teach the unclicked ones of their kind back in."""
+    verdicts = np.concatenate([each.is_source[each.is_own & (each.ellipses.score >= threshold)] for each in lessons])
+    rejected = int((~verdicts).sum())
+    # Enough rejections hold their own against the pseudo-labels, which then keep faint sources from being forgotten.
+    return RETRAIN.teacher.trust * min(1, max(1 - 5 * rejected / (len(verdicts) + 10), (rejected / 60) ** 2))
+
+
+def _is_unfamiliar(model: Model, template: Template, rng: Generator) -> bool:
+    """Copies help where the model mistakes the very shape of a star. Elsewhere they would only narrow what it knows."""
+    noise = rng.standard_normal((320, 320), np.float32)
+    return bool(injection_errors([model], template, noise, Ellipses.of(), rng).mean() > UNFAMILIAR)
