@@ -6,6 +6,7 @@ import click
 
 from nova_engine.cli import images, labels, models, projects, training
 from nova_engine.errors import OUT_OF_MEMORY, USER_ERRORS, is_out_of_memory
+from nova_engine.startup import collect_seldom
 
 
 class _Commands(click.Group):
@@ -29,3 +30,4 @@ class _Commands(click.Group):
 @click.version_option(package_name="napari-nova", prog_name="Nova")
 def main() -> None:
     """Find the sources in astronomical images, and teach the detector by example."""
+    collect_seldom()

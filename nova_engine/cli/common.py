@@ -22,13 +22,19 @@ def options(*each: Callable[[Command], Command]) -> Callable[[Command], Command]
     return apply
 
 
+def checked_folder(_context: click.Context, _option: click.Parameter, folder: Path | None) -> Path | None:
+    if folder and folder.is_file():
+        raise nova.NovaError(f"{folder} exists, and is a file. Give a folder to write in.")
+    return folder
+
+
 PATH = click.Path(path_type=Path, readable=False)
 images_argument = click.argument("images", nargs=-1, required=True, type=PATH, metavar="IMAGE...")
 project_argument = click.argument(
     "project", type=PATH, callback=lambda _context, _name, folder: nova.Project.open(folder)
 )
 folder_option = click.option(
-    "-o", "--output", "folder", required=True, type=PATH, metavar="DIR", help="Where to write."
+    "-o", "--output", "folder", required=True, type=PATH, callback=checked_folder, metavar="DIR", help="Where to write."
 )
 hdu_options = options(
     click.option("--hdu", metavar="H", help="HDU number or name. [default: every sky image]"),

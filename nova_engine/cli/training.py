@@ -76,7 +76,15 @@ def train(
 
 @click.command()
 @click.argument("data", type=PATH)
-@click.option("-o", "--output", "folder", type=PATH, metavar="DIR", help="Where to write the figures and their plot.")
+@click.option(
+    "-o",
+    "--output",
+    "folder",
+    type=PATH,
+    callback=common.checked_folder,
+    metavar="DIR",
+    help="Where to write the figures and a plot.",
+)
 @common.model_options
 @click.option("--scale", type=click.FloatRange(0.1, 20), default=1.0, help="Multiply the model's axes by this.")
 @common.device_option

@@ -1,5 +1,6 @@
 """The compact detector: a residual U-Net. With no normalisation layers, a pixel depends only on its surroundings."""
 
+from collections import OrderedDict
 from itertools import pairwise
 
 import torch
@@ -7,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from nova_engine.detector.encoding import CHANNELS, CONFIDENCE
-from nova_engine.detector.layers import Activation, Conv
+from nova_engine.detector.layers import Conv
 from nova_engine.detector.network import Architecture, Network
 from nova_engine.detector.planes import PLANES, input_planes
 from nova_engine.detector.slem import Slem
@@ -31,17 +32,16 @@ class Compact(Network):
     def forward(self, significance: Tensor) -> list[Tensor]:
         folded = self.head(self.backbone(self.slem(input_planes(significance))))
         scales = folded.new_tensor(_OUTPUT_SCALES).repeat_interleave(4)[:, None, None]
-        return [functional.pixel_shuffle(folded.mul_(scales), 2).float()]
+        return [functional.pixel_shuffle(folded.mul_(scales), 2)]
 
 
 class Residual(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.conv = Conv(width, width, gain=0.5)
-        self.activate = Activation()
+        self.conv = Conv(width, width, gain=0.5, silu=True)
 
     def forward(self, features: Tensor) -> Tensor:
-        return self.activate(self.conv(features)).add_(features)
+        return self.conv(features).add_(features)
 
 
 class UNet(nn.Module):
@@ -50,7 +50,10 @@ class UNet(nn.Module):
     def __init__(self, inputs: int, widths: tuple[int, ...]) -> None:
         super().__init__()
         self.down = nn.ModuleList(
-            nn.Sequential(Conv(before, width, stride=2 if level else 1), Activation(), Residual(width))
+            # Model files name the layers by these numbers.
+            nn.Sequential(
+                OrderedDict({"0": Conv(before, width, stride=2 if level else 1, silu=True), "2": Residual(width)})
+            )
             for level, (before, width) in enumerate(pairwise((inputs, *widths)))
         )
         self.bottom = Residual(widths[-1])
@@ -64,6 +67,6 @@ class UNet(nn.Module):
             features = down(features)
             skips.append(features)
         features = self.bottom(skips.pop())
-        for skip, narrow, up in reversed(list(zip(skips, self.narrow, self.up, strict=True))):
-            features = up(functional.interpolate(narrow(features), scale_factor=2).add_(skip))
+        for narrow, up in zip(reversed(self.narrow), reversed(self.up), strict=True):
+            features = up(functional.interpolate(narrow(features), scale_factor=2).add_(skips.pop()))
         return self.last(features)

@@ -16,7 +16,7 @@ from nova_engine.geometry.matching import strongest
 def dense_proposals(maps: Sequence[Tensor], levels: Sequence[Level], floor: float) -> Ellipses:
     """The ellipse of every cell whose confidence is above `floor`."""
     return Ellipses.join(
-        _at_cells(output, level, output[CONFIDENCE].sigmoid() > floor)[0]
+        _at_cells(output, level, output[CONFIDENCE].float().sigmoid() > floor)[0]
         for output, level in zip(maps, levels, strict=True)
     )
 
@@ -29,10 +29,10 @@ def detections(maps: Sequence[Tensor], levels: Sequence[Level], floor: float) ->
 
 
 def _peaks(output: Tensor, level: Level, floor: float) -> Tensor:
-    confidence = output[CONFIDENCE].sigmoid()
+    confidence = output[CONFIDENCE].float().sigmoid()
     if level.stride > 1:  # Neighbouring cells may well hold two sources.
         return confidence > floor
-    strength = output[CENTRALITY].sigmoid().mul_(confidence)
+    strength = output[CENTRALITY].float().sigmoid().mul_(confidence)
     padded = functional.pad(strength, (1, 1, 1, 1))
     rows = torch.maximum(torch.maximum(padded[:-2], padded[2:]), padded[1:-1])
     return (strength >= torch.maximum(torch.maximum(rows[:, :-2], rows[:, 2:]), rows[:, 1:-1])) & (confidence > floor)

@@ -1,8 +1,10 @@
 """Where the network runs, and in what precision."""
 
+import numpy as np
 import torch
 
 from nova_engine.errors import NovaError
+from nova_engine.imaging.arrays import HOST, Arrays
 
 
 def choose_device(name: str = "auto") -> torch.device:
@@ -26,3 +28,17 @@ def fastest_precision(device: torch.device, mixed: bool = True) -> torch.autocas
     else:
         native = device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
     return torch.autocast(device.type, torch.bfloat16, enabled=native and mixed)
+
+
+def arrays_for(device: torch.device) -> Arrays:
+    """Where the sky is measured. Apple's GPUs have no double precision, which some frames need."""
+    return torch_arrays(device) if device.type == "cuda" else HOST
+
+
+def torch_arrays(device: torch.device) -> Arrays:
+    from array_api_compat import torch as namespace
+
+    def upload(array: np.ndarray) -> torch.Tensor:
+        return torch.from_numpy(np.require(array, requirements=["C", "W"])).to(device)
+
+    return Arrays(namespace, upload, lambda tensor: tensor.cpu().numpy(), torch.matmul, 2**24)

@@ -46,7 +46,7 @@ class Fcos(Network):
     def forward(self, significance: Tensor) -> list[Tensor]:
         scaled = significance.nan_to_num(0).clamp(*ZSCALE_LIMITS)[:, None] / 3
         maps = self.backbone(self.slem([scaled])).values()
-        return [torch.cat([self.classify(features), self.regress(features)], 1).float() for features in maps]
+        return [torch.cat([self.classify(features), self.regress(features)], 1) for features in maps]
 
 
 def _tower(outputs: int) -> nn.Sequential:

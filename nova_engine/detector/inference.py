@@ -2,33 +2,35 @@
 
 from collections.abc import Callable, Sequence
 
-import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from nova_engine.detector.devices import fastest_precision
 from nova_engine.detector.network import Level, Network
 from nova_engine.geometry.ellipses import Ellipses, Floats
 from nova_engine.geometry.tiles import Tile, tiles
+from nova_engine.imaging.arrays import Array
 from nova_engine.parallel import in_threads, thread_count
 from nova_engine.progress import Progress, silent
 
 # Multiples of the compact network's stride. Pixels beyond the margin sway an output too little to leave a seam.
-TILE, MARGIN = 1024, 80
+TILE, GPU_TILE, MARGIN = 1024, 2048, 80
 
 Decode = Callable[[Sequence[Tensor], Sequence[Level], float], Ellipses]
 
 
 def scan(
     network: Network,
-    significance: Floats,
+    significance: Array,
     decode: Decode,
     floor: float,
     progress: Progress = silent,
     near: Floats | None = None,
 ) -> Ellipses:
     """Decode an image tile by tile: all of it, or the tiles `near` some (x, y) points."""
-    needed = [tile for tile in tiles(significance.shape, TILE, MARGIN) if near is None or tile.is_near(near)]
+    side = GPU_TILE if network.device.type == "cuda" and network.architecture.backbone == "compact" else TILE
+    needed = [tile for tile in tiles(significance.shape, side, MARGIN) if near is None or tile.is_near(near)]
     cores = torch.get_num_threads()
     threads = min(cores, thread_count(len(needed))) if network.device.type == "cpu" else 1
 
@@ -48,8 +50,9 @@ def scan(
 
 
 @torch.inference_mode()
-def _forward(network: Network, tile: Floats) -> list[Tensor]:
-    padded = np.pad(tile, [(0, -side % network.multiple) for side in tile.shape], constant_values=np.nan)
+def _forward(network: Network, tile: Array) -> list[Tensor]:
+    rows, columns = (-side % network.multiple for side in tile.shape)
+    padded = functional.pad(torch.as_tensor(tile, device=network.device), (0, columns, 0, rows), value=torch.nan)
     with fastest_precision(network.device):
-        maps = network(torch.from_numpy(padded)[None].to(network.device))
+        maps = network(padded[None])
     return [output[0] for output in maps]

@@ -1,4 +1,6 @@
-"""The layers that the network is built from."""
+"""The layer that the network is built from."""
+
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -10,9 +12,11 @@ _WIDE = 200
 class Conv(nn.Module):
     """A padded convolution whose kernel is stored as a matrix, the only shape that the Muon optimiser takes."""
 
-    def __init__(self, inputs: int, outputs: int, size: int = 3, stride: int = 1, gain: float = 1.4) -> None:
+    def __init__(
+        self, inputs: int, outputs: int, size: int = 3, stride: int = 1, gain: float = 1.4, silu: bool = False
+    ) -> None:
         super().__init__()
-        self.size, self.stride = size, stride
+        self.size, self.stride, self.silu = size, stride, silu
         fan_in = inputs * size**2
         self.weight = nn.Parameter(torch.randn(outputs, fan_in) * gain / fan_in**0.5)
         self.bias = nn.Parameter(torch.zeros(outputs))
@@ -20,14 +24,19 @@ class Conv(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         # Activations have a positive mean. Unless a wide kernel sums to zero, it drifts until its layer is silent.
         kernel = self.weight - self.weight.mean(1, keepdim=True) if self.weight.shape[1] > _WIDE else self.weight
-        kernel = kernel.view(len(kernel), self.size, self.size, -1).permute(0, 3, 1, 2)
+        kernel, padding = kernel.view(len(kernel), self.size, self.size, -1).permute(0, 3, 1, 2), (self.size - 1) // 2
         # Mixed memory layouts halve the speed on a CPU.
         features = features.contiguous(memory_format=torch.channels_last)
-        return functional.conv2d(features, kernel, self.bias, self.stride, (self.size - 1) // 2)
+        if self.silu and _can_fuse(features):
+            steps = [padding] * 2, [self.stride] * 2, [1, 1], 1
+            return _FUSED(features, kernel.to(features.dtype), self.bias.to(features.dtype), *steps, "swish", [], "")
+        output = functional.conv2d(features, kernel, self.bias, self.stride, padding)
+        return functional.silu(output, inplace=not torch.is_grad_enabled()) if self.silu else output
 
 
-class Activation(nn.Module):
-    """SiLU, in place where no gradient is needed: on a CPU, fresh memory for a large tile costs as much as the sums."""
+_FUSED: Any = getattr(torch.ops.mkldnn, "_convolution_pointwise", None)
+"""oneDNN's convolution and activation in one pass, which torch.compile would use if users had a C++ compiler."""
 
-    def forward(self, features: Tensor) -> Tensor:
-        return functional.silu(features, inplace=not torch.is_grad_enabled())
+
+def _can_fuse(features: Tensor) -> bool:
+    return _FUSED is not None and features.is_cpu and features.dtype == torch.bfloat16 and not torch.is_grad_enabled()

@@ -45,6 +45,6 @@ class Network(nn.Module):
     def forward(self, significance: Tensor) -> list[Tensor]:
         """From (batch, height, width), NaN where blank, to (batch, channels, rows, columns) for each level.
 
-        `encoding` defines the channels, in units of a level's cells.
+        `encoding` defines the channels, in units of a level's cells. Under autocast they are in its precision.
         """
         raise NotImplementedError

@@ -15,10 +15,12 @@ LARGEST_SHIFT_SIGMAS, LARGEST_RATIO = 0.35, 1.3
 _AT_ONCE = 300
 
 
-def refine(found: Ellipses, significance: Floats) -> Ellipses:
-    """The same detections in the same order, some with measured centres and shapes."""
+def refine(found: Ellipses, significance: Floats, smallest: float = 0.0) -> Ellipses:
+    """The same detections in the same order, some with measured centres and shapes: none under the `smallest` size."""
     rows = np.flatnonzero(found.score > NEIGHBOUR_SCORE)
-    neighbours, rows = found[rows], rows[_may_be_bright(found[rows], significance)]
+    neighbours, rows = found[rows], rows[_may_be_bright(found[rows], significance) & (found.size[rows] >= smallest)]
+    if not len(rows):
+        return found
     # Each counts itself once, both ways.
     holding = np.bincount(points_inside(found[rows].grown(CLEAR_SIGMAS), neighbours.centres)[0], minlength=len(rows))
     rows = rows[holding == 1]

@@ -5,10 +5,11 @@ import numpy as np
 from nova_engine.detector.calibration import star_size
 from nova_engine.detector.confusion import magnify_confused_parts
 from nova_engine.detector.decoding import detections
-from nova_engine.detector.giants import giants_among, with_giants
+from nova_engine.detector.devices import arrays_for
+from nova_engine.detector.giants import GIANT_SIGMA, giants_among, with_giants
 from nova_engine.detector.inference import scan
 from nova_engine.detector.model import Model
-from nova_engine.detector.refinement import refine
+from nova_engine.detector.refinement import LARGEST_RATIO, refine
 from nova_engine.geometry.ellipses import Ellipses
 from nova_engine.imaging.scales import Pyramid
 from nova_engine.progress import Progress, silent, stage
@@ -21,9 +22,10 @@ WIDE_SEEING = (2.8, 5.0)
 
 def find_sources(model: Model, image: Pyramid, progress: Progress = silent) -> Ellipses:
     """Every detection above the floor, best first."""
-    network, significance = model.network, image.significance
+    network = model.network
+    on_device, significance = image.significance_in(arrays_for(network.device)), image.significance
     floor = SCORE_FLOOR * min(1, 2 * model.threshold)  # Training on sparse labels can leave every score low.
-    found = scan(network, significance, detections, floor, stage(progress, 0, 0.9))
+    found = scan(network, on_device, detections, floor, stage(progress, 0, 0.9))
     if model.halves and has_wide_seeing(found):
         found = scan(network, image.halved, detections, floor).rescaled(2)
     if model.pretrained:
@@ -45,6 +47,6 @@ def find_giants(model: Model, image: Pyramid) -> list[Ellipses]:
     """For each binning, finest first, the sources that are wide even there, in the frame's own pixels."""
     giants = []
     for factor, binned in image.binned.items() if model.pretrained else ():
-        found = refine(scan(model.network, binned, detections, SCORE_FLOOR), binned)
+        found = refine(scan(model.network, binned, detections, SCORE_FLOOR), binned, GIANT_SIGMA / LARGEST_RATIO)
         giants.append(giants_among(found, binned).rescaled(factor))
     return giants

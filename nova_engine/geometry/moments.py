@@ -15,13 +15,19 @@ def adaptive_moments(
 ) -> Ellipses:
     """Measure isolated sources on the pixels within `sigmas` of `guess`, less each one's `sky`."""
     inside = footprints(guess.grown(sigmas), image.shape)
-    row, current = inside.row, guess
-    light = _light(image, inside, guess, sky)
+    light, current = _light(image, inside, sky), guess
+    # Offsets from the guess are small, so single precision holds them.
+    x, y = ((at - inside.each(centre)).astype(np.float32) for at, centre in ((inside.x, guess.x), (inside.y, guess.y)))
     for _ in range(iterations):
-        u, v = current.along_axes(row, inside.x, inside.y)
-        weighted = light * np.exp(-(u**2 + v**2) / 2)
-        dx, dy = inside.x - current.x[row], inside.y - current.y[row]
-        total, *sums = (np.bincount(row, weighted * term, len(guess)) for term in (1, dx, dy, dx**2, dy**2, dx * dy))
+        (xx, yy, xy), scale = current.moments, -0.5 / (current.a * current.b) ** 2
+        terms = np.array(
+            [current.x - guess.x, current.y - guess.y, scale * yy, scale * xx, -2 * scale * xy], np.float32
+        )
+        x0, y0, of_xx, of_yy, of_xy = map(inside.each, terms)
+        dx, dy = x - x0, y - y0
+        weighted = light * np.exp((dx * (of_xx * dx + of_xy * dy) + of_yy * dy * dy).clip(-40, 0))
+        along_x, along_y = weighted * dx, weighted * dy
+        total, *sums = map(inside.sums, (weighted, along_x, along_y, along_x * dx, along_y * dy, along_x * dy))
         mx, my, xx, yy, xy = np.array(sums) / np.where(total > 0, total, np.inf)
         # A matched weight halves both the offset and the second moments.
         moments = 2 * np.array([xx - mx**2, yy - my**2, xy - mx * my])
@@ -35,8 +41,7 @@ def matched_snr(significance: Floats, sources: Ellipses, sky: Floats | float = 0
     """The S/N under a Gaussian of each ellipse, were the noise white."""
     inside = footprints(sources.grown(3), significance.shape)
     weight = np.exp(-4.5 * inside.radius**2)
-    signal = np.bincount(inside.row, weight * _light(significance, inside, sources, sky), len(sources))
-    return signal / np.sqrt(np.bincount(inside.row, weight**2, len(sources)) + 1e-12)
+    return inside.sums(weight * _light(significance, inside, sky)) / np.sqrt(inside.sums(weight**2) + 1e-12)
 
 
 def best_matched_snr(significance: Floats, labels: Ellipses) -> Floats:
@@ -65,15 +70,16 @@ def nearby_centre(pixels: Floats, place: Floats, reach: float) -> Floats:
 def surroundings(image: Floats, sources: Ellipses, sigmas: float) -> tuple[Floats, Mask]:
     """The mean level in a ring one sigma wide, from `sigmas` outwards, and whether a pixel within it is blank."""
     inside = footprints(sources.grown(sigmas + 1), image.shape)
-    values = image[inside.y, inside.x]
+    values = inside.values_in(image)
     ring = (inside.radius > sigmas / (sigmas + 1)) & ~np.isnan(values)
     terms = (np.where(ring, values, 0), ring, np.isnan(values))
-    total, count, blanks = (np.bincount(inside.row, term, len(sources)) for term in terms)
+    total, count, blanks = map(inside.sums, terms)
     return total / count.clip(1), blanks > 0
 
 
-def _light(image: Floats, inside: Footprints, sources: Ellipses, sky: Floats | float) -> Floats:
-    return np.nan_to_num(image[inside.y, inside.x] - np.broadcast_to(sky, len(sources))[inside.row])
+def _light(image: Floats, inside: Footprints, sky: Floats | float) -> Floats:
+    light = (inside.values_in(image) - inside.each(np.broadcast_to(sky, inside.count))).astype(np.float32)
+    return np.where(np.isfinite(light), light, 0)
 
 
 def mixture_moments(fluxes: Floats, moments: Floats) -> tuple[Floats, Floats]:

@@ -1,12 +1,13 @@
 """A frame at other pixel scales: binned for what is too wide for the network, magnified for what is too close."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from scipy import ndimage
 
 from nova_engine.geometry.ellipses import Floats
+from nova_engine.imaging.arrays import Array, Arrays
 from nova_engine.imaging.sky import Sky, measure_sky, significance
 
 BINNING = 4
@@ -26,6 +27,14 @@ class Pyramid:
     @property
     def significance(self) -> Floats:
         return self.sky.significance
+
+    def significance_in(self, arrays: Arrays) -> Array:
+        """Made there, unless it is known already. Only the host's copy is kept."""
+        if "sky" in vars(self):
+            return arrays.upload(self.significance)
+        sky = measure_sky(self.pixels, arrays)
+        vars(self)["sky"] = replace(sky, significance=arrays.download(sky.significance))
+        return sky.significance
 
     @cached_property
     def binned(self) -> dict[int, Floats]:
@@ -53,13 +62,8 @@ def _bin(pixels: Floats, nan_where_blank: Floats, factor: int) -> Floats:
     for first in range(0, height, 64):
         part = slice(factor * first, factor * min(first + 64, height)), slice(factor * width)
         values, blank = pixels[part], np.isnan(nan_where_blank[part])
-        if blank.any():
-            count = summed(~blank)
-            binned[first : first + 64] = summed(np.where(blank, 0, values)) / np.where(
-                2 * count > factor**2, count, np.nan
-            )
-        else:
-            binned[first : first + 64] = summed(values) / factor**2
+        count, values = (summed(~blank), np.where(blank, 0, values)) if blank.any() else (factor**2, values)
+        binned[first : first + 64] = summed(values) / np.where(2 * count > factor**2, count, np.nan)
     return binned
 
 

@@ -1,31 +1,21 @@
 """From pixels in any unit to significance: the sky taken off, and the noise scaled to one."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-import sep
 from scipy import ndimage
 
 from nova_engine.geometry.ellipses import Floats, Mask
+from nova_engine.imaging.arrays import HOST, Array, Arrays
+from nova_engine.imaging.level import level_mesh, quantiles
+from nova_engine.imaging.mesh import along_rows, cell_side, cells_of, interpolated, linear_weights, spline_weights
+from nova_engine.imaging.noise import NOISE_LAG, Graininess, cell_variances, noise_mesh
+from nova_engine.parallel import in_threads
 
-MESH = 64
-# Resampling correlates adjacent pixels, so noise is measured between pixels this far apart.
-NOISE_LAG = 2
 # Beyond this, a pixel is a flag value or a fault, and would overflow single precision when squared.
 LARGEST_SIGNIFICANCE = 1e7
-_CLIP, _FEWEST_SAMPLES, _ROWS_AT_ONCE = 3.5, 100, 128
-
-
-def blank_pixels(pixels: Floats) -> Mask:
-    """Pixels that hold no data: NaN, infinite, or part of an area padded with zeros."""
-    blank, zero = ~np.isfinite(pixels), pixels == 0
-    sampled = zero[::2, ::2]
-    if not (sampled[1:, 1:] & sampled[:-1, 1:] & sampled[1:, :-1] & sampled[:-1, :-1]).any():
-        return blank
-    padding = ndimage.maximum_filter(ndimage.minimum_filter(zero, 5), 5)
-    # In an image of sparse photon counts, zero is a measurement, and lies between the counts as well.
-    counts_photons = (zero & ~padding).sum() > 0.3 * (~padding).sum()
-    return blank if counts_photons else blank | padding
+_SAMPLE = 50_000
 
 
 @dataclass(frozen=True)
@@ -40,96 +30,89 @@ class Sky:
 
     def scaled_noise(self, part: tuple[slice, slice]) -> Floats:
         """At each pixel of a part of the image, in multiples of `unit`."""
-        return _spread(self.noise_mesh, self.significance.shape, part)
+        return interpolated(self.noise_mesh, self.significance.shape, part)
+
+
+def blank_pixels(pixels: Floats) -> Mask:
+    """Pixels that hold no data: NaN, infinite, or part of an area padded with zeros."""
+    padding = _padding(pixels)
+    return ~np.isfinite(pixels) if padding is None else ~np.isfinite(pixels) | padding
 
 
 def significance(pixels: Floats) -> Floats:
     return measure_sky(pixels).significance
 
 
-def measure_sky(pixels: Floats) -> Sky:
-    """A frame with no noise to measure has a significance of zero."""
-    blank = blank_pixels(pixels)
-    scaled, unit = _to_unit_scale(pixels, blank)
+def measure_sky(pixels: Floats, arrays: Arrays = HOST) -> Sky:
+    """The significance stays where `arrays` has made it. A frame with no noise to measure has one of zero."""
+    padding, xp = _padding(pixels), arrays.xp
+    centre, unit, graininess = _scale_of(pixels, padding)
     if not unit or min(pixels.shape) <= NOISE_LAG:
-        return Sky(np.where(blank, np.float32(np.nan), np.float32(0)), np.zeros((1, 1), np.float32), 0.0)
-    mask = np.ascontiguousarray(blank) if blank.any() else None
-    level = sep.Background(scaled, mask=mask, bw=MESH, bh=MESH)
-    if mask is not None:
-        scaled[mask] = np.nan
-    noise = _noise_mesh(scaled)
-    level.subfrom(scaled)
-    for rows in (slice(first, first + _ROWS_AT_ONCE) for first in range(0, len(scaled), _ROWS_AT_ONCE)):
-        scaled[rows] /= _spread(noise, scaled.shape, (rows, slice(None)))
+        flat = np.where(blank_pixels(pixels), np.float32(np.nan), np.float32(0))
+        return Sky(arrays.upload(flat), np.zeros((1, 1), np.float32), 0.0)
+    cell = tuple(map(cell_side, pixels.shape))
+    step = cell[0] * max(1, arrays.pixels_at_once // (cell[0] * pixels.shape[1]))
+    strips = [slice(first, min(first + step, len(pixels))) for first in range(0, len(pixels), step)]
+    scaled = xp.empty(pixels.shape, dtype=xp.float32, device=arrays.upload(np.empty(0, np.float32)).device)
+
+    def survey(rows: slice) -> tuple[np.ndarray, ...]:
+        part = pixels[rows] if padding is None else np.where(padding[rows], np.nan, pixels[rows])
+        scaled[rows, :] = strip = _scaled(arrays.upload(part), centre, unit, arrays)
+        cells = cells_of(strip, cell[0], cell[1], arrays)
+        return *quantiles(cells, arrays), *cell_variances(cells, graininess, arrays)
+
+    ordered, counts, variance, usable = map(np.concatenate, zip(*in_threads(survey, strips), strict=True))
+    rows_of_cells = -(-len(pixels) // cell[0])
+    level = level_mesh(ordered, counts.reshape(rows_of_cells, -1))
+    noise = noise_mesh(variance.reshape(rows_of_cells, -1), usable.reshape(rows_of_cells, -1), graininess)
+    level_on, noise_on = (
+        _map_of(mesh, weights, pixels.shape, arrays)
+        for mesh, weights in ((level, spline_weights), (noise, linear_weights))
+    )
+
+    def apply(rows: slice) -> None:
+        scaled[rows, :] = (scaled[rows, :] - level_on(rows)) / noise_on(rows)
+
+    list(in_threads(apply, strips))
     return Sky(scaled, noise, unit)
 
 
-def _to_unit_scale(pixels: Floats, blank: Mask) -> tuple[Floats, float]:
-    """SEP works in single precision, which would lose a large pedestal or units of 1e-20."""
-    sampled = slice(None, None, max(1, pixels.size // 50_000) | 1)
-    sample = pixels.flat[sampled][~blank.flat[sampled]]
-    sample = (sample if sample.size > 100 else pixels[~blank]).astype(float)
-    if not sample.size:
-        return pixels, 0.0
-    centre = float(np.median(sample))
-    unit = float(np.median(np.abs(sample - centre)) or np.abs(pixels[~blank] - centre).mean(dtype=float))
-    scaled = np.zeros(pixels.shape, np.float32)
-    if unit:
-        for rows in (slice(first, first + _ROWS_AT_ONCE) for first in range(0, len(scaled), _ROWS_AT_ONCE)):
-            with np.errstate(over="ignore"):
-                part = ((pixels[rows] - centre) / unit).clip(-LARGEST_SIGNIFICANCE, LARGEST_SIGNIFICANCE)
-            np.copyto(scaled[rows], part, where=~blank[rows])
-    return scaled, unit
+def _map_of(
+    mesh: Floats, weights: Callable[[int, int], Floats], shape: tuple[int, ...], arrays: Arrays
+) -> Callable[[slice], Array]:
+    """The function that gives a mesh's values on a strip of the frame."""
+    down, across = map(weights, shape, mesh.shape)
+    uploaded = arrays.upload(along_rows(mesh, across))
+    return lambda rows: arrays.product(arrays.upload(down[rows]), uploaded)
 
 
-def _noise_mesh(image: Floats) -> Floats:
-    """In each cell, the clipped scatter of a mixed difference of four pixels, where those four are darkest.
-
-    The difference cancels gradients, stripes and most of a nebula. For noise alone it is independent of the four
-    pixels' sum, so choosing by the sum avoids the stars of a crowded field without biasing an empty one.
-    """
-    grid = image[::NOISE_LAG, ::NOISE_LAG]
-    rising, falling = grid[:-1, :-1] + grid[1:, 1:], grid[:-1, 1:] + grid[1:, :-1]
-    difference, level = _cells(np.abs(rising - falling) / 2), _cells(rising + falling)
-    usable = (~np.isnan(level)).sum(-1)
-    if not usable.any():
-        return np.ones((1, 1), np.float32)
-    ties = (difference == 0).sum() / usable.sum()
-    if ties > 0.5:
-        # Sparse counts: clipping would leave only the zeros, so one count stands for the noise.
-        steps = difference[difference > 0]
-        return np.full((1, 1), np.median(steps) if steps.size else 1, np.float32)
-    # With only a few counts in a pixel, the darkest hold none and show no scatter.
-    darkest = np.maximum(usable // (1 if ties > 0.2 else 4), np.minimum(usable, _FEWEST_SAMPLES)) - 1
-    chosen = level <= np.take_along_axis(np.sort(level), darkest.clip(0)[..., None], -1)
-    squares = np.where(chosen, difference, 0) ** 2
-    variance = (np.sqrt(squares).sum(-1) / chosen.sum(-1).clip(1)) ** 2 * np.pi / 2
-    for _ in range(3):
-        kept = chosen & (squares <= _CLIP**2 * variance[..., None].astype(np.float32))
-        variance = (squares * kept).sum(-1) / kept.sum(-1).clip(1)
-    measured = (usable >= 0.2 * usable.max()) & (variance > 0)
-    if not measured.any():
-        return np.ones((1, 1), np.float32)
-    nearest = ndimage.distance_transform_edt(~measured, return_distances=False, return_indices=True)
-    mesh = ndimage.median_filter(np.sqrt(variance)[tuple(nearest)], 3, mode="nearest")
-    return np.maximum(mesh, 0.3 * np.median(mesh)).astype(np.float32)
+def _padding(pixels: Floats) -> Mask | None:
+    sampled = pixels[::2, ::2] == 0
+    if not (sampled[1:, 1:] & sampled[:-1, 1:] & sampled[1:, :-1] & sampled[:-1, :-1]).any():
+        return None
+    zero = pixels == 0
+    padding = ndimage.maximum_filter(ndimage.minimum_filter(zero, 5), 5)
+    # In an image of sparse photon counts, zero is a measurement, and lies between the counts as well.
+    return None if (zero & ~padding).sum() > 0.3 * (~padding).sum() else padding
 
 
-def _cells(samples: Floats) -> Floats:
-    """As (rows, columns, samples) of cells of about `MESH` pixels, filled up with NaN."""
-    counts = [max(1, round(side * NOISE_LAG / MESH)) for side in samples.shape]
-    sides = [-(-side // count) for side, count in zip(samples.shape, counts, strict=True)]
-    spare = [(0, count * side - had) for count, side, had in zip(counts, sides, samples.shape, strict=True)]
-    padded = np.pad(samples, spare, constant_values=np.nan)
-    return padded.reshape(counts[0], sides[0], counts[1], sides[1]).swapaxes(1, 2).reshape(*counts, -1)
+def _scale_of(pixels: Floats, padding: Mask | None) -> tuple[float, float, Graininess]:
+    """A centre and a unit, without which single precision would lose a large pedestal or values of 1e-20."""
+    # From a sample, or from every pixel where that shows too little.
+    for step in (max(NOISE_LAG, int((pixels.size / _SAMPLE) ** 0.5) | 1), 1):
+        sample = pixels[::step, ::step].astype(float if step > 1 else pixels.dtype)
+        sample[~np.isfinite(sample) if padding is None else ~np.isfinite(sample) | padding[::step, ::step]] = np.nan
+        known = sample[~np.isnan(sample)]
+        centre = float(np.median(known)) if known.size else 0.0
+        away = abs(known - centre)
+        unit = float(np.median(away) or away.mean(dtype=float)) if known.size else 0.0
+        if unit and (away > 0).sum() > 100:
+            break
+    return centre, unit, Graininess.of(_scaled(sample, centre, unit or 1, HOST))
 
 
-def _spread(mesh: Floats, shape: tuple[int, ...], part: tuple[slice, slice]) -> Floats:
-    """Interpolate between the centres of the cells."""
-    for axis, chosen in enumerate(part):
-        cells = mesh.shape[axis]
-        place = ((np.arange(shape[axis])[chosen] + 0.5) * cells / shape[axis] - 0.5).clip(0, cells - 1)
-        before = place.astype(int)
-        share = np.expand_dims(place - before, 1 - axis).astype(np.float32)
-        mesh = mesh.take(before, axis) * (1 - share) + mesh.take(np.minimum(before + 1, cells - 1), axis) * share
-    return mesh
+def _scaled(pixels: Array, centre: float, unit: float, arrays: Arrays) -> Array:
+    xp = arrays.xp
+    with np.errstate(over="ignore"):
+        scaled = xp.clip((pixels - centre) / unit, -LARGEST_SIGNIFICANCE, LARGEST_SIGNIFICANCE)
+    return xp.astype(xp.where(xp.isfinite(pixels), scaled, np.nan), xp.float32, copy=False)

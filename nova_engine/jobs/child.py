@@ -8,8 +8,7 @@ from queue import SimpleQueue
 from typing import TextIO
 
 from nova_engine.errors import OUT_OF_MEMORY, USER_ERRORS, is_out_of_memory
-from nova_engine.jobs.tasks import TASKS
-from nova_engine.project.project import Project
+from nova_engine.startup import collect_seldom
 
 
 def _listen(requests: TextIO, jobs: SimpleQueue[str]) -> None:
@@ -27,6 +26,9 @@ def main() -> None:
     os.dup2(nowhere, 1)
     jobs: SimpleQueue[str] = SimpleQueue()
     threading.Thread(target=_listen, args=(requests, jobs), daemon=True).start()
+    collect_seldom()
+    from nova_engine.jobs.tasks import TASKS
+    from nova_engine.project.project import Project
 
     def send(state: str, message: str, share: float = 1.0) -> None:
         print(json.dumps({"state": state, "message": message, "share": share}), file=events, flush=True)

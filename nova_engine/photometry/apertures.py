@@ -17,7 +17,7 @@ KRON_FACTOR, SMALLEST_KRON, KRON_REACH = 2.5, 3.5, 6.0
 ISOPHOTE = 1.5
 KRON_JITTER = 1.25
 """Noise also widens the aperture just where it adds flux. SExtractor's error leaves that out, and is too small."""
-OWN_SIGMAS, WINDOW_SIGMAS = 2.5, 3.5
+OWN_SIGMAS, WINDOW_SIGMAS, HALF_LIGHT_SIGMAS = 2.5, 3.5, 2.0
 
 Columns = dict[str, NDArray[Any]]
 
@@ -39,9 +39,11 @@ def measure_apertures(
     kron = np.clip(KRON_FACTOR * first_moment, SMALLEST_KRON * isophotal, 2 * KRON_REACH)
     auto, auto_error, auto_flags = sep.sum_ellipse(image, *ellipse, kron, var=variance, subpix=1, **apart)
     aper, aper_error, aper_flags = sep.sum_circle(image, own.x, own.y, diameter / 2, var=variance, subpix=0, **apart)
-    radius = sep.flux_radius(
-        image, own.x, own.y, np.minimum(kron, KRON_REACH) * own.a, 0.5, normflux=auto, subpix=3, **apart
-    )[0]
+    radius, unknown = np.zeros(len(own)), np.flatnonzero(auto > 0)
+    for reach in (np.minimum(kron, HALF_LIGHT_SIGMAS) * own.a, kron * own.a):  # The first is cheap, and holds most.
+        place, each = (own.x[unknown], own.y[unknown], reach[unknown]), apart | {"seg_id": apart["seg_id"][unknown]}
+        radius[unknown] = sep.flux_radius(image, *place, 0.5, normflux=auto[unknown], subpix=3, **each)[0]
+        unknown = unknown[radius[unknown] > 0.98 * reach[unknown]]
 
     flags = _flags(patch, sources, rows, kron) | Flag.APERTURE_INCOMPLETE * (
         (auto_flags | aper_flags) & sep.APER_TRUNC > 0
@@ -54,7 +56,7 @@ def measure_apertures(
 
 def _windowed(image: Floats, sources: Ellipses) -> Columns:
     """A window that has slid onto a neighbour gives way to the detector's centre."""
-    x, y, _ = sep.winpos(image, sources.x, sources.y, sources.size, subpix=3)
+    x, y, _ = sep.winpos(image, sources.x, sources.y, sources.size, subpix=1)
     stayed = np.hypot(x - sources.x, y - sources.y) < sources.size
     return {"XWIN_IMAGE": np.where(stayed, x, sources.x), "YWIN_IMAGE": np.where(stayed, y, sources.y)}
 
@@ -62,11 +64,11 @@ def _windowed(image: Floats, sources: Ellipses) -> Columns:
 def weighted_errors(patch: Patch, sources: Ellipses, noise_factor: float) -> Columns:
     """The S/N under each source's own Gaussian, and the errors of a centroid under it, along its axes."""
     inside = footprints(sources.grown(WINDOW_SIGMAS), patch.light.shape)
-    light, weight = patch.light[inside.y, inside.x], np.exp(-((WINDOW_SIGMAS * inside.radius) ** 2) / 2)
+    light, weight = inside.values_in(patch.light), np.exp(-((WINDOW_SIGMAS * inside.radius) ** 2) / 2)
     weight, light = weight * ~np.isnan(light), np.nan_to_num(light)
-    scatter = weight**2 * (patch.variance[inside.y, inside.x] * noise_factor**2 + patch.per_light * light).clip(0)
+    scatter = weight**2 * (inside.values_in(patch.variance) * noise_factor**2 + patch.per_light * light).clip(0)
     terms = weight * light, scatter, scatter * inside.u**2, scatter * inside.v**2
-    signal, noise, along, across = (np.bincount(inside.row, term, len(sources)) for term in terms)
+    signal, noise, along, across = map(inside.sums, terms)
     snr = signal / np.sqrt(noise + 1e-30)
     # A matched window follows only half of a shift, which doubles the error.
     errors = 2 * WINDOW_SIGMAS * np.sqrt([along, across]) / np.maximum(signal, np.sqrt(noise) + 1e-30)
@@ -87,5 +89,5 @@ def _flags(patch: Patch, sources: Ellipses, rows: Integers, kron: Floats) -> Int
     ):
         if mask.any():
             inside = footprints(own.grown(sigmas), mask.shape)
-            flags |= flag * np.isin(every, inside.row[mask[inside.y, inside.x]])
+            flags |= flag * (inside.sums(inside.values_in(mask)) > 0)
     return flags

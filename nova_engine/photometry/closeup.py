@@ -37,13 +37,13 @@ class CloseUp:
         stamp = Window(window.left - left, window.bottom - bottom, window.side).pixels(around)
         placed = source.shifted(-window.left, -window.bottom)
         inside, snr = footprints(placed.grown(4), stamp.shape), float(matched_snr(stamp, placed)[0])
-        inside = inside[np.arange(0, len(inside.x), len(inside.x) // _MOST_POINTS + 1)]
+        inside = inside[:: len(inside.x) // _MOST_POINTS + 1]
         size = float(source.size[0])
         return cls(
             window,
             stamp,
             4 * size * inside.radius,
-            np.nan_to_num(stamp[inside.y, inside.x]),
+            np.nan_to_num(inside.values_in(stamp)),
             snr / (np.sqrt(np.pi) * size),
             snr,
         )

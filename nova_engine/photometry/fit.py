@@ -1,13 +1,15 @@
 """The fluxes of all the sources of a patch, from one simultaneous least-squares fit."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
-import sep
 from scipy import sparse
 from scipy.sparse.linalg import spsolve
 
 from nova_engine.geometry.ellipses import Ellipses, Floats
+from nova_engine.geometry.footprints import Footprints
+from nova_engine.imaging.level import local_level
 from nova_engine.photometry.patch import Patch
 from nova_engine.photometry.psf import REACH, Profiles, Psf
 
@@ -30,21 +32,20 @@ class Fit:
 
     def moved_sources(self) -> Ellipses:
         """After a damped Gauss-Newton step of each centre, with a Gaussian's gradient."""
-        pixels, count = self.profiles.pixels, len(self.flux)
-        light = self.profiles.share * self.flux.clip(0)[pixels.row]
-        light *= np.exp(-(self.profiles.x**2 + self.profiles.y**2) / 30)
-        weight, residual = self.weight[pixels.y, pixels.x], self.residual[pixels.y, pixels.x]
+        pixels, x, y = self.profiles.pixels, self.profiles.x, self.profiles.y
+        light = self.profiles.share * pixels.each(self.flux.clip(0).astype(np.float32)) * np.exp(-(x**2 + y**2) / 30)
+        weight, residual = pixels.values_in(self.weight), pixels.values_in(self.residual)
         steps = []
-        for slope in (light * self.profiles.x, light * self.profiles.y):
-            pull, stiffness = (np.bincount(pixels.row, weight * slope * term, count) for term in (residual, slope))
+        for slope in (light * x, light * y):
+            pull, stiffness = (pixels.sums(weight * slope * term) for term in (residual, slope))
             steps.append((0.8 * pull / (stiffness + POSITION_PRIOR**-2)).clip(-0.3, 0.3) * self.sources.size)
         return self.sources.shifted(*steps)
 
     def flux_error(self, variance: Floats) -> Floats:
         """The noise under each source's own weights, raised by how little it differs from its neighbours."""
         pixels, own = self.profiles.pixels, self.normal.diagonal()
-        weighted = self.profiles.share * self.weight[pixels.y, pixels.x]
-        alone = np.bincount(pixels.row, weighted**2 * variance[pixels.y, pixels.x], len(own)) / own**2
+        weighted = self.profiles.share * pixels.values_in(self.weight)
+        alone = pixels.sums(weighted**2 * pixels.values_in(variance)) / own**2
         shared = (self.normal.power(2) @ (1 / own)) / own - 1
         return np.sqrt(alone / (1 - shared).clip(0.02))
 
@@ -52,29 +53,37 @@ class Fit:
 def fit_fluxes(patch: Patch, sources: Ellipses, psf: Psf, sky: Floats | float = 0.0) -> Fit:
     """With the centres and shapes held. Saturated pixels count for nothing."""
     usable = ~np.isnan(patch.light) & ~patch.saturated
-    light = np.where(usable, patch.light - sky, 0)
+    light = np.where(usable, patch.light - sky, 0).astype(np.float32, copy=False)
     weight = usable / (patch.total_variance + (MODEL_ERROR * light) ** 2 + 1e-12)
     # A faint source's wings are lost in the noise, and need no pixels.
     peak = np.nan_to_num(sources.values_in(patch.light) / np.sqrt(sources.values_in(patch.variance) + 1e-12), nan=1e4)
     profiles = psf.profiles(sources, light.shape, np.clip(2 + 0.9 * np.log(peak.clip(1)), 3, REACH))
-    at, starts = (
-        profiles.pixels.y * light.shape[1] + profiles.pixels.x,
-        np.searchsorted(profiles.pixels.row, range(len(sources) + 1)),
-    )
-    root = np.sqrt(weight).ravel()
-    design = sparse.csr_array((profiles.share * root[at], at, starts), shape=(len(sources), light.size))
-    normal = design @ design.T
-    # The ridge keeps two ellipses on one place, or one with no good pixel, from making the system singular.
-    normal = (normal + sparse.diags_array(1e-6 * normal.diagonal() + 1e-20)).tocsc()
-    flux = np.atleast_1d(spsolve(normal, design @ (light.ravel() * root), "MMD_AT_PLUS_A"))
-    model = profiles.image(flux, light.shape)
+    pixels, root = profiles.pixels, np.sqrt(profiles.pixels.values_in(weight))
+    design = (profiles.share * root).astype(float)
+    normal = _normal_matrix(pixels, design)
+    flux = np.atleast_1d(spsolve(normal, pixels.sums(design * root * pixels.values_in(light)), "MMD_AT_PLUS_A"))
+    model = profiles.image(flux)
     return Fit(sources, flux, profiles, model, (light - model) * usable, weight, normal)
+
+
+def _normal_matrix(pixels: Footprints, design: Floats) -> sparse.csc_array:
+    """Only the pixels that sources share go through the sparse product."""
+    last = np.empty(math.prod(pixels.shape), np.int32)
+    last[pixels.pixel] = entry = np.arange(len(design), dtype=np.int32)
+    standing_for = last[pixels.pixel]
+    is_shared = standing_for != entry
+    is_shared[standing_for[is_shared]] = True
+    shared, place = np.flatnonzero(is_shared), is_shared.cumsum(dtype=np.int32) - 1
+    rows = design[shared], place[standing_for[shared]], np.searchsorted(shared, pixels.starts)
+    overlaps = sparse.csr_array(rows, shape=(pixels.count, len(shared)))
+    # The ridge keeps two ellipses on one place, or one with no good pixel, from making the system singular.
+    alone = pixels.sums(design**2 * (~is_shared + 1e-6)) + 1e-20
+    return (overlaps @ overlaps.T + sparse.diags_array(alone)).tocsc()
 
 
 def fit_patch(patch: Patch, sources: Ellipses, psf: Psf) -> Fit:
     """Fit, then fit again with better centres and with the sky of the residuals, which crowding no longer biases."""
     first = fit_fluxes(patch, psf.shaping(sources), psf)
     mesh = max(10, round(10 * float(psf.star.size[0])))
-    residual = np.ascontiguousarray(first.residual, np.float32)
-    sky = sep.Background(residual, mask=np.ascontiguousarray(first.weight == 0), bw=mesh, bh=mesh).back()
-    return fit_fluxes(patch, first.moved_sources(), psf, np.nan_to_num(sky))
+    sky = local_level(np.where(first.weight > 0, first.residual, np.nan), mesh)
+    return fit_fluxes(patch, first.moved_sources(), psf, sky)

@@ -63,7 +63,7 @@ def measure(
 
     def on_tile(tile: Tile) -> tuple[Integers, Columns]:
         rows = np.flatnonzero(tile.holds(places, MARGIN) & ~wide)
-        rows = rows[np.argsort(~is_real[rows], kind="stable")]
+        rows = rows[np.lexsort((places.x[rows], places.y[rows] // 16, ~is_real[rows]))]  # Neighbours share the cache.
         own = np.flatnonzero(tile.holds(places[rows]) & is_real[rows])
         if not len(own):
             return own, {}
@@ -85,8 +85,7 @@ def measure(
         others = tile.holds(places, tile.margin) & (flux > 0)
         patch = replace(
             bare,
-            light=bare.light
-            - psf.profiles(psf.shaping(local[others]), bare.light.shape).image(flux[others], bare.light.shape),
+            light=bare.light - psf.profiles(psf.shaping(local[others]), bare.light.shape).image(flux[others]),
         )
         factor = _noise_factor(patch.light, patch.variance)
         measured = _apertures(patch, np.zeros_like(patch.light), local[[row]], np.array([0]), psf, settings, factor)
@@ -153,7 +152,7 @@ def _noise_factor(residual: Floats, variance: Floats) -> float:
     """How much more sums of pixels scatter than white noise would: resampling and undetected sources both add."""
     height, width = (side // _BOX for side in residual.shape)
     chi = (residual / np.sqrt(variance + 1e-12))[: height * _BOX, : width * _BOX]
-    sums = chi.reshape(height, _BOX, width, _BOX).sum((1, 3))
+    sums = chi.reshape(height, _BOX, width * _BOX).sum(1).reshape(height, width, _BOX).sum(2)
     mixed = sums[2:, 2:] + sums[:-2, :-2] - sums[2:, :-2] - sums[:-2, 2:]
     mixed = mixed[~np.isnan(mixed)]
     return max(1.0, float(mad_std(mixed)) / (2 * _BOX)) if mixed.size > 50 else 1.0

@@ -1,6 +1,7 @@
 """A part of a frame, ready to be measured."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -40,6 +41,6 @@ class Patch:
             light, variance, per_light, saturated if frame.saturated is None else saturated | frame.saturated[part]
         )
 
-    @property
+    @cached_property
     def total_variance(self) -> Floats:
-        return self.variance + np.float32(self.per_light) * np.nan_to_num(self.light).clip(0)
+        return self.variance + np.float32(self.per_light) * np.fmax(self.light, 0)

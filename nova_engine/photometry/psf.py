@@ -49,9 +49,11 @@ class Profiles:
     x: Floats
     y: Floats
 
-    def image(self, flux: Floats, shape: tuple[int, ...]) -> Floats:
-        at = self.pixels.y * shape[1] + self.pixels.x
-        return np.bincount(at, self.share * flux[self.pixels.row], shape[0] * shape[1]).astype(float).reshape(shape)
+    def image(self, flux: Floats) -> Floats:
+        pixels = self.pixels
+        image = np.zeros(pixels.shape, np.float32)
+        np.add.at(image.ravel(), pixels.pixel, self.share * pixels.each(flux.astype(np.float32)))
+        return image
 
 
 @dataclass(frozen=True)
@@ -82,15 +84,24 @@ class Psf:
 
     def profiles(self, sources: Ellipses, shape: tuple[int, ...], sigmas: Floats | float = REACH) -> Profiles:
         pixels = footprints(sources.grown(sigmas), shape)
-        cos, sin = ((turn(sources.theta) * sigmas)[pixels.row] for turn in (np.cos, np.sin))
+        terms = [np.cos(sources.theta) * sigmas, np.sin(sources.theta) * sigmas, 1 / (sources.a * sources.b)]
+        cos, sin, per_area = map(pixels.each, np.array(terms, np.float32))
         x, y = pixels.u * cos - pixels.v * sin, pixels.u * sin + pixels.v * cos
-        values = ndimage.map_coordinates(self.table, [(y + REACH) / STEP, (x + REACH) / STEP], order=1)
-        return Profiles(pixels, values / (sources.a * sources.b)[pixels.row], x, y)
+        return Profiles(pixels, self._at(x, y) * per_area, x, y)
+
+    def _at(self, x: Floats, y: Floats) -> Floats:
+        """Bilinear. It is the fit's inner loop, and scipy's `map_coordinates` takes four times as long."""
+        table, side = self.table.astype(np.float32).ravel(), len(self.table)
+        x, y = (((place + REACH) / STEP).clip(0, side - 1.001) for place in (x, y))
+        column, row = np.floor(x), np.floor(y)
+        corner, x, y = (row * side + column).astype(np.intp), x - column, y - row
+        below, above = (table[first:][corner] + np.diff(table)[first:][corner] * x for first in (0, side))
+        return below + (above - below) * y
 
     def render(self, points: Floats, flux: Floats, shape: tuple[int, ...]) -> Floats:
         """Stars at (x, y) points."""
         stars = Ellipses.of(points[:, 0], points[:, 1], self.star.a, self.star.b, self.star.theta)
-        return self.profiles(stars, shape).image(flux, shape)
+        return self.profiles(stars, shape).image(flux)
 
     def corrected(self, x: Floats, y: Floats, residual: Floats, weight: Floats) -> Self:
         """Moved towards scattered residuals. Where they are few or noisy, it stays as it is."""

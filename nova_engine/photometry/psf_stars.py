@@ -37,13 +37,11 @@ def measure_psf(frame: Frame, sky: Sky, sources: Ellipses, settings: Photometry)
         levels = levels + (drift := np.median(stamps, axis=(1, 2), keepdims=True))
         profiles = psf.profiles(stars := on_sheet[is_star], sheet.light.shape)
         pixels = profiles.pixels
-        scale = (fit.flux[is_star].clip(1e-6) / (stars.a * stars.b))[pixels.row]
-        residual, weight = fit.residual[pixels.y, pixels.x] - drift.ravel()[pixels.row], fit.weight[pixels.y, pixels.x]
+        scale = pixels.each(fit.flux[is_star].clip(1e-6) / (stars.a * stars.b))
+        residual, weight = pixels.values_in(fit.residual) - pixels.each(drift.ravel()), pixels.values_in(fit.weight)
         # A star that fits badly has an undetected companion, a cosmic ray or a flat top.
-        misfit = np.bincount(pixels.row, weight * residual**2, len(stars)) / np.bincount(
-            pixels.row, minlength=len(stars)
-        ).clip(1)
-        robust = weight / np.maximum(misfit / (np.median(misfit) + 1e-12), 1)[pixels.row] ** 2
+        misfit = pixels.sums(weight * residual**2) / np.diff(pixels.starts).clip(1)
+        robust = weight / pixels.each(np.maximum(misfit / (np.median(misfit) + 1e-12), 1)) ** 2
         robust /= np.sqrt(1 + weight * residual**2 / 9)
         psf, on_sheet = psf.corrected(profiles.x, profiles.y, residual / scale, robust * scale**2), fit.moved_sources()
     return replace(psf, stars=len(rows))
@@ -53,7 +51,7 @@ def _misfit(sheet: Patch, sources: Ellipses, stars: Integers, psf: Psf) -> float
     """Over the stars' inner wings. The outer ones are too faint to measure, so this choice is what sets them."""
     fit = fit_fluxes(sheet, sources, psf)
     pixels = footprints(sources[stars].grown(4), sheet.light.shape)
-    return float(np.log1p((fit.weight * fit.residual**2)[pixels.y, pixels.x] / 4).sum())
+    return float(np.log1p(pixels.values_in(fit.weight * fit.residual**2) / 4).sum())
 
 
 def _stellar_locus(sources: Ellipses, peaks: Floats) -> tuple[Ellipses, Integers]:
@@ -64,9 +62,8 @@ def _stellar_locus(sources: Ellipses, peaks: Floats) -> tuple[Ellipses, Integers
         return Ellipses.of(0, 0, 1.5, 1.5), bright
     pool = pool[: max(len(pool) // 2, 40)]
     like = abs(np.log(sources.size[pool] / np.quantile(sources.size[pool], 0.15, method="nearest"))) < 0.1
-    return Ellipses.from_moments(0, 0, np.median(sources[pool[like]].moments, axis=1)), pool[like] if len(
-        bright
-    ) else bright
+    star = Ellipses.from_moments(0, 0, np.median(sources[pool[like]].moments, axis=1))
+    return star, pool[like] if len(bright) else bright
 
 
 def _sheet(

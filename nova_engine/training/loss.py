@@ -37,6 +37,7 @@ def detection_loss(
     def tensor(values: Floats | Integers) -> Tensor:
         return torch.from_numpy(values).to(output.device)
 
+    output = output.float()
     image, y, x = np.nonzero(targets.geometry_weight)
     cells = tuple(map(tensor, (image, y, x)))
     in_cores, geometry = output[cells[0], :, cells[1], cells[2]], tensor(targets.geometry[image, :, y, x])

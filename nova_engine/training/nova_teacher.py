@@ -82,7 +82,7 @@ class Trainer:
             self._track_ceiling(as_sheet(taught[0][:count].detach()), views.weak.sources)
         grids = [Grid(views.strong.shape, level) for level in self.student.levels]
         labelled = [supervision.from_labels(views, grid, unlabelled_is_sky=not self.pretrained) for grid in grids]
-        nothing = output[0].new_zeros(())
+        nothing = torch.zeros((), device=self.student.device)
         terms = {"supervised": self._loss(output, labelled), "cvcm": nothing, "teacher_student": nothing}
         if not has_teacher:
             return terms
@@ -102,7 +102,7 @@ class Trainer:
         """`sheets` holds, for each level, the targets of each view that `output` covers."""
         batches = [Targets.concatenate([as_batch(sheet) for sheet in level]) for level in sheets]
         weigh_rotation = pseudo and self.config.teacher.rotation_weight
-        total = output[0].new_zeros(())
+        total = torch.zeros((), device=self.student.device)
         for maps, targets in zip(output, batches, strict=True):
             targets.geometry_weight[:] *= self.config.teacher.shape_trust if pseudo else 1
             total = total + detection_loss(maps, targets, self.config.loss, self.ceiling, weigh_rotation)
@@ -116,7 +116,7 @@ class Trainer:
 
     def _track_ceiling(self, finest: Tensor, labelled: Ellipses) -> None:
         """Labelled sources are a fair sample of all, so their confidence is that of any (Elkan and Noto's estimate)."""
-        confidence = finest[CONFIDENCE].sigmoid().cpu().numpy()
+        confidence = finest[CONFIDENCE].float().sigmoid().cpu().numpy()
         at_labels = labelled.rescaled(1 / self.student.levels[0].stride).values_in(confidence)
         seen = torch.tensor(float(np.quantile(at_labels, 0.75)) if len(labelled) else self.ceiling).to(finest.device)
         if distributed.is_initialized():

@@ -62,7 +62,7 @@ def paint_targets(
     u, v = abs(own.u), abs(own.v)
     centrality[at] = np.sqrt((1 - u) / (1 + u) * (1 - v) / (1 + v))
     share = centrality[at] + 0.1
-    geometry_weight[at] = share * (emphasis / np.bincount(own.row, share, len(sources)).clip(0.1))[own.row]
+    geometry_weight[at] = share * own.each(emphasis / own.sums(share).clip(0.1))
     values = encode(sources[own.row], own.x, own.y)
     geometry = np.zeros((len(values), *shape), np.float32)
     geometry[:, own.y, own.x] = values

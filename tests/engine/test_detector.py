@@ -1,14 +1,17 @@
 import json
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
 import torch
 from safetensors.torch import save_file
+from scipy.spatial import KDTree
 from skies import STARS, distances, light, positions, star_field
 
 from nova_engine import Detector, NovaError
-from nova_engine.detector import inference
+from nova_engine.detector import inference, search
 from nova_engine.detector.calibration import Calibration
+from nova_engine.detector.devices import fastest_precision, torch_arrays
 from nova_engine.detector.encoding import decode, encode
 from nova_engine.detector.model import Model, build_network
 from nova_engine.detector.model_file import load_model, save_model
@@ -16,6 +19,8 @@ from nova_engine.detector.network import Architecture
 from nova_engine.detector.refinement import refine
 from nova_engine.detector.slem import ALPHA, Slem, enhance
 from nova_engine.geometry.ellipses import Ellipses
+from nova_engine.simulation.field import simulate_field
+from nova_engine.simulation.presets import PRESETS
 
 
 @pytest.mark.parametrize("value", [0.5, -0.5, 3.0])
@@ -95,11 +100,34 @@ def test_pickles_and_newer_models_are_refused(tmp_path):
         Detector(tmp_path / "newer")
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
-def test_cuda_agrees_with_the_cpu(detector):
-    pixels = star_field(STARS)
-    on_gpu = Detector(device="cuda").catalog(pixels)
-    assert distances(positions(detector.catalog(pixels)), positions(on_gpu)).max() < 0.05
+def test_inference_gives_what_training_computes(detector):
+    """Inference fuses layers, and works in place."""
+    network, pixels = detector.model.network, torch.tensor(star_field(STARS) - 300)[None] / 5
+    [trained] = network(pixels)
+    with torch.inference_mode(), fastest_precision(network.device):
+        [inferred] = network(pixels)
+    assert (inferred[0, 0].float().sigmoid() - trained[0, 0].sigmoid()).abs().max() < 0.05
+    assert (inferred - trained)[0, 2:, trained[0, 0] > 2].abs().max() < 0.05
+
+
+@pytest.mark.parametrize(
+    "way",
+    [
+        "the GPU's code on the CPU, in single precision",
+        pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")),
+    ],
+)
+def test_devices_agree(detector, monkeypatch, way):
+    pixels = simulate_field(np.random.default_rng(0), 400, PRESETS["survey"]).pixels
+    ours = detector.catalog(pixels)
+    if way != "cuda":
+        monkeypatch.setattr(search, "arrays_for", torch_arrays)
+        monkeypatch.setattr(inference, "fastest_precision", lambda _: nullcontext())
+    theirs = Detector(threshold=0.4, device="cuda" if way == "cuda" else "cpu").catalog(pixels)
+    gap, rows = KDTree(positions(theirs)).query(positions(ours))
+    assert len(ours) > 50
+    assert np.quantile(gap, 0.95) < 0.05
+    assert np.quantile(abs(theirs["SCORE"][rows] - ours["SCORE"]), 0.95) < 0.02
 
 
 def test_only_bright_isolated_detections_are_measured_again():

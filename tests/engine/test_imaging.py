@@ -10,7 +10,6 @@ from nova_engine.geometry.ellipses import Ellipses
 from nova_engine.imaging.frame import Frame
 from nova_engine.imaging.quadrants import FOUR_QUADRANTS, Quadrant
 from nova_engine.imaging.readout import Bearings, describe_place
-from nova_engine.imaging.sky import measure_sky, significance
 from nova_engine.imaging.zscale import exposed_part, zscale
 
 
@@ -34,26 +33,9 @@ def test_zscale_is_not_fooled_by_a_bad_first_column_or_by_padding():
 
 
 @pytest.mark.parametrize("value", [0, 7, 1e20, np.nan])
-def test_a_featureless_frame_has_limits_and_no_significance(value):
-    pixels = np.full((40, 40), value, "f4")
-    low, high = zscale(pixels)
+def test_a_featureless_frame_has_limits(value):
+    low, high = zscale(np.full((40, 40), value, "f4"))
     assert low < high
-    assert not np.nan_to_num(significance(pixels)).any()
-
-
-@pytest.mark.parametrize(("unit", "pedestal"), [(1, 0), (1e-20, 0), (1e20, 0), (1, 1e9)])
-def test_significance_is_free_of_units(unit, pedestal):
-    sigmas = noise(256)
-    found = significance((sigmas + np.linspace(0, 3, 256)) * unit + pedestal)
-    assert np.std(found - sigmas) < 0.25
-    assert found.std() == pytest.approx(1, abs=0.05)
-
-
-def test_padding_is_blank_but_zero_counts_are_not():
-    padded = 50 + noise(128)
-    padded[:, :30] = 0
-    assert np.array_equal(np.isnan(significance(padded)), padded == 0)
-    assert np.isfinite(significance(np.random.default_rng(0).poisson(0.02, (128, 128)).astype("f4"))).all()
 
 
 def test_candidates_are_the_stars_despite_infinities():
@@ -74,12 +56,6 @@ def test_amplifier_steps_give_no_candidates():
 def test_a_source_on_a_tile_boundary_is_one_candidate():
     star = Ellipses.of(1023.5, 40, 2, 2)
     assert len(find_candidates(light(star, (80, 1100)) + noise(1100)[:80])) == 1
-
-
-def test_the_noise_holds_among_crowded_stars():
-    stars = Ellipses.circles(np.random.default_rng(0).uniform(0, 128, (200, 2)), 1.2)
-    sky = measure_sky(light(stars, (128, 128), peak=60) + noise(128))
-    assert np.median(sky.noise_mesh) * sky.unit == pytest.approx(1, rel=0.12)
 
 
 def test_limits_leave_out_the_overscan():

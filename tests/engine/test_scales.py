@@ -47,7 +47,7 @@ def test_wide_seeing(detector, sigma):
     stars = Ellipses.of([100, 300, 520, 150, 480], [120, 330, 90, 520, 500], sigma, sigma)
     table = detector.catalog(star_field(stars, SHAPE, peak=3))
     assert len(table) == len(stars)
-    assert distances(stars.centres, positions(table)).max() < 0.1 * sigma
+    assert distances(stars.centres, positions(table)).max() < 0.2 * sigma  # Three times the faintest's error.
     assert np.median(table["A_IMAGE"]) == pytest.approx(sigma, rel=0.1)
 
 
