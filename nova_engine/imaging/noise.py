@@ -57,12 +57,12 @@ def cell_variances(cells: Array, graininess: Graininess, arrays: Arrays) -> tupl
     return arrays.download(variance[:, 0]), usable
 
 
-def noise_mesh(variance: Floats, usable: Integers, graininess: Graininess) -> Floats:
+def noise_mesh(variance: Floats, usable: Integers, rows: int, graininess: Graininess) -> Floats:
     measured = (usable >= 0.2 * usable.max()) & (variance > 0)
     # Of sparse counts, clipping leaves only the zeros, so one count stands for the noise.
     if graininess.ties > 0.5 or not measured.any():
         return np.full((1, 1), graininess.step, np.float32)
-    mesh = ndimage.median_filter(filled(np.sqrt(variance), measured), 3, mode="nearest")
+    mesh = ndimage.median_filter(filled(np.sqrt(variance).reshape(rows, -1), measured.reshape(rows, -1)), 3, mode="nearest")
     return np.maximum(mesh, 0.3 * np.median(mesh)).astype(np.float32)
 
 

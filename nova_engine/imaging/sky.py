@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from nova_engine.geometry.ellipses import Floats, Mask
 from nova_engine.imaging.arrays import HOST, Array, Arrays
-from nova_engine.imaging.level import level_mesh, quantiles
+from nova_engine.imaging.level import cell_levels, level_mesh
 from nova_engine.imaging.mesh import along_rows, cell_side, cells_of, interpolated, linear_weights, spline_weights
 from nova_engine.imaging.noise import NOISE_LAG, Graininess, cell_variances, noise_mesh
 from nova_engine.parallel import in_threads
@@ -59,12 +59,12 @@ def measure_sky(pixels: Floats, arrays: Arrays = HOST) -> Sky:
         part = pixels[rows] if padding is None else np.where(padding[rows], np.nan, pixels[rows])
         scaled[rows, :] = strip = _scaled(arrays.upload(part), centre, unit, arrays)
         cells = cells_of(strip, cell[0], cell[1], arrays)
-        return *quantiles(cells, arrays), *cell_variances(cells, graininess, arrays)
+        return *cell_levels(cells, arrays), *cell_variances(cells, graininess, arrays)
 
-    ordered, counts, variance, usable = map(np.concatenate, zip(*in_threads(survey, strips), strict=True))
+    levels, counts, variance, usable = map(np.concatenate, zip(*in_threads(survey, strips), strict=True))
     rows_of_cells = -(-len(pixels) // cell[0])
-    level = level_mesh(ordered, counts.reshape(rows_of_cells, -1))
-    noise = noise_mesh(variance.reshape(rows_of_cells, -1), usable.reshape(rows_of_cells, -1), graininess)
+    level = level_mesh(levels, counts, rows_of_cells)
+    noise = noise_mesh(variance, usable, rows_of_cells, graininess)
     level_on, noise_on = (
         _map_of(mesh, weights, pixels.shape, arrays)
         for mesh, weights in ((level, spline_weights), (noise, linear_weights))

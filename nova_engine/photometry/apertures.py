@@ -14,7 +14,7 @@ from nova_engine.photometry.patch import Patch
 from nova_engine.photometry.psf import Psf
 
 KRON_FACTOR, SMALLEST_KRON, KRON_REACH = 2.5, 3.5, 6.0
-ISOPHOTE = 1.5
+ISOPHOTE, FILTER_VARIANCE = 1.5, 0.5
 KRON_JITTER = 1.25
 """Noise also widens the aperture just where it adds flux. SExtractor's error leaves that out, and is too small."""
 OWN_SIGMAS, WINDOW_SIGMAS, HALF_LIGHT_SIGMAS = 2.5, 3.5, 2.0
@@ -33,8 +33,7 @@ def measure_apertures(
     own, apart = sources[rows], {"segmap": segments, "seg_id": rows.astype(np.int32) + 1}
     # SEP refuses an angle that rounding has put on its limit.
     ellipse = own.x, own.y, own.a, own.b, own.theta.clip(-np.pi / 2 + 1e-6, np.pi / 2 - 1e-6)
-    # The Kron aperture rests on SExtractor's isophotal ellipse, which is the larger the brighter the source.
-    isophotal = psf.isophotal_sigmas(ISOPHOTE * np.sqrt(own.values_in(variance)) / own.values_in(image).clip(1e-9))
+    isophotal = _isophotal_sigmas(own, own.values_in(image).clip(1e-9) / np.sqrt(own.values_in(variance) + 1e-12), psf)
     first_moment = np.nan_to_num(sep.kron_radius(image, *ellipse, KRON_REACH * isophotal, **apart)[0])
     kron = np.clip(KRON_FACTOR * first_moment, SMALLEST_KRON * isophotal, 2 * KRON_REACH)
     auto, auto_error, auto_flags = sep.sum_ellipse(image, *ellipse, kron, var=variance, subpix=1, **apart)
@@ -52,6 +51,13 @@ def measure_apertures(
     columns = {"FLUX_APER": aper, "FLUXERR_APER": aper_error, "FLUX_AUTO": auto, "FLUXERR_AUTO": auto_error}
     columns |= {"KRON_RADIUS": kron, "FLUX_RADIUS": np.where(auto > 0, radius, np.nan), "FLAGS": flags.astype(np.int16)}
     return columns | _windowed(image, own)
+
+
+def _isophotal_sigmas(sources: Ellipses, peaks: Floats, psf: Psf) -> Floats:
+    """The Kron aperture rests on SExtractor's ellipse: that of the filtered light above its threshold."""
+    blur = FILTER_VARIANCE / sources.size**2
+    sigmas = psf.isophotal_sigmas(ISOPHOTE * (1 + blur) / peaks)
+    return np.sqrt(sigmas**2 + blur * np.minimum(sigmas, 1) ** 2)
 
 
 def _windowed(image: Floats, sources: Ellipses) -> Columns:
