@@ -7,6 +7,7 @@ from nova_engine.detector.confusion import magnify_confused_parts
 from nova_engine.detector.decoding import detections
 from nova_engine.detector.devices import arrays_for
 from nova_engine.detector.giants import GIANT_SIGMA, giants_among, with_giants
+from nova_engine.detector.glare import rescore_glaring
 from nova_engine.detector.inference import scan
 from nova_engine.detector.model import Model
 from nova_engine.detector.refinement import LARGEST_RATIO, refine
@@ -29,7 +30,8 @@ def find_sources(model: Model, image: Pyramid, progress: Progress = silent) -> E
     if model.halves and has_wide_seeing(found):
         found = scan(network, image.halved, detections, floor).rescaled(2)
     if model.pretrained:
-        found = refine(magnify_confused_parts(network, significance, found, floor), significance)
+        found = magnify_confused_parts(network, significance, found, floor)
+        found = refine(rescore_glaring(network, significance, found, floor), significance)
     if model.calibration:
         found = model.calibration.apply(found, significance)
     for giants in find_giants(model, image):

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy import special
 from astropy.modeling.models import Sersic2D
 from scipy import ndimage
 from skies import distances, light, positions, star_field
@@ -87,3 +88,10 @@ def test_scores_are_probabilities(detector):
     for low, high in ((0.1, 0.4), (0.7, 0.9)):
         chosen = (scores > low) & (scores < high)
         assert np.nanmean(verdicts[chosen]) == pytest.approx(scores[chosen].mean(), abs=0.12)
+
+
+@pytest.mark.parametrize("fwhm", [3.5, 5])
+def test_a_glaring_star_with_airy_rings_is_one_source(detector, fwhm):
+    radius = np.hypot(*np.indices((160, 160)) - 80.2) * np.pi / fwhm
+    pixels = 1e5 * (2 * special.j1(radius) / radius) ** 2 + np.random.default_rng(0).normal(size=radius.shape)
+    assert positions(detector.catalog(pixels)) == pytest.approx(np.array([[80.2, 80.2]]), abs=0.3)

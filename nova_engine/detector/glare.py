@@ -1,0 +1,29 @@
+"""A second look, as in a shorter exposure, at peaks far brighter than most that the network has learned from."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from nova_engine.detector.decoding import detections
+from nova_engine.detector.encoding import cores
+from nova_engine.detector.inference import scan
+from nova_engine.detector.network import Network
+from nova_engine.geometry.ellipses import Ellipses, Floats
+from nova_engine.geometry.matching import pair_up
+from nova_engine.geometry.windows import Window
+
+GLARING, DIMMED = 10_000.0, 1000.0
+"""Peaks, in sigmas."""
+SURE, SIDE = 0.9, 96
+
+
+def rescore_glaring(network: Network, significance: Floats, found: Ellipses, floor: float) -> Ellipses:
+    peaks, score = found.values_in(significance), found.score.copy()
+    for row in np.flatnonzero((peaks > GLARING) & (score < SURE)):
+        window = Window(round(found.x[row]) - SIDE // 2, round(found.y[row]) - SIDE // 2, SIDE)
+        noise = np.random.default_rng(0).standard_normal((SIDE, SIDE), np.float32)
+        again = scan(network, window.pixels(significance) * np.float32(DIMMED / peaks[row]) + noise, detections, floor)
+        [same] = pair_up(cores(again), found.centres[[row]] - (window.left, window.bottom))
+        if same >= 0:
+            score[row] = again.score[same]
+    return replace(found, score=score)
