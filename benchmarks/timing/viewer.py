@@ -1,4 +1,4 @@
-"""The panel's response with 100,000 detections, and in a project of LAMOST-DET's size. Run it under xvfb-run."""
+"""The panel's response with 100,000 detections, and in a project of LAMOST-DET's size."""
 
 import os
 import sqlite3
@@ -131,6 +131,14 @@ def main(folder: Path) -> None:
     )
     longest_stall(panel, lambda: None)
     rows.append(["Nova: a click in that project", click()])
+    fits.writeto(folder / "large.fits", np.tile(fits.getdata(folder / "frame.fits"), (4, 4)))
+    panel.controller.close_project()
+    rows.append(
+        ["Nova: opening a 16k frame", shown(viewer, lambda: panel.controller.open_files([folder / "large.fits"]))]
+    )
+    panel.controller.jobs.viewing.cancel()
+    panel.controller.canvas.view.look_at(8000, 8000, 1)
+    rows.append(["Nova: a frame of a pan on it", pan(viewer)])
     print_table(["on a 4096 px frame", "ms"], [[name, round(value)] for name, value in rows])
     viewer.window.remove_dock_widget(panel)
     viewer.close()
