@@ -12,7 +12,7 @@ from nova_engine.project.labels import Verdict
 from nova_napari.controller import Controller
 from nova_napari.editing import Editor
 from nova_napari.layers.axes import to_xy
-from nova_napari.layers.canvas import HEATMAP
+from nova_napari.layers.stack import HEATMAP
 from nova_napari.reviewing import Reviewer
 
 KEYS = {

@@ -15,6 +15,7 @@ from common import print_table
 os.environ["NAPARI_CONFIG"] = ""
 import napari
 from qtpy.QtCore import QTimer
+from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QApplication
 
 import nova_engine as nova
@@ -24,6 +25,12 @@ from nova_napari import workspace
 from nova_napari.dock import NovaDock, show_panel
 
 SIDE, DETECTIONS = 4096, 100_000
+
+
+def window() -> napari.Viewer:
+    viewer = napari.Viewer()
+    viewer.window.set_geometry(0, 0, 1366, 768)
+    return viewer
 
 
 def shown(viewer: napari.Viewer, action: Callable[[], object]) -> float:
@@ -83,12 +90,13 @@ def grow_to_lamost_det(project: nova.Project) -> None:
 def main(folder: Path) -> None:
     rng, workspace.user_data_path = np.random.default_rng(0), lambda *_, **__: folder
     project, rows = busy_project(folder, rng), []
-    napari.Viewer().close()  # So that neither side pays for napari's first start.
+    shown(first := window(), lambda: first.add_image(np.eye(9)))  # So that neither side pays for napari's first start.
+    first.close()
 
-    start, bare = time.perf_counter(), napari.Viewer()
+    start, bare = time.perf_counter(), window()
     shown(bare, lambda: bare.add_image(fits.getdata(folder / "frame.fits").astype("f4")))
     rows.append(["bare napari: window and frame", 1000 * (time.perf_counter() - start)])
-    QApplication.processEvents()
+    QTest.qWait(200)
     rows.append(["bare napari: a frame of a pan", pan(bare)])
     corners = Ellipses.circles(rng.uniform(0, SIDE, (10_000, 2)), 4).boxes()
     rows.append(
@@ -97,7 +105,7 @@ def main(folder: Path) -> None:
     rows.append(["Shapes layer: adding one more", shown(bare, lambda: bare.layers[-1].add_ellipses(corners[0]))])
     bare.close()
 
-    start, viewer = time.perf_counter(), napari.Viewer()
+    start, viewer = time.perf_counter(), window()
     panel = show_panel(viewer)
     shown(viewer, lambda: panel.controller.open_project(project.folder))
     rows.append(["Nova: window, panel and frame", 1000 * (time.perf_counter() - start)])
@@ -113,7 +121,7 @@ def main(folder: Path) -> None:
             )
         )
 
-    for name, zoom in (("whole frame", panel.controller.canvas.view.zoom), ("zoomed in", 2)):
+    for name, zoom in (("whole frame", panel.controller.canvas.view.zoom), ("4,000 in view", 0.86), ("zoomed in", 2)):
         rows.append(
             [
                 f"Nova, {name}: longest stall after a zoom",

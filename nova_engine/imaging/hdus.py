@@ -101,4 +101,6 @@ def read_plane(path: Path, hdu: fits.ImageHDU, plane: int) -> NDArray[Any]:
         return hdu.section[tuple(map(int, np.unravel_index(plane, hdu.shape[:-2])))]
     pixels = hdu.data.reshape(hdu.shape[-2:])
     del hdu.data  # Or the open file would hold on to every chip of a mosaic.
-    return pixels
+    if pixels.dtype.isnative or not pixels.flags.writeable:
+        return pixels
+    return pixels.byteswap(inplace=True).view(pixels.dtype.newbyteorder())  # A copy would double the memory.

@@ -62,7 +62,9 @@ def noise_mesh(variance: Floats, usable: Integers, rows: int, graininess: Graini
     # Of sparse counts, clipping leaves only the zeros, so one count stands for the noise.
     if graininess.ties > 0.5 or not measured.any():
         return np.full((1, 1), graininess.step, np.float32)
-    mesh = ndimage.median_filter(filled(np.sqrt(variance).reshape(rows, -1), measured.reshape(rows, -1)), 3, mode="nearest")
+    mesh = ndimage.median_filter(
+        filled(np.sqrt(variance).reshape(rows, -1), measured.reshape(rows, -1)), 3, mode="nearest"
+    )
     return np.maximum(mesh, 0.3 * np.median(mesh)).astype(np.float32)
 
 

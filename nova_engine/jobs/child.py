@@ -3,12 +3,15 @@
 import json
 import os
 import threading
+import time
 import traceback
 from queue import SimpleQueue
 from typing import TextIO
 
 from nova_engine.errors import OUT_OF_MEMORY, USER_ERRORS, is_out_of_memory
 from nova_engine.startup import collect_seldom
+
+REPORT_SECONDS = 0.5
 
 
 def _listen(requests: TextIO, jobs: SimpleQueue[str]) -> None:
@@ -30,6 +33,15 @@ def main() -> None:
     from nova_engine.jobs.tasks import TASKS
     from nova_engine.project.project import Project
 
+    last_step, last_time = "", 0.0
+
+    def progress(share: float, message: str) -> None:
+        """Each report repaints the window, on cores that the job needs."""
+        nonlocal last_step, last_time
+        if (step := message.partition(",")[0]) != last_step or time.monotonic() > last_time + REPORT_SECONDS:
+            last_step, last_time = step, time.monotonic()
+            send("running", message, share)
+
     def send(state: str, message: str, share: float = 1.0) -> None:
         print(json.dumps({"state": state, "message": message, "share": share}), file=events, flush=True)
 
@@ -37,7 +49,7 @@ def main() -> None:
         job = json.loads(jobs.get())
         try:
             task, project = TASKS[job["task"]], Project.open(job["project"])
-            send("done", task(project, lambda share, message: send("running", message, share), **job["arguments"]))
+            send("done", task(project, progress, **job["arguments"]))
         except USER_ERRORS as error:
             send("failed", str(error))
         except Exception as error:

@@ -16,10 +16,8 @@ from nova_napari.layers.markers import Marker
 from nova_napari.layers.stack import FRAME, HEATMAP, ROLES, Stack
 from nova_napari.layers.view import View
 
-__all__ = ["HEATMAP", "HEAT_STOPS", "MOST_DRAWN", "Canvas"]
-
-MOST_DRAWN = 4000
-"""Of each kind of marker. More would only bury the frame, so the largest are drawn until the user zooms in."""
+MOST_DRAWN, SAMPLE_DRAWN = 4000, 1000
+"""Of each kind of marker. More would only bury the frame, so a sample of the largest stands for them."""
 _REST_MS, _BLINK_MS = 80, 500
 HEAT_STOPS = {
     -TAU_LOW: (0.1, 0.4, 1, 1),
@@ -165,9 +163,11 @@ class Canvas:
     def _draw_markers(self, marker: Marker) -> None:
         ellipses = self._marked[marker]
         away = self.view.canvases_away(ellipses)
-        in_view, near = np.flatnonzero(away < 1), np.flatnonzero(away < 2)
+        in_view, near = np.flatnonzero(away < 1), np.flatnonzero(away < 1.5)
         # Beyond the view too where there is room, so that a pan does not show an empty edge.
-        rows = near if len(near) <= MOST_DRAWN else in_view[np.argsort(-ellipses.a[in_view])[:MOST_DRAWN]]
+        rows = near if len(near) <= MOST_DRAWN else in_view
+        if len(rows) > MOST_DRAWN:
+            rows = rows[np.argsort(-ellipses.a[rows])[:SAMPLE_DRAWN]]
         self._stack.show_lines(marker, marker.segments(ellipses[rows], self.view.zoom), self.view.zoom)
         if (marker in self.thinned) != (len(rows) < len(in_view)):
             self.thinned ^= {marker}

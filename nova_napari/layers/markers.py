@@ -9,8 +9,6 @@ from nova_engine.geometry.ellipses import DRAWN_SIGMAS, Ellipses, Floats
 
 SMALLEST_RADIUS, SYMBOL_RADIUS = 3.0, 8.0
 """In screen pixels."""
-# Outlines get fewer sides as they get more numerous, and so smaller on the screen.
-_SEGMENT_BUDGET = 24_000
 # The angle of the first corner, the number of corners, and which corners are joined.
 _SYMBOLS = {
     "square": (np.pi / 4, 4, [[0, 1], [1, 2], [2, 3], [3, 0]]),
@@ -42,10 +40,14 @@ class Marker:
             ticks = np.array([[1, 0], [0, 1], [-1, 0], [0, -1]])[:, None] * (inner + np.array([[0], [14 / zoom]]))
             return (ellipses.centres[:, None, None] + ticks).reshape(-1, 2, 2)
         a, b = np.maximum(DRAWN_SIGMAS * np.array([ellipses.a, ellipses.b]), SMALLEST_RADIUS / zoom)
-        sides = 2 * int(np.clip(_SEGMENT_BUDGET / max(len(ellipses), 1) / 2, 3, 12))
-        outlines = Ellipses.of(ellipses.x, ellipses.y, a, b, ellipses.theta).outlines(sides)
-        lines = np.stack([outlines[:, :-1], outlines[:, 1:]], axis=2)
-        return lines[:, :: 2 if self.shape == "dashed" else 1].reshape(-1, 2, 2)
+        drawn, lines = Ellipses.of(ellipses.x, ellipses.y, a, b, ellipses.theta), [np.empty((0, 2, 2))]
+        # The fewest sides that stay within about a third of a screen pixel of the curve, since each side slows a pan.
+        needed = 2 * np.rint(2.0 * np.sqrt(drawn.a * zoom)).clip(3, 24).astype(int)
+        for sides in np.unique(needed):
+            corners = drawn[needed == sides].outlines(sides)
+            joined = np.stack([corners[:, :-1], corners[:, 1:]], axis=2)
+            lines.append(joined[:, :: 2 if self.shape == "dashed" else 1].reshape(-1, 2, 2))
+        return np.concatenate(lines)
 
 
 CANDIDATES = Marker("SEP candidates", "#e69f00", "◌", "dashed")

@@ -8,8 +8,9 @@ from qtpy.QtGui import QColor, QLinearGradient, QPainter, QPaintEvent
 from qtpy.QtWidgets import QLabel, QSlider, QWidget
 
 from nova_engine.geometry.ellipses import DRAWN_SIGMAS, Floats
-from nova_napari.layers.canvas import HEAT_STOPS, HEATMAP, MOST_DRAWN
+from nova_napari.layers.canvas import HEAT_STOPS, SAMPLE_DRAWN
 from nova_napari.layers.markers import DETECTIONS, LEGEND
+from nova_napari.layers.stack import HEATMAP
 from nova_napari.widgets.section import Parts, Section, button, check_box, enable, keyless, note
 
 _SAVE_AFTER_MS = 200
@@ -87,7 +88,7 @@ class Legend(Section):
         for role, switch in self.switches.items():
             enable(switch, self.no_image, "Show or hide")
             switch.value = canvas.is_visible(role) or role in canvas.blinking
-        thinning = f" Only the {MOST_DRAWN:,} largest are drawn: zoom in." * bool(canvas.thinned)
+        thinning = f" Only the {SAMPLE_DRAWN:,} largest are drawn: zoom in." * bool(canvas.thinned)
         self.scale.setText(f"Ellipses are drawn at {DRAWN_SIGMAS} sigma.{thinning}")
         waiting = self.no_image or (None if found else "Wait for the detections.")
         enable(self.slider, waiting, "The lowest score that counts as a detection, here and in exports")

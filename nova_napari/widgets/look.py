@@ -7,8 +7,8 @@ from qtpy.QtWidgets import QLabel
 
 from nova_engine.candidates import SEP_PRESETS, SepSettings
 from nova_napari.gestures import KEYS
-from nova_napari.layers.canvas import HEATMAP
 from nova_napari.layers.display import Display
+from nova_napari.layers.stack import HEATMAP
 from nova_napari.widgets.section import Parts, Section, check_box, combo_box, enable
 
 

@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
-from scipy import special
 from astropy.modeling.models import Sersic2D
-from scipy import ndimage
+from scipy import ndimage, special
 from skies import distances, light, positions, star_field
 
 from nova_engine.detector import confusion

@@ -19,8 +19,8 @@ from nova_engine.imaging.zscale import zscale
 from nova_engine.workflows.analyse import Analysis
 from nova_napari.dock import TABS
 from nova_napari.layers import display
-from nova_napari.layers.canvas import HEATMAP
 from nova_napari.layers.markers import CANDIDATES, DETECTIONS, IGNORED, LOST, REJECTIONS, SHAPES, SOURCES
+from nova_napari.layers.stack import HEATMAP
 
 PATIENCE = 120_000
 LEFT_HALF = box_outline(np.array([0, 0]), np.array([110, 159]))

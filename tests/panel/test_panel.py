@@ -13,7 +13,7 @@ from nova_engine import Verdict
 from nova_engine.geometry.ellipses import Ellipses
 from nova_engine.imaging.quadrants import Quadrant
 from nova_napari.dock import open_panel, show_panel
-from nova_napari.layers.canvas import MOST_DRAWN
+from nova_napari.layers.canvas import MOST_DRAWN, SAMPLE_DRAWN
 from nova_napari.layers.markers import DETECTIONS, SOURCES
 
 
@@ -122,7 +122,7 @@ def test_too_many_markers_are_thinned_until_the_user_zooms_in(viewer, panel, pro
     many = Ellipses.circles(np.random.default_rng(0).uniform(0, 160, (3 * MOST_DRAWN, 2)))
     panel.controller.canvas.show_markers(SOURCES, many)
     qtbot.waitUntil(lambda: panel.controller.canvas.is_drawn)
-    assert len(viewer.layers[SOURCES.name].data) == 4 * MOST_DRAWN
+    assert len(viewer.layers[SOURCES.name].data) == 4 * SAMPLE_DRAWN
     scale = panel.tab("Label").legend.scale
     assert "zoom in" in scale.text()
     viewer.scene.camera.zoom *= 8

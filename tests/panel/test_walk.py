@@ -16,8 +16,8 @@ from nova_engine.imaging.quadrants import Quadrant
 from nova_engine.imaging.zscale import zscale
 from nova_engine.workflows.simulate import simulate
 from nova_napari.dock import NovaDock
-from nova_napari.layers.canvas import HEATMAP
 from nova_napari.layers.markers import CANDIDATES, DETECTIONS, REJECTIONS, SOURCES
+from nova_napari.layers.stack import HEATMAP
 
 pytestmark = pytest.mark.skipif(not shutil.which("xdotool"), reason="needs X11 and xdotool")
 PATIENCE = 120_000
