@@ -61,7 +61,8 @@ class Ellipses:
 
     @classmethod
     def join(cls, parts: Iterable["Ellipses"]) -> Self:
-        return cls(*np.concatenate([np.empty((len(fields(cls)), 0)), *(part.columns for part in parts)], axis=1))
+        parts = [cls.of(), *parts]
+        return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
 
     def __len__(self) -> int:
         return len(self.x)
