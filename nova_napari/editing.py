@@ -37,7 +37,7 @@ class Editor:
             label = labelling.click(
                 analysis.project, analysis.image, x, y, verdict, shown, slack, analysis.frame.pixels
             )
-            self._overlays.load_labels()
+            self._overlays.load_labels(label)
             self.inspect_at(label.x, label.y, drawn=False)
 
     def inspect_at(self, x: float, y: float, drawn: bool = True) -> None:
@@ -107,7 +107,7 @@ class Editor:
     def store(self, label: Label) -> None:
         if analysis := self._overlays.analysis:
             labelling.store(analysis.project, analysis.image, label)
-            self._overlays.load_labels()
+            self._overlays.load_labels(label)
 
     @refusals_shown()
     def undo(self) -> None:

@@ -8,7 +8,8 @@ from psygnal import Signal
 from nova_engine.detector.encoding import reach
 from nova_engine.geometry.ellipses import Ellipses
 from nova_engine.geometry.matching import pair_up
-from nova_engine.project.labels import AreaKind, ImageLabels, Verdict
+from nova_engine.project.label_store import SAME_PLACE
+from nova_engine.project.labels import AreaKind, ImageLabels, Label, Square, Verdict
 from nova_engine.workflows.analyse import Analysis, Detections
 from nova_engine.workflows.shapes import stored_ellipses
 from nova_napari.jobs import Jobs
@@ -43,16 +44,20 @@ class Overlays:
         self.load_labels()
         self.load_results()
 
-    def load_labels(self) -> None:
+    def load_labels(self, changed: Label | None = None) -> None:
+        """All of them, or those round the one that has changed."""
         if analysis := self.analysis:
-            self.labels = labels = analysis.project.labels.on(analysis.image.id)
+            near = Square.round(changed.x, changed.y, 2 * SAME_PLACE) if changed and self.labels else None
+            labels = analysis.project.labels.on(analysis.image.id, near)
+            self.labels = labels = self.labels.updated(near, labels) if near and self.labels else labels
             kinds = {
                 Verdict.SOURCE: markers.SOURCES,
                 Verdict.REJECT: markers.REJECTIONS,
                 Verdict.UNSURE: markers.UNSURE,
             }
+            points = labels.points
             for verdict, marker in kinds.items():
-                self._set(marker, Ellipses.circles(labels.points[labels.verdicts == verdict]))
+                self._set(marker, Ellipses.circles(points[labels.verdicts == verdict]))
             for kind, marker in ((AreaKind.REVIEWED, markers.REVIEWED), (AreaKind.IGNORED, markers.IGNORED)):
                 self._canvas.show_outlines(marker, [area.outline for area in labels.areas if area.kind is kind])
             self._load_ellipses(analysis, labels)

@@ -20,6 +20,7 @@ from qtpy.QtWidgets import QApplication
 
 import nova_engine as nova
 from nova_engine.geometry.ellipses import Ellipses
+from nova_engine.project.labels import Label
 from nova_engine.workflows.analyse import Analysis
 from nova_napari import workspace
 from nova_napari.dock import NovaDock, show_panel
@@ -129,6 +130,10 @@ def main(folder: Path) -> None:
             ]
         )
         rows += [[f"Nova, {name}: a click", click()], [f"Nova, {name}: a frame of a pan", pan(viewer)]]
+    project.labels.add([Label(1, x, y, nova.Verdict.SOURCE) for x, y in rng.uniform(0, SIDE - 1, (DETECTIONS, 2))], "")
+    longest_stall(panel, panel.controller.overlays.load_labels)
+    rows.append(["Nova: a click among 100,000 labels", click()])
+    project.labels.undo()
     panel.controller.close_project()
     grow_to_lamost_det(project)
     rows.append(

@@ -1,6 +1,7 @@
 """Choosing among the cases of a whole project, and the precision that the audited answers show."""
 
 import numpy as np
+from astropy.stats import binom_conf_interval
 from numpy.random import Generator
 
 from nova_engine.active.cases import Cases
@@ -31,9 +32,5 @@ def precision_in_words(real: int, spurious: int) -> str:
     """With Wilson's 95% interval."""
     if not (count := real + spurious):
         return "Precision is not yet known: one case in ten is a random audit, which measures it."
-    z, share = 1.96, real / count
-    centre = (share + z**2 / (2 * count)) / (1 + z**2 / count)
-    half = z * np.sqrt(share * (1 - share) / count + z**2 / (4 * count**2)) / (1 + z**2 / count)
-    return (
-        f"Precision {share:.0%} (95% interval {abs(centre - half):.0%} to {centre + half:.0%}), from {count} audited."
-    )
+    low, high = binom_conf_interval(real, count, 0.95, "wilson")
+    return f"Precision {real / count:.0%} (95% interval {abs(low):.0%} to {high:.0%}), from {count} audited."

@@ -20,7 +20,7 @@ def ldac_hdus(table: Table, frame: Frame) -> list[fits.BinTableHDU]:
     """The image's header as one cell of a table, and the sources with their stamps."""
     if "FLUX_AUTO" not in table.colnames:
         raise NovaError("FITS_LDAC needs the photometry.")
-    noise = float(np.median((sky := measure_sky(frame.good_pixels)).noise_mesh) * sky.unit)
+    noise = measure_sky(frame.good_pixels).typical_noise
     height, width = frame.pixels.shape
     header = fits.Header({"SIMPLE": True, "BITPIX": -32, "NAXIS": 2, "NAXIS1": width, "NAXIS2": height})
     with reading(frame.path):

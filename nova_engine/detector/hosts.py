@@ -33,7 +33,7 @@ class Host:
         seen = np.isfinite(samples).sum(1) >= _SPOKES // 8
         radii, samples = _RINGS[seen], samples[seen]
         profile = np.nanmedian(samples, axis=1) if seen.any() else np.zeros(1)
-        sky, noise = float(profile.min()), float(np.median(image.sky.noise_mesh)) * image.sky.unit
+        sky, noise = float(profile.min()), image.sky.typical_noise
         inside = np.cumprod(profile - sky > 0.5 * noise)[: len(radii)].astype(bool)
         return cls(giant, image, sky, noise, radii[inside], samples[inside] - sky)
 

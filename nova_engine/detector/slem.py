@@ -54,9 +54,8 @@ class Slem(nn.Module):
         precision = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else planes[0].dtype
         own = self.stride**2 * len(planes)
         kernel = self.fuse.weight[:, :own].reshape(-1, len(planes), self.stride, self.stride)
-        fused = functional.conv2d(
-            _channels_last(torch.cat([plane.to(precision) for plane in planes], 1)), kernel, self.fuse.bias, self.stride
-        )
+        stacked = _channels_last(torch.cat([plane.to(precision) for plane in planes], 1))
+        fused = functional.conv2d(stacked, kernel, self.fuse.bias, self.stride)
         if not self.enhances:
             return fused
         attended = _channels_last(self.attend(self.separate(enhance(planes[0]))))
@@ -68,6 +67,6 @@ class Slem(nn.Module):
 
     def attend(self, features: Tensor) -> Tensor:
         """Eq. 4. The attention is spatial, so the pooling runs over channels."""
-        features = features.contiguous()
+        features = features.contiguous()  # Pooling over channels is slow where they come last.
         pooled = torch.cat([features.mean(1, keepdim=True), features.amax(1, keepdim=True)], 1)
         return features * self.attention(pooled).sigmoid()

@@ -29,6 +29,10 @@ class Tile:
     def cut(self, image: Floats) -> Floats:
         return image[self.part]
 
+    def local(self, ellipses: Ellipses) -> Ellipses:
+        """From the frame's coordinates to the cut's."""
+        return ellipses.shifted(-self.corner[0], -self.corner[1])
+
     def own(self, found: Ellipses) -> Ellipses:
         """Of the ellipses found in the cut, those centred on the tile's own pixels, in the frame's coordinates."""
         found = found.shifted(*self.corner)

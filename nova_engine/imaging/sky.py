@@ -28,6 +28,11 @@ class Sky:
     """In multiples of `unit`."""
     unit: float
 
+    @property
+    def typical_noise(self) -> float:
+        """In the pixels' own unit."""
+        return float(np.median(self.noise_mesh)) * self.unit
+
     def scaled_noise(self, part: tuple[slice, slice]) -> Floats:
         """At each pixel of a part of the image, in multiples of `unit`."""
         return interpolated(self.noise_mesh, self.significance.shape, part)

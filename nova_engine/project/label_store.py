@@ -10,7 +10,7 @@ import numpy as np
 
 from nova_engine.geometry.ellipses import Ellipses
 from nova_engine.project.database import Database
-from nova_engine.project.labels import Area, AreaKind, ImageLabels, Label
+from nova_engine.project.labels import Area, AreaKind, ImageLabels, Label, Square
 
 SAME_PLACE = 1.0
 """Within this many pixels on both axes, a new label replaces an old one."""
@@ -20,10 +20,13 @@ SAME_PLACE = 1.0
 class LabelStore:
     database: Database
 
-    def on(self, image: int) -> ImageLabels:
-        rows = self.database.read(
-            "SELECT verdict, id, x, y, a, b, theta FROM current_labels WHERE image = ? ORDER BY id", image
-        )
+    def on(self, image: int, near: Square | None = None) -> ImageLabels:
+        """With all its areas. `near` leaves out the labels elsewhere, of which there may be a great many."""
+        query = "SELECT verdict, id, x, y, a, b, theta FROM current_labels WHERE image = ?"
+        if near:
+            rows = self.database.read(f"{query} AND x BETWEEN ? AND ? AND y BETWEEN ? AND ? ORDER BY +id", image, *near)
+        else:
+            rows = self.database.read(f"{query} ORDER BY id", image)
         ids, *columns = np.array([row[1:] for row in rows], float).reshape(-1, 6).T
         areas = [
             Area(image, AreaKind(kind), np.array(json.loads(outline), float), id_)
@@ -113,7 +116,7 @@ def _remove(connection: sqlite3.Connection, edit: int, table: str, ids: Iterable
 
 
 def _add_label(connection: sqlite3.Connection, edit: int, label: Label) -> bool:
-    place = label.image, label.x - SAME_PLACE, label.x + SAME_PLACE, label.y - SAME_PLACE, label.y + SAME_PLACE
+    place = label.image, *Square.round(label.x, label.y, SAME_PLACE)
     # The plus keeps SQLite off the index of removals, in which nearly every label has the same value.
     here = "+removed_by IS NULL AND image = ? AND x BETWEEN ? AND ? AND y BETWEEN ? AND ?"
     earlier = connection.execute(f"SELECT verdict, x, y, a, b, theta FROM labels WHERE {here}", place).fetchall()

@@ -3,6 +3,7 @@
 import hashlib
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,6 +28,20 @@ class Verdict(StrEnum):
 class AreaKind(StrEnum):
     REVIEWED = "reviewed"
     IGNORED = "ignored"
+
+
+class Square(NamedTuple):
+    left: float
+    right: float
+    bottom: float
+    top: float
+
+    @classmethod
+    def round(cls, x: float, y: float, reach: float) -> Self:
+        return cls(float(x - reach), float(x + reach), float(y - reach), float(y + reach))
+
+    def holds(self, places: Ellipses) -> Mask:
+        return (places.x >= self.left) & (places.x <= self.right) & (places.y >= self.bottom) & (places.y <= self.top)
 
 
 @dataclass(frozen=True)
@@ -85,6 +100,14 @@ class ImageLabels:
     def within(self, kind: AreaKind, points: Floats) -> Mask:
         inside = [inside_polygon(area.outline, points) for area in self.areas if area.kind is kind]
         return np.any([np.zeros(len(points), bool), *inside], axis=0)
+
+    def updated(self, square: Square, inside: Self) -> Self:
+        """With newer labels in place of those in a square."""
+        kept = ~square.holds(self.ellipses)
+        order = np.argsort(ids := np.append(self.ids[kept], inside.ids), kind="stable")
+        ellipses = Ellipses.join([self.ellipses[kept], inside.ellipses])
+        verdicts = np.append(self.verdicts[kept], inside.verdicts)
+        return type(self)(ids[order], ellipses[order], verdicts[order], inside.areas)
 
     def as_labels(self, image: int) -> list[Label]:
         return [

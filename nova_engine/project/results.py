@@ -14,8 +14,6 @@ from nova_engine.atomic import replacing
 from nova_engine.catalog.table import short_hash
 from nova_engine.project.images import ProjectImage
 
-Arrays = dict[str, NDArray[Any]]
-
 
 @dataclass(frozen=True)
 class Result:
@@ -23,7 +21,7 @@ class Result:
 
     path: Path
 
-    def load(self) -> Arrays | None:
+    def load(self) -> dict[str, NDArray[Any]] | None:
         try:
             with h5py.File(self.path, locking=False) as stored:
                 return {name: values[()] for name, values in stored.items()}

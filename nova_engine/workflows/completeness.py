@@ -50,7 +50,7 @@ def completeness(
 
     finders: list[Finder] = [with_nova, lambda pixels: find_candidates(pixels, sep).centres]
     before = [scored.centres[scored.score >= chosen.threshold], finders[1](pyramid.pixels)]
-    edges = flux_edges(psf, float(np.median(pyramid.sky.noise_mesh)) * pyramid.sky.unit)
+    edges = flux_edges(psf, pyramid.sky.typical_noise)
     counts, radius = np.zeros((3, len(edges) - 1), int), max(1.5, float(psf.star.size[0]))
     for _ in range(_MOST_ROUNDS):
         if (done := counts[0].sum()) >= count:

@@ -11,8 +11,8 @@ from nova_engine.evaluation.comparison import injection_errors
 from nova_engine.geometry.ellipses import Ellipses, Integers
 from nova_engine.training.config import RETRAIN, TrainingConfig
 from nova_engine.training.examples import Examples, LabelledImage
+from nova_engine.training.lesson import Lesson
 from nova_engine.training.template import Template
-from nova_engine.workflows.lessons import Lesson
 
 HELD_OUT, MOST_HELD_OUT = 0.2, 25
 FIELDS_OF_COPIES, UNFAMILIAR = 12, 0.35

@@ -1,6 +1,5 @@
 """A project's catalogues: the model's detections, with the user's verdicts applied or merely noted."""
 
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -34,41 +33,34 @@ def export(
 
     An unreadable image stops no other.
     """
-    images, problems = project.images.all(), list[str]()
-    inputs = {place.resolve() for image in images for place in image.places}
-    whole = catalog_path(Path(folder), project.folder.name, inputs, suffix=format)
     if combined and format in ("reg", "ldac"):
         raise NovaError(f"A .{format} file belongs to one image, so the project cannot be combined in one.")
-
-    def catalogs() -> Iterator[tuple[Analysis, Table, Path]]:
-        for done, image in enumerate(images):
-            progress(done / len(images), f"Exporting {image.file_name}")
-            try:
-                path, analysis = (
-                    catalog_path(Path(folder), image.name, inputs, suffix=format),
-                    Analysis(project, image, device=device),
-                )
-                analysis.frame.told(notify)
-                if not combined:
-                    check_not_anothers(path, analysis.frame)
-                yield analysis, image_catalog(analysis, model_only), path
-            except NovaError as error:
-                problems.append(str(error))
-
-    written = []
-    if combined:
-        parts = {header_text(analysis.image.name): table for analysis, table, _ in catalogs()}
-        if parts and not problems:  # A catalogue with images missing would pass for the whole.
-            write_catalog(stacked(list(parts.values()), "IMAGE_NAME", list(parts)), whole)
-            written.append(whole)
-    for analysis, table, path in () if combined else catalogs():
-        if format == "ldac":
-            write_ldac([(table, analysis.frame)], path)
-        else:
-            write_catalog(table, path)
-        written.append(path)
-    if problems:
+    images, folder = project.images.all(), Path(folder)
+    inputs = {place.resolve() for image in images for place in image.places}
+    whole = catalog_path(folder, project.folder.name, inputs, suffix=format)
+    parts, written, problems = dict[str, Table](), list[Path](), list[str]()
+    for done, image in enumerate(images):
+        progress(done / len(images), f"Exporting {image.file_name}")
+        try:
+            analysis = Analysis(project, image, device=device)
+            frame = analysis.frame.told(notify)
+            if combined:
+                parts[header_text(image.name)] = image_catalog(analysis, model_only)
+                continue
+            check_not_anothers(path := catalog_path(folder, image.name, inputs, suffix=format), frame)
+            table = image_catalog(analysis, model_only)
+            if format == "ldac":
+                write_ldac([(table, frame)], path)
+            else:
+                write_catalog(table, path)
+            written.append(path)
+        except NovaError as error:
+            problems.append(str(error))
+    if problems:  # A combined catalogue with images missing would pass for the whole.
         raise NovaError(f"Wrote {len(written)} of {1 if combined else len(images)} catalogues. {' '.join(problems)}")
+    if parts:
+        write_catalog(stacked(list(parts.values()), "IMAGE_NAME", list(parts)), whole)
+        written.append(whole)
     return written
 
 

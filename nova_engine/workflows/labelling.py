@@ -12,7 +12,7 @@ from nova_engine.geometry.matching import pair_up, points_inside
 from nova_engine.geometry.moments import nearby_centre
 from nova_engine.geometry.polygons import inside_polygon
 from nova_engine.project.images import ProjectImage
-from nova_engine.project.labels import Area, AreaKind, ImageLabels, Label, Verdict
+from nova_engine.project.labels import Area, AreaKind, ImageLabels, Label, Square, Verdict
 from nova_engine.project.project import Project
 from nova_engine.workflows.analyse import Analysis
 
@@ -49,14 +49,16 @@ def click(
     A rejection may land anywhere in a drawn outline. A mark must be near the centre, since a missed companion can lie
     inside the outline too. Failing both, a mark goes to the centre of the light. `slack` is the hand's aim.
     """
-    labelled, place = project.labels.on(image.id).points, np.array([x, y])
-    for ellipses in (Ellipses.circles(labelled, 0.1), *shown):
-        ellipses = ellipses[(abs(ellipses.centres - place) < (DRAWN_SIGMAS * ellipses.a + slack + 8)[:, None]).all(1)]
+    place = np.array([x, y])
+    for ellipses in (Ellipses.circles(project.labels.on(image.id, Square.round(x, y, slack + 3)).points, 0.1), *shown):
+        away = np.maximum(abs(ellipses.x - x), abs(ellipses.y - y))
+        ellipses = ellipses[away < DRAWN_SIGMAS * ellipses.a + slack + 8]
         target = ellipses.grown(DRAWN_SIGMAS) if verdict is Verdict.REJECT else claim(ellipses)
         hits = points_inside(target.grown(1, slack), place[None])[0]
         if len(hits):
             clicked = ellipses[[hits[np.hypot(*(ellipses.centres[hits] - place).T).argmin()]]]
             # A label that speaks for this source already is changed, and not contradicted.
+            labelled = project.labels.on(image.id, Square.round(clicked.x[0], clicked.y[0], claim(clicked).a[0])).points
             own = labelled[pair_up(claim(clicked), labelled) == 0]
             own = own[_is_nearest(clicked, ellipses, own)]
             place = own[0] if len(own) else clicked.centres[0]

@@ -39,14 +39,17 @@ class Marker:
             inner = DRAWN_SIGMAS * ellipses.a[:, None, None, None] + 4 / zoom
             ticks = np.array([[1, 0], [0, 1], [-1, 0], [0, -1]])[:, None] * (inner + np.array([[0], [14 / zoom]]))
             return (ellipses.centres[:, None, None] + ticks).reshape(-1, 2, 2)
+        return self._ellipses(ellipses, zoom)
+
+    def _ellipses(self, ellipses: Ellipses, zoom: float) -> Floats:
         a, b = np.maximum(DRAWN_SIGMAS * np.array([ellipses.a, ellipses.b]), SMALLEST_RADIUS / zoom)
         drawn, lines = Ellipses.of(ellipses.x, ellipses.y, a, b, ellipses.theta), [np.empty((0, 2, 2))]
         # The fewest sides that stay within about a third of a screen pixel of the curve, since each side slows a pan.
         needed = 2 * np.rint(2.0 * np.sqrt(drawn.a * zoom)).clip(3, 24).astype(int)
         for sides in np.unique(needed):
-            corners = drawn[needed == sides].outlines(sides)
-            joined = np.stack([corners[:, :-1], corners[:, 1:]], axis=2)
-            lines.append(joined[:, :: 2 if self.shape == "dashed" else 1].reshape(-1, 2, 2))
+            outlines = drawn[needed == sides].outlines(sides)
+            pieces = np.stack([outlines[:, :-1], outlines[:, 1:]], axis=2)
+            lines.append(pieces[:, :: 2 if self.shape == "dashed" else 1].reshape(-1, 2, 2))
         return np.concatenate(lines)
 
 

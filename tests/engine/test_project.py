@@ -10,6 +10,7 @@ import nova_engine as nova
 from nova_engine.geometry.ellipses import Ellipses
 from nova_engine.geometry.polygons import box_outline
 from nova_engine.project.image_index import ImageIndex
+from nova_engine.project.labels import Square
 from nova_engine.workflows.labelling import click, erase, label_all
 
 
@@ -154,3 +155,13 @@ def test_a_box_is_one_undo_step_and_so_is_erasing_it(project):
     assert list(verdicts(project).values()) == [False] * 3
     project.labels.undo()
     assert verdicts(project) == {(31, 26): True}
+
+
+def test_labels_read_near_a_change_bring_the_whole_up_to_date(project):
+    for x, verdict in ((20, "source"), (60, "source"), (100, "reject")):
+        mark(project, "stars.fits", x, 30, verdict)
+    before, square = project.labels.on(1), Square.round(59, 29, 2)
+    mark(project, "stars.fits", 60.5, 30, "unsure")
+    near = project.labels.on(1, square)
+    assert near.verdicts.tolist() == ["unsure"]
+    assert before.updated(square, near).checksum == project.labels.on(1).checksum != before.checksum

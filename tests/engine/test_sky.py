@@ -52,7 +52,7 @@ def test_padding_is_blank_but_zero_counts_are_not():
 
 def test_the_noise_holds_among_crowded_stars():
     sky = measure_sky(stars(200, 128) + noise(128))
-    assert np.median(sky.noise_mesh) * sky.unit == pytest.approx(1, rel=0.12)
+    assert sky.typical_noise == pytest.approx(1, rel=0.12)
 
 
 def test_the_level_is_sextractors():
