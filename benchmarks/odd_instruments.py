@@ -34,11 +34,9 @@ def write_instrument(name: str, folder: Path) -> None:
     rng = np.random.default_rng(list(INSTRUMENTS).index(name))
     folder.mkdir(parents=True)
     for frame in ("00", "01", "02", "03"):
-        (x, y), snr, points = (
-            rng.integers(0, SIDE, (2, STARS)),
-            np.minimum(3 * (1 + rng.pareto(0.65, STARS)), 3000),
-            np.zeros((SIDE, SIDE)),
-        )
+        (x, y) = rng.integers(0, SIDE, (2, STARS))
+        snr = np.minimum(3 * (1 + rng.pareto(0.65, STARS)), 3000)
+        points = np.zeros((SIDE, SIDE))
         np.add.at(points, (y, x), snr)
         light = 20 * signal.fftconvolve(points, psf / np.linalg.norm(psf), "same").clip(0)
         fits.writeto(folder / f"{frame}.fits", rng.poisson(400 + light).astype("f4"))
@@ -51,7 +49,8 @@ def write_instrument(name: str, folder: Path) -> None:
 def tuned_sep(score: SimpleNamespace, folder: Path, frames: list[str]) -> float:
     """The fewest errors per 100 over a grid of filters, thresholds and deblending."""
     images = [fits.getdata(folder / f"{frame}.fits").astype("f4") for frame in frames]
-    truths, best = [score.read_truth(folder / f"{frame}.truth.csv") for frame in frames], np.inf
+    truths = [score.read_truth(folder / f"{frame}.truth.csv") for frame in frames]
+    best = np.inf
     for sigma, threshold, contrast in product((1, 1.5, 2.2, 3.2, 4.5), (3, 3.6, 4.3, 5.5), (1e-5, 0.01, 0.5)):
         totals = np.zeros(3)
         for image, truth in zip(images, truths, strict=True):

@@ -36,11 +36,13 @@ def against_sextractor(shared: Path, scratch: Path, detector: nova.Detector) -> 
 
 
 def crowded(shared: Path, scratch: Path, detector: nova.Detector) -> list[list[object]]:
-    image, truth = shared / "fields/crowded/00.fits", Table.read(shared / "fields/crowded/00.truth.csv")
+    image = shared / "fields/crowded/00.fits"
+    truth = Table.read(shared / "fields/crowded/00.truth.csv")
     truth = truth[(truth["snr"] > 20) & (truth["required"] == 1)]
     ours, distance = nearest(detector.catalog(image, photometry=nova.Photometry(gain=1)), truth)
     theirs, their_distance = nearest(sextractor(image, COLUMNS, scratch), truth)
-    both, rows = (distance < truth["radius"]) & (their_distance < truth["radius"]), []
+    both = (distance < truth["radius"]) & (their_distance < truth["radius"])
+    rows = []
     for title, flux, chosen in (
         ("FLUX_FIT, all that Nova matches", ours["FLUX_FIT"], distance < truth["radius"]),
         ("FLUX_FIT, those that both match", ours["FLUX_FIT"], both),

@@ -81,11 +81,9 @@ class Case:
 def halves(shared: Path, field: str, folder: Path) -> Path:
     """A real frame's left half as frame 00, and its right half as 01."""
     source = shared / "fields" / field
-    pixels, truth, scored = (
-        fits.getdata(source / "00.fits"),
-        Table.read(source / "00.truth.csv"),
-        np.load(source / "00.scored.npz")["scored"],
-    )
+    pixels = fits.getdata(source / "00.fits")
+    truth = Table.read(source / "00.truth.csv")
+    scored = np.load(source / "00.scored.npz")["scored"]
     folder.mkdir()
     for frame, left in zip(TWO, (0, half := pixels.shape[1] // 2), strict=True):
         part = truth[(truth["x"] > left - 0.5) & (truth["x"] < left + half - 0.5)]
@@ -126,7 +124,8 @@ def odd(shared: Path, scratch: Path) -> None:
 
 def many(shared: Path, scratch: Path) -> None:
     """A project of 200 frames, with a click on each."""
-    pixels, truth = fits.getdata(shared / "fields/survey/00.fits"), Table.read(shared / "fields/survey/00.truth.csv")
+    pixels = fits.getdata(shared / "fields/survey/00.fits")
+    truth = Table.read(shared / "fields/survey/00.truth.csv")
     for number in range(200):
         fits.writeto(scratch / f"{number}.fits", pixels + number)
     project = nova.Project.create(scratch / "many", [scratch / f"{number}.fits" for number in range(200)])

@@ -54,16 +54,16 @@ class Experiment:
 
     def from_points(self, seed: int) -> dict[str, float]:
         """8% of the frames keep their ellipses. The rest have a simulated click on each source."""
-        known, rng = round(0.08 * len(self.train.files)), np.random.default_rng(seed)
+        known = round(0.08 * len(self.train.files))
+        rng = np.random.default_rng(seed)
         first = self.fit(Dataset(self.train.files[:known], self.train.labels[:known]), None, seed)
         raw, surest, masked = [], [], []
         for row in range(len(self.train.files)):
             pixels, truth = self.train.read(row)
-            image, clicks = Pyramid(pixels), truth.centres + rng.normal(0, CLICK_SCATTER, truth.centres.shape)
-            found, proposals = (
-                find_sources(first, image),
-                scan(first.network, image.significance, dense_proposals, PROPOSAL_FLOOR),
-            )
+            image = Pyramid(pixels)
+            clicks = truth.centres + rng.normal(0, CLICK_SCATTER, truth.centres.shape)
+            found = find_sources(first, image)
+            proposals = scan(first.network, image.significance, dense_proposals, PROPOSAL_FLOOR)
             raw.append(found[found.score >= first.threshold])
             surest.append(highest_confidence(proposals, clicks))
             masked.append(MaskedClicks.of(clicks, proposals))

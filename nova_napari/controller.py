@@ -187,7 +187,8 @@ class Controller:
             self.image, self.overlays.compared_with = None, None
             if project:
                 workspace.remember(project)
-        self.project, self.images = project, project.images.all() if project else []
+        self.project = project
+        self.images = project.images.all() if project else []
 
     def _show(self, image: ProjectImage | None, frame: Frame | None) -> None:
         self.image, self.frame, self.quadrant = image, frame, Quadrant.WHOLE

@@ -44,11 +44,9 @@ class NovaDock(QWidget):
         self.editor = Editor(controller)
         self.reviewer = Reviewer(controller, self.editor)
         self._parts = Parts(controller, self.editor, self.reviewer)
-        self.images, self.tabs, self.status = (
-            ImagesSection(self._parts),
-            QTabWidget(),
-            StatusSection(self._parts, napari_viewer),
-        )
+        self.images = ImagesSection(self._parts)
+        self.tabs = QTabWidget()
+        self.status = StatusSection(self._parts, napari_viewer)
         self._pages = {title: QScrollArea() for title in TABS}
         for title, page in self._pages.items():
             page.setWidgetResizable(True)

@@ -42,7 +42,8 @@ class Editor:
 
     def inspect_at(self, x: float, y: float, drawn: bool = True) -> None:
         """The nearest ellipse that holds the place, a marked source's first; or else the bare place."""
-        found, focus = self._overlays.detections, Ellipses.of(x, y, 2, 2, score=0)
+        found = self._overlays.detections
+        focus = Ellipses.of(x, y, 2, 2, score=0)
         for ellipses in (found.scored if found else None, self._overlays.marked.get(SHAPES)):
             if ellipses:
                 distance = np.hypot(ellipses.x - x, ellipses.y - y)

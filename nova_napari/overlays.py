@@ -114,7 +114,8 @@ class Overlays:
             else:
                 ours, old = self.detections.accepted, theirs.accepted
                 partner = pair_up(reach(old), ours.centres)
-                gained, lost = ours[partner < 0], old[~np.isin(range(len(old)), partner)]
+                gained = ours[partner < 0]
+                lost = old[~np.isin(range(len(old)), partner)]
         self._set(GAINED, gained)
         self._set(LOST, lost)
 

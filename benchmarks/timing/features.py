@@ -62,7 +62,8 @@ def _in_the_panel(image: Path, labels: Path, folder: Path) -> list[float]:
 
 
 def features(_shared: Path, scratch: Path) -> None:
-    ways, columns = {"Python": _in_python, "command": _as_commands, "panel": _in_the_panel}, {}
+    ways = {"Python": _in_python, "command": _as_commands, "panel": _in_the_panel}
+    columns = {}
     for side in SIDES:
         truth = simulate(image := scratch / f"{side}.fits", "survey", side, SEED)
         marks = truth[truth["required"] == 1][:LABELS]

@@ -28,7 +28,8 @@ def _compared(ours: float, theirs: float) -> list[object]:
 
 
 def ellipses(shared: Path, scratch: Path) -> None:
-    detectors, rows = {name: nova.Detector(device=name) for name in ["cpu"] + ["cuda"] * torch.cuda.is_available()}, []
+    detectors = {name: nova.Detector(device=name) for name in ["cpu"] + ["cuda"] * torch.cuda.is_available()}
+    rows = []
     for field, copies in ((field, copies) for field in FIELDS for copies in (1, 8)):
         fits.writeto(image := scratch / f"{field}-{copies}.fits", pixels := mosaic(shared, field, copies))
         theirs = float(output_of("with_sep", image))
@@ -44,7 +45,8 @@ def catalogue(shared: Path, scratch: Path) -> None:
         fits.writeto(image := scratch / f"{field}.fits", pixels := mosaic(shared, field, 8))
         ours = best_of(1, nova.Detector(device="cpu").catalog, pixels)
         command = best_of(1, run, NOVA, "detect", image, "-o", scratch, "--device", "cpu")
-        start, theirs = time.perf_counter(), float(output_of("with_photutils", image))
+        start = time.perf_counter()
+        theirs = float(output_of("with_photutils", image))
         process = time.perf_counter() - start
         rows += [
             [field, "photutils, in memory", *_compared(ours, theirs)],

@@ -67,10 +67,8 @@ def longest_stall(panel: NovaDock, action: Callable[[], object]) -> float:
 def busy_project(folder: Path, rng: np.random.Generator) -> nova.Project:
     fits.writeto(folder / "frame.fits", rng.standard_normal((SIDE, SIDE), np.float32))
     project = nova.Project.create(folder / "project", folder / "frame.fits")
-    analysis, found = (
-        Analysis(project, project.images.get(1)),
-        Ellipses.circles(rng.uniform(0, SIDE - 1, (DETECTIONS, 2)), 1.5, 0.9),
-    )
+    analysis = Analysis(project, project.images.get(1))
+    found = Ellipses.circles(rng.uniform(0, SIDE - 1, (DETECTIONS, 2)), 1.5, 0.9)
     analysis.result("detections").store({"ellipses": found.columns, "threshold": 0.5, "masked": 0})
     project.results.of(analysis.image, "candidates", analysis.settings.sep).store({"ellipses": found[::2].columns})
     return project

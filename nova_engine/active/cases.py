@@ -43,7 +43,8 @@ class Cases:
     ) -> Self:
         unseen = candidates[~inside_any(reach(scored), candidates.centres)]
         places = Ellipses.join([scored, Ellipses.circles(unseen.centres, unseen.size.clip(1, 6), score=0)])
-        accepted, seen_by_sep = places.score >= threshold, inside_any(reach(candidates), places.centres)
+        accepted = places.score >= threshold
+        seen_by_sep = inside_any(reach(candidates), places.centres)
         other_score = np.append(second_view.score, 0)[pair_up(reach(second_view), places.centres)]
         signals = np.array([
             np.interp(places.score, [0, threshold, 1], [0, 1, 0]),

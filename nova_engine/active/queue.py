@@ -24,7 +24,8 @@ def spread_out(cases: Cases, answered_looks: Floats, count: int, rng: Generator)
     while len(chosen) < min(count, len(weight)):
         chances = weight * (distance + 1e-6)
         chosen.append(row := int(rng.choice(len(weight), p=chances / chances.sum())))
-        distance, weight[row] = np.minimum(distance, np.linalg.norm(cases.looks - cases.looks[row], axis=1)), 0
+        distance = np.minimum(distance, np.linalg.norm(cases.looks - cases.looks[row], axis=1))
+        weight[row] = 0
     return chosen
 
 

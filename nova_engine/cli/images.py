@@ -92,7 +92,8 @@ def _run(survey: "Survey", images: tuple[Path, ...], folder: Path, scheduler: st
     tasks, settled = plan(survey, images, folder)
     if tasks and not scheduler:
         survey.check()
-    failed, outcomes = False, run_on_cluster(survey, tasks, scheduler) if scheduler else run_here(survey, tasks)
+    failed = False
+    outcomes = run_on_cluster(survey, tasks, scheduler) if scheduler else run_here(survey, tasks)
     for outcome in tqdm(
         chain(settled, outcomes), total=len(settled) + len(tasks), disable=None, leave=False, unit="file"
     ):
@@ -139,10 +140,8 @@ def completeness(
     from nova_engine.workflows.completeness import limits_in_words, write_completeness
 
     frame = next(as_frames(image, hdu, plane)).told(notify)
-    detector, settings = (
-        nova.Detector(common.chosen_model(project, model), threshold, device),
-        nova.Photometry.parse(given(photometry)),
-    )
+    detector = nova.Detector(common.chosen_model(project, model), threshold, device)
+    settings = nova.Photometry.parse(given(photometry))
     with progress_bar() as progress:
         table = nova.completeness(frame, detector, count, photometry=settings, seed=seed, progress=progress)
     click.echo(f"HDU {frame.hdu}. {limits_in_words(table)}")

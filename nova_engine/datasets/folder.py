@@ -44,7 +44,8 @@ class Dataset:
 
     def read(self, row: int) -> tuple[Floats, Ellipses]:
         """Pixels, and their labels in the frame's coordinates."""
-        pixels, labels = read_frame(self.files[row]).good_pixels, self.labels[row]
+        pixels = read_frame(self.files[row]).good_pixels
+        labels = self.labels[row]
         if is_picture(self.files[row]):
             labels = Ellipses.of(labels.x, len(pixels) - 1 - labels.y, labels.a, labels.b, -labels.theta)
         if not labels.on_frame(pixels.shape, labels.a).all():
@@ -55,7 +56,8 @@ class Dataset:
         """Less a percentage of the labels: of each image's in Split-1, and of all together in Split-2."""
         if split not in (1, 2) or not 0 <= removed < 100:
             raise NovaError("The split is 1 or 2, and the percentage removed is from 0 to under 100.")
-        rng, counts = np.random.default_rng(seed), np.array([len(labels) for labels in self.labels])
+        rng = np.random.default_rng(seed)
+        counts = np.array([len(labels) for labels in self.labels])
         if split == 1:  # Rounded at random, so that the percentage holds where images have few labels.
             kept = np.floor(counts * (1 - removed / 100) + rng.random(len(counts))).astype(int)
         else:
@@ -73,7 +75,8 @@ class _Prepared(Sequence[LabelledImage]):
     """Read when drawn, since a whole set would not fit in memory."""
 
     def __init__(self, dataset: Dataset) -> None:
-        self._dataset, self._prepared = dataset, lru_cache(_IMAGES_IN_MEMORY)(self._prepare)
+        self._dataset = dataset
+        self._prepared = lru_cache(_IMAGES_IN_MEMORY)(self._prepare)
 
     def __len__(self) -> int:
         return len(self._dataset.files)

@@ -36,7 +36,8 @@ def features(found: Ellipses, significance: Floats) -> Floats:
         found.centres
     )
     crowding = np.log((density * found.size.clip(0.7, 6) ** 2).clip(1e-4, 1e-2))
-    odds, unlike = special.logit(found.score.clip(1e-6, 1 - 1e-9)), np.zeros((3, len(found)))
+    odds = special.logit(found.score.clip(1e-6, 1 - 1e-9))
+    unlike = np.zeros((3, len(found)))
     if star := star_size(found):
         ratio = np.log(found.size / star)
         unlike = np.array(

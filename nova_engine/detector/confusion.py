@@ -22,7 +22,8 @@ def magnify_confused_parts(network: Network, significance: Floats, found: Ellips
     def is_confused(ellipses: Ellipses) -> Mask:
         return density.at(ellipses.centres) > CONFUSED
 
-    confused, parts = found[is_confused(found)], [found[~is_confused(found)]]
+    confused = found[is_confused(found)]
+    parts = [found[~is_confused(found)]]
     for tile in tiles(significance.shape, TILE, MARGIN) if len(confused) else ():
         if np.any(tile.holds(confused)):
             closer = tile.own(scan(network, magnified(tile.cut(significance)), detections, floor).rescaled(0.5))

@@ -41,6 +41,7 @@ def _peaks(output: Tensor, level: Level, floor: float) -> Tensor:
 def _at_cells(output: Tensor, level: Level, chosen: Tensor) -> tuple[Ellipses, Floats]:
     y, x = chosen.nonzero(as_tuple=True)
     values = output[:, y, x].cpu().double()
-    confidence, centrality = values[CONFIDENCE].sigmoid().numpy(), values[CENTRALITY].sigmoid().numpy()
+    confidence = values[CONFIDENCE].sigmoid().numpy()
+    centrality = values[CENTRALITY].sigmoid().numpy()
     found = decode(values[GEOMETRY].numpy(), x.cpu().numpy(), y.cpu().numpy(), confidence, level.stride)
     return found, confidence * centrality

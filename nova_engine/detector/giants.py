@@ -33,7 +33,9 @@ def giants_among(found: Ellipses, binned: Floats) -> Ellipses:
 
 def with_giants(found: Ellipses, giants: Ellipses, image: Pyramid) -> Ellipses:
     """A giant takes the place of the finer detections of its centre. Its knots lose most of their score."""
-    score, real, replaced = found.score.copy(), np.zeros(len(giants), bool), np.zeros(len(found), bool)
+    score = found.score.copy()
+    real = np.zeros(len(giants), bool)
+    replaced = np.zeros(len(found), bool)
     for row in range(len(giants)):
         host = Host.of(giants[[row]], image)
         members = np.flatnonzero(

@@ -71,7 +71,8 @@ class Host:
     def _heights(self, sources: Ellipses) -> tuple[Floats, Floats, Floats]:
         """Round each source: the level above the sky, the source's peak above that, and the scatter about a plane."""
         ring = np.nan_to_num(_round(sources.grown(4), self.image.pixels, 12) - self.sky)
-        level, opposites = np.median(ring, axis=1), (ring[:, :6] + ring[:, 6:]) / np.sqrt(2)
+        level = np.median(ring, axis=1)
+        opposites = (ring[:, :6] + ring[:, 6:]) / np.sqrt(2)
         height = np.nan_to_num(sources.values_in(self.image.pixels) - self.sky - level, posinf=0, neginf=0).clip(0)
         return level, height, np.diff(np.sort(opposites)[:, [1, 4]])[:, 0] / 1.28
 

@@ -24,7 +24,8 @@ class Conv(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         # Activations have a positive mean. Unless a wide kernel sums to zero, it drifts until its layer is silent.
         kernel = self.weight - self.weight.mean(1, keepdim=True) if self.weight.shape[1] > _WIDE else self.weight
-        kernel, padding = kernel.view(len(kernel), self.size, self.size, -1).permute(0, 3, 1, 2), (self.size - 1) // 2
+        kernel = kernel.view(len(kernel), self.size, self.size, -1).permute(0, 3, 1, 2)
+        padding = (self.size - 1) // 2
         # Mixed memory layouts halve the speed on a CPU.
         features = features.contiguous(memory_format=torch.channels_last)
         if self.silu and _can_fuse(features):

@@ -18,7 +18,8 @@ _AT_ONCE = 300
 def refine(found: Ellipses, significance: Floats, smallest: float = 0.0) -> Ellipses:
     """The same detections in the same order, some with measured centres and shapes: none under the `smallest` size."""
     rows = np.flatnonzero(found.score > NEIGHBOUR_SCORE)
-    neighbours, rows = found[rows], rows[_may_be_bright(found[rows], significance) & (found.size[rows] >= smallest)]
+    neighbours = found[rows]
+    rows = rows[_may_be_bright(found[rows], significance) & (found.size[rows] >= smallest)]
     if not len(rows):
         return found
     # Each counts itself once, both ways.
@@ -26,7 +27,8 @@ def refine(found: Ellipses, significance: Floats, smallest: float = 0.0) -> Elli
     rows = rows[holding == 1]
     held = np.bincount(points_inside(neighbours.grown(CLEAR_SIGMAS), found[rows].centres)[1], minlength=len(rows))
     rows = rows[held == 1]
-    columns, batches = found.columns, [rows[first : first + _AT_ONCE] for first in range(0, len(rows), _AT_ONCE)]
+    columns = found.columns
+    batches = [rows[first : first + _AT_ONCE] for first in range(0, len(rows), _AT_ONCE)]
     for batch, measured in zip(
         batches, in_threads(lambda batch: _measured(found[batch], significance), batches), strict=True
     ):

@@ -24,7 +24,8 @@ WIDE_SEEING = (2.8, 5.0)
 def find_sources(model: Model, image: Pyramid, progress: Progress = silent) -> Ellipses:
     """Every detection above the floor, best first."""
     network = model.network
-    on_device, significance = image.significance_in(arrays_for(network.device)), image.significance
+    on_device = image.significance_in(arrays_for(network.device))
+    significance = image.significance
     floor = SCORE_FLOOR * min(1, 2 * model.threshold)  # Training on sparse labels can leave every score low.
     found = scan(network, on_device, detections, floor, stage(progress, 0, 0.9))
     if model.halves and has_wide_seeing(found):

@@ -120,10 +120,8 @@ def injection_errors(
     places = places[
         ~inside_any(known.grown(3, template.reach), places) & ~np.isnan(Ellipses.circles(places).values_in(pixels))
     ]
-    injected, errors = (
-        template.added_to(pixels, places, np.exp(rng.uniform(np.log(FAINTEST), np.log(BRIGHTEST), len(places)))),
-        [],
-    )
+    injected = template.added_to(pixels, places, np.exp(rng.uniform(np.log(FAINTEST), np.log(BRIGHTEST), len(places))))
+    errors = []
     for found in (_detected(model, injected) for model in models):
         hit = pair_up(Ellipses.circles(places, max(1.5, size)), found.centres)
         extra = found[(hit < 0) & ~inside_any(reach(known), found.centres)]

@@ -53,7 +53,8 @@ def recovered(injection: Injection, before: Floats, after: Floats, radius: float
     """A star is recovered by a detection near it that was not there before."""
     stars = Ellipses.circles(injection.points, radius)
     # An earlier detection that is nearer to the star than the new one is has merely stayed where it was.
-    rows, earlier = pair_up(stars, after), pair_up(Ellipses.circles(before, radius), after)
+    rows = pair_up(stars, after)
+    earlier = pair_up(Ellipses.circles(before, radius), after)
     moved = np.linalg.norm(after - np.append(before, [[np.inf, np.inf]], axis=0)[earlier], axis=1)
     offset = np.linalg.norm(after - np.append(injection.points, [[np.inf, np.inf]], axis=0)[rows], axis=1)
     return np.isin(range(len(stars)), rows[offset < moved])

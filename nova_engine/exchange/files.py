@@ -41,7 +41,8 @@ def read_labels(
         if kind:
             table = _read_table(path, kind)
             if not placer.reference and table.meta.get("IMAGE"):
-                placer.reference, placer.hdu = unquote(table.meta["IMAGE"]), table.meta.get("IMAGEHDU")
+                placer.reference = unquote(table.meta["IMAGE"])
+                placer.hdu = table.meta.get("IMAGEHDU")
             # Another program's catalogue lists sources. One of Nova's own says which the user has marked.
             default = verdict or (None if "verdict" in table.colnames else Verdict.SOURCE)
             labels = labels_of(_table_rows(table), placer, default, model)

@@ -37,7 +37,9 @@ def read_regions(text: str, placer: Placer, verdict: Verdict) -> tuple[list[Labe
     if problems := [str(warning.message) for warning in skipped if "frame" in str(warning.message)]:
         raise NovaError(f"save the regions in image or sky coordinates: {problems[0]}")
     on_sky: dict[str, list[tuple[SkyCoord, Verdict]]] = {}
-    labels, areas, others = [], [], sum("skipping" in str(warning.message) for warning in skipped)
+    labels = []
+    areas = []
+    others = sum("skipping" in str(warning.message) for warning in skipped)
     for region in regions:
         tags = [tag.lower() for tag in region.meta.get("tag", [])]
         given = next(
@@ -66,7 +68,8 @@ def _is_uncut(placer: Placer) -> bool:
 
 
 def _label(region: Any, verdict: Verdict, has_shape: bool, placer: Placer) -> Label:
-    image, (x, y) = placer.default() or placer.only_image(), map(float, region.center.xy)
+    image = placer.default() or placer.only_image()
+    (x, y) = map(float, region.center.xy)
     image.check_position(x, y)
     if not (has_shape and hasattr(region, "angle")):
         return Label(image.id, x, y, verdict)

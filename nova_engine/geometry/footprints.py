@@ -55,7 +55,8 @@ class Footprints:
 
     def exclusive(self) -> Self:
         """Give each shared pixel to the ellipse that it is most central in."""
-        order, kept = np.argsort(self.pixel + self.radius.astype(float) / 2), np.zeros(len(self.row), bool)
+        order = np.argsort(self.pixel + self.radius.astype(float) / 2)
+        kept = np.zeros(len(self.row), bool)
         kept[order[np.diff(self.pixel[order], prepend=-1) != 0]] = True
         return self[kept]
 

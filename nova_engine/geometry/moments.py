@@ -19,7 +19,8 @@ def adaptive_moments(
     # Offsets from the guess are small, so single precision holds them.
     x, y = ((at - inside.each(centre)).astype(np.float32) for at, centre in ((inside.x, guess.x), (inside.y, guess.y)))
     for _ in range(iterations):
-        (xx, yy, xy), scale = current.moments, -0.5 / (current.a * current.b) ** 2
+        (xx, yy, xy) = current.moments
+        scale = -0.5 / (current.a * current.b) ** 2
         terms = np.array(
             [current.x - guess.x, current.y - guess.y, scale * yy, scale * xx, -2 * scale * xy], np.float32
         )
@@ -57,10 +58,8 @@ def nearby_centre(pixels: Floats, place: Floats, reach: float) -> Floats:
     if not np.isfinite(stamp).any():
         return place
     low, sky = np.quantile(stamp[np.isfinite(stamp)], [0.16, 0.5])
-    stamp, corner = (
-        np.nan_to_num((stamp - sky) / (sky - low or 1), posinf=0, neginf=0),
-        np.array([window.left, window.bottom]),
-    )
+    stamp = np.nan_to_num((stamp - sky) / (sky - low or 1), posinf=0, neginf=0)
+    corner = np.array([window.left, window.bottom])
     found = adaptive_moments(stamp, Ellipses.circles((place - corner)[None], 2.0))
     centre = found.centres[0] + corner
     clear = np.hypot(*centre - place) < reach and matched_snr(stamp, found)[0] > 5

@@ -17,7 +17,8 @@ def polygon_iou(first: Tensor, second: Tensor) -> Tensor:
     """Of pairs of convex polygons, each (pairs, vertices, xy) and anticlockwise. Differentiable."""
     origin = second.mean(1, keepdim=True).detach()
     # Sides that coincide would count twice, or not at all.
-    first, second = first - origin, (second - origin) * (1 + torch.finfo(second.dtype).eps ** 0.5)
+    first = first - origin
+    second = (second - origin) * (1 + torch.finfo(second.dtype).eps ** 0.5)
     shared = _swept_inside(first, second) + _swept_inside(second, first)
     return shared / (_area(first) + _area(second) - shared)
 
@@ -45,8 +46,10 @@ def _area(polygons: Tensor) -> Tensor:
 
 def _swept_inside(polygons: Tensor, others: Tensor) -> Tensor:
     """Green's theorem, along the part of each side that lies inside the other polygon."""
-    sides, walls = polygons.roll(-1, 1) - polygons, (others.roll(-1, 1) - others)[:, None]
-    depth, approach = _cross(walls, polygons[:, :, None] - others[:, None]), _cross(walls, sides[:, :, None])
+    sides = polygons.roll(-1, 1) - polygons
+    walls = (others.roll(-1, 1) - others)[:, None]
+    depth = _cross(walls, polygons[:, :, None] - others[:, None])
+    approach = _cross(walls, sides[:, :, None])
     approach = torch.where(approach.abs() < 1e-12, 1e-12, approach)
     crossing = -depth / approach
     enters = torch.where(approach > 0, crossing, 0).amax(2).clamp(min=0)

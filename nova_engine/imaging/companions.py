@@ -78,8 +78,10 @@ def _partner(hdus: fits.HDUList, among: list[int], sky: fits.ImageHDU, place: in
 def _with_plane(frame: Frame, role: str, hdu: fits.ImageHDU, origin: str) -> Frame:
     if role != "mask" and frame.variance is not None:
         return frame
-    values, variance = read_plane(frame.path, hdu, frame.plane if plane_count(hdu) > 1 else 0), frame.variance
-    role, saturated = _CCDDATA_ROLES.get(card(hdu.header, "UTYPE"), role), frame.saturated
+    values = read_plane(frame.path, hdu, frame.plane if plane_count(hdu) > 1 else 0)
+    variance = frame.variance
+    role = _CCDDATA_ROLES.get(card(hdu.header, "UTYPE"), role)
+    saturated = frame.saturated
     if role == "mask":
         bad, saturated = _flagged(values, hdu.header, frame.header)
     else:
@@ -96,7 +98,8 @@ def _with_plane(frame: Frame, role: str, hdu: fits.ImageHDU, origin: str) -> Fra
 
 def _flagged(values: NDArray[Any], own: fits.Header, image: fits.Header) -> tuple[Mask, Mask]:
     """The faulty pixels, and the saturated ones. Any flag is a fault, except where a pipeline is known to differ."""
-    flags, instrument = np.ceil(np.abs(np.nan_to_num(values, nan=1))).astype(np.int64), str(card(image, "INSTRUME"))
+    flags = np.ceil(np.abs(np.nan_to_num(values, nan=1))).astype(np.int64)
+    instrument = str(card(image, "INSTRUME"))
     faults, saturation = -1, _HST_SATURATION.get(instrument, 0)
     if instrument == "DECam" and flags.max() < 10:  # Codes, and not bits.
         return (flags != 0) & (flags != 3), flags == 3
@@ -114,7 +117,8 @@ def _flagged(values: NDArray[Any], own: fits.Header, image: fits.Header) -> tupl
 
 def _with_blank_card(frame: Frame) -> Frame:
     """astropy leaves BLANK pixels as they are in unsigned images."""
-    blank, zero = card(frame.header, "BLANK"), card(frame.header, "BZERO") or 0
+    blank = card(frame.header, "BLANK")
+    zero = card(frame.header, "BZERO") or 0
     if not isinstance(blank, int) or not isinstance(zero, int | float) or (card(frame.header, "BITPIX") or 0) < 0:
         return frame
     return _masking(frame, frame.pixels == blank + zero)

@@ -40,17 +40,20 @@ def local_level(image: Floats, side: int) -> Floats:
 
 def _mode(ordered: Floats) -> Floats:
     """Clip round the median until nothing changes. Where what is left is still skewed, the median is the safer."""
-    cells, middle = np.arange(len(ordered)), ordered[:, ordered.shape[1] // 2].astype(float)
+    cells = np.arange(len(ordered))
+    middle = ordered[:, ordered.shape[1] // 2].astype(float)
     centred = ordered - middle[:, None].astype(np.float32)
     sums = np.zeros((2, len(ordered), ordered.shape[1] + 1))
     np.cumsum([centred, centred**2], axis=2, dtype=float, out=sums[..., 1:])
-    low, high = np.zeros(len(ordered), int), np.full(len(ordered), ordered.shape[1])
+    low = np.zeros(len(ordered), int)
+    high = np.full(len(ordered), ordered.shape[1])
     changing = cells
     for _ in range(_MOST_ROUNDS):
         mean, square = (sums[:, cells, high] - sums[:, cells, low]) / (high - low)
         median = (centred[cells, (low + high - 1) // 2] + centred[cells, (low + high) // 2]) / 2
         sigma = np.sqrt((square - mean**2).clip(0))
-        values, (lowest, highest) = centred[changing], (median + np.outer([-_CLIP, _CLIP], sigma))[:, changing, None]
+        values = centred[changing]
+        (lowest, highest) = (median + np.outer([-_CLIP, _CLIP], sigma))[:, changing, None]
         limits = np.count_nonzero([values < np.float32(lowest), values <= np.float32(highest)], axis=2)
         moved = (limits != [low[changing], high[changing]]).any(0) & (limits[1] > limits[0])
         if not len(changing := changing[moved]):

@@ -17,7 +17,9 @@ def cell_side(side: int, about: int = MESH) -> int:
 
 def cells_of(strip: Array, height: int, width: int, arrays: Arrays) -> Array:
     """As (cells, height, width), row by row. The last ones are filled up with NaN."""
-    xp, rows, columns = arrays.xp, -(-strip.shape[0] // height), -(-strip.shape[1] // width)
+    xp = arrays.xp
+    rows = -(-strip.shape[0] // height)
+    columns = -(-strip.shape[1] // width)
     if strip.shape != (shape := (rows * height, columns * width)):
         padded = xp.full(shape, np.nan, dtype=strip.dtype, device=strip.device)
         padded[: strip.shape[0], : strip.shape[1]] = strip

@@ -46,12 +46,14 @@ def cell_variances(cells: Array, graininess: Graininess, arrays: Arrays) -> tupl
     darkest = np.maximum(usable // (1 if graininess.ties > 0.2 else 4), np.minimum(usable, _FEWEST_SAMPLES)) - 1
     ordered = xp.sort(xp.where(xp.isnan(level), np.inf, level), axis=1, stable=False)
     chosen = level <= xp.take_along_axis(ordered, arrays.upload(darkest.clip(0)[:, None]), axis=1)
-    difference, chosen = xp.where(chosen, difference, 0.0), xp.astype(chosen, xp.float32)
+    difference = xp.where(chosen, difference, 0.0)
+    chosen = xp.astype(chosen, xp.float32)
 
     def mean(values: Array, weights: Array) -> Array:
         return xp.sum(values * weights, axis=1, keepdims=True) / (xp.sum(weights, axis=1, keepdims=True) + 1e-9)
 
-    squares, variance = difference * difference, mean(difference, chosen) ** 2 * (np.pi / 2)
+    squares = difference * difference
+    variance = mean(difference, chosen) ** 2 * (np.pi / 2)
     for _ in range(3):
         variance = mean(squares, chosen * xp.astype(squares <= _CLIP**2 * variance, xp.float32))
     return arrays.download(variance[:, 0]), usable
@@ -70,5 +72,6 @@ def noise_mesh(variance: Floats, usable: Integers, rows: int, graininess: Graini
 
 def _four_pixels(grid: Array) -> tuple[Array, Array]:
     """The size of the mixed difference of each square of four, and their sum."""
-    rising, falling = grid[..., :-1, :-1] + grid[..., 1:, 1:], grid[..., :-1, 1:] + grid[..., 1:, :-1]
+    rising = grid[..., :-1, :-1] + grid[..., 1:, 1:]
+    falling = grid[..., :-1, 1:] + grid[..., 1:, :-1]
     return abs(rising - falling) / 2, rising + falling

@@ -28,9 +28,11 @@ def measure_apertures(
     """Of the chosen rows. The others' pixels are left out, and blank pixels take the value of `filling`."""
     image = np.ascontiguousarray(np.where(np.isnan(patch.light), filling, patch.light), np.float32)
     variance = np.ascontiguousarray(patch.variance, np.float32)
-    owned, segments = footprints(sources.grown(OWN_SIGMAS), image.shape).exclusive(), np.zeros(image.shape, np.int32)
+    owned = footprints(sources.grown(OWN_SIGMAS), image.shape).exclusive()
+    segments = np.zeros(image.shape, np.int32)
     segments[owned.y, owned.x] = owned.row + 1
-    own, apart = sources[rows], {"segmap": segments, "seg_id": rows.astype(np.int32) + 1}
+    own = sources[rows]
+    apart = {"segmap": segments, "seg_id": rows.astype(np.int32) + 1}
     # SEP refuses an angle that rounding has put on its limit.
     ellipse = own.x, own.y, own.a, own.b, own.theta.clip(-np.pi / 2 + 1e-6, np.pi / 2 - 1e-6)
     isophotal = _isophotal_sigmas(own, own.values_in(image).clip(1e-9) / np.sqrt(own.values_in(variance) + 1e-12), psf)
@@ -40,7 +42,8 @@ def measure_apertures(
     aper, aper_error, aper_flags = sep.sum_circle(image, own.x, own.y, diameter / 2, var=variance, subpix=0, **apart)
     radius, unknown = np.zeros(len(own)), np.flatnonzero(auto > 0)
     for reach in (np.minimum(kron, HALF_LIGHT_SIGMAS) * own.a, kron * own.a):  # The first is cheap, and holds most.
-        place, each = (own.x[unknown], own.y[unknown], reach[unknown]), apart | {"seg_id": apart["seg_id"][unknown]}
+        place = (own.x[unknown], own.y[unknown], reach[unknown])
+        each = apart | {"seg_id": apart["seg_id"][unknown]}
         radius[unknown] = sep.flux_radius(image, *place, 0.5, normflux=auto[unknown], subpix=3, **each)[0]
         unknown = unknown[radius[unknown] > 0.98 * reach[unknown]]
 
@@ -70,7 +73,8 @@ def _windowed(image: Floats, sources: Ellipses) -> Columns:
 def weighted_errors(patch: Patch, sources: Ellipses, noise_factor: float) -> Columns:
     """The S/N under each source's own Gaussian, and the errors of a centroid under it, along its axes."""
     inside = footprints(sources.grown(WINDOW_SIGMAS), patch.light.shape)
-    light, weight = inside.values_in(patch.light), np.exp(-((WINDOW_SIGMAS * inside.radius) ** 2) / 2)
+    light = inside.values_in(patch.light)
+    weight = np.exp(-((WINDOW_SIGMAS * inside.radius) ** 2) / 2)
     weight, light = weight * ~np.isnan(light), np.nan_to_num(light)
     scatter = weight**2 * (inside.values_in(patch.variance) * noise_factor**2 + patch.per_light * light).clip(0)
     terms = weight * light, scatter, scatter * inside.u**2, scatter * inside.v**2

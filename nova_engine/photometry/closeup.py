@@ -36,7 +36,8 @@ class CloseUp:
         window = Window(x - radius, y - radius, 2 * radius + 1)
         stamp = Window(window.left - left, window.bottom - bottom, window.side).pixels(around)
         placed = source.shifted(-window.left, -window.bottom)
-        inside, snr = footprints(placed.grown(4), stamp.shape), float(matched_snr(stamp, placed)[0])
+        inside = footprints(placed.grown(4), stamp.shape)
+        snr = float(matched_snr(stamp, placed)[0])
         inside = inside[:: len(inside.x) // _MOST_POINTS + 1]
         size = float(source.size[0])
         return cls(

@@ -34,7 +34,8 @@ class Fit:
         """After a damped Gauss-Newton step of each centre, with a Gaussian's gradient."""
         pixels, x, y = self.profiles.pixels, self.profiles.x, self.profiles.y
         light = self.profiles.share * pixels.each(self.flux.clip(0).astype(np.float32)) * np.exp(-(x**2 + y**2) / 30)
-        weight, residual = pixels.values_in(self.weight), pixels.values_in(self.residual)
+        weight = pixels.values_in(self.weight)
+        residual = pixels.values_in(self.residual)
         steps = []
         for slope in (light * x, light * y):
             pull, stiffness = (pixels.sums(weight * slope * term) for term in (residual, slope))
@@ -58,7 +59,8 @@ def fit_fluxes(patch: Patch, sources: Ellipses, psf: Psf, sky: Floats | float = 
     # A faint source's wings are lost in the noise, and need no pixels.
     peak = np.nan_to_num(sources.values_in(patch.light) / np.sqrt(sources.values_in(patch.variance) + 1e-12), nan=1e4)
     profiles = psf.profiles(sources, light.shape, np.clip(2 + 0.9 * np.log(peak.clip(1)), 3, REACH))
-    pixels, root = profiles.pixels, np.sqrt(profiles.pixels.values_in(weight))
+    pixels = profiles.pixels
+    root = np.sqrt(profiles.pixels.values_in(weight))
     design = (profiles.share * root).astype(float)
     normal = _normal_matrix(pixels, design)
     flux = np.atleast_1d(spsolve(normal, pixels.sums(design * root * pixels.values_in(light)), "MMD_AT_PLUS_A"))
@@ -73,7 +75,8 @@ def _normal_matrix(pixels: Footprints, design: Floats) -> sparse.csc_array:
     standing_for = last[pixels.pixel]
     is_shared = standing_for != entry
     is_shared[standing_for[is_shared]] = True
-    shared, place = np.flatnonzero(is_shared), is_shared.cumsum(dtype=np.int32) - 1
+    shared = np.flatnonzero(is_shared)
+    place = is_shared.cumsum(dtype=np.int32) - 1
     rows = design[shared], place[standing_for[shared]], np.searchsorted(shared, pixels.starts)
     overlaps = sparse.csr_array(rows, shape=(pixels.count, len(shared)))
     # The ridge keeps two ellipses on one place, or one with no good pixel, from making the system singular.

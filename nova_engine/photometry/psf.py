@@ -94,7 +94,9 @@ class Psf:
         table, side = self.table.astype(np.float32).ravel(), len(self.table)
         x, y = (((place + REACH) / STEP).clip(0, side - 1.001) for place in (x, y))
         column, row = np.floor(x), np.floor(y)
-        corner, x, y = (row * side + column).astype(np.intp), x - column, y - row
+        corner = (row * side + column).astype(np.intp)
+        x = x - column
+        y = y - row
         below, above = (table[first:][corner] + np.diff(table)[first:][corner] * x for first in (0, side))
         return below + (above - below) * y
 

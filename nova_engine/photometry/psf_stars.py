@@ -38,12 +38,14 @@ def measure_psf(frame: Frame, sky: Sky, sources: Ellipses, settings: Photometry)
         profiles = psf.profiles(stars := on_sheet[is_star], sheet.light.shape)
         pixels = profiles.pixels
         scale = pixels.each(fit.flux[is_star].clip(1e-6) / (stars.a * stars.b))
-        residual, weight = pixels.values_in(fit.residual) - pixels.each(drift.ravel()), pixels.values_in(fit.weight)
+        residual = pixels.values_in(fit.residual) - pixels.each(drift.ravel())
+        weight = pixels.values_in(fit.weight)
         # A star that fits badly has an undetected companion, a cosmic ray or a flat top.
         misfit = pixels.sums(weight * residual**2) / np.diff(pixels.starts).clip(1)
         robust = weight / pixels.each(np.maximum(misfit / (np.median(misfit) + 1e-12), 1)) ** 2
         robust /= np.sqrt(1 + weight * residual**2 / 9)
-        psf, on_sheet = psf.corrected(profiles.x, profiles.y, residual / scale, robust * scale**2), fit.moved_sources()
+        psf = psf.corrected(profiles.x, profiles.y, residual / scale, robust * scale**2)
+        on_sheet = fit.moved_sources()
     return replace(psf, stars=len(rows))
 
 

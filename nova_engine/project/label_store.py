@@ -128,7 +128,8 @@ def _add_label(connection: sqlite3.Connection, edit: int, label: Label) -> bool:
             return False
     if earlier:
         connection.execute(f"UPDATE labels SET removed_by = ? WHERE {here}", (edit, *place))
-    click, shape = label.click or (label.x, label.y), label.shape or (None, None, None)
+    click = label.click or (label.x, label.y)
+    shape = label.shape or (None, None, None)
     values = label.image, label.x, label.y, *click, label.verdict, edit, *shape, label.audit_of
     connection.execute("INSERT INTO labels VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, NULL, ?, ?, ?, ?)", values)
     return True

@@ -36,7 +36,8 @@ def hot_pixels(rng: Generator, image: Floats) -> None:
 
 def cosmic_rays(rng: Generator, image: Floats) -> None:
     """Spots, straight tracks and worms, all sharper than a star."""
-    count, longest = rng.poisson(log_uniform(rng, 2e-5, 1e-3) * image.size), log_uniform(rng, 3, 25)
+    count = rng.poisson(log_uniform(rng, 2e-5, 1e-3) * image.size)
+    longest = log_uniform(rng, 3, 25)
     steps = np.arange(0, longest, 0.4)
     bend = rng.normal(0, 0.2, (count, len(steps))) * (rng.random((count, 1)) < 0.25)
     heading = np.exp(1j * (rng.uniform(0, 2 * np.pi, (count, 1)) + bend.cumsum(1)))

@@ -93,7 +93,8 @@ def _with_structure(rng: Generator, disc: Floats, u: Floats, v: Floats, radius: 
         arms = arms + rng.uniform(0, 0.6) * turbulence(rng, len(disc), rng.uniform(2.2, 3.2), OVERSAMPLING)
     light: Floats = disc * np.exp(strength * arms)
     if chance(rng, 0.6):
-        count, likely = rng.integers(3, 20 + len(disc) // 2), np.cumsum(light * np.minimum(radius, 1), dtype=float)
+        count = rng.integers(3, 20 + len(disc) // 2)
+        likely = np.cumsum(light * np.minimum(radius, 1), dtype=float)
         clumps = np.zeros_like(light)
         places = np.searchsorted(likely, rng.uniform(0, likely[-1], count))
         np.add.at(clumps.reshape(-1), places, rng.exponential(rng.uniform(0.02, 0.15) / count, count) * light.sum())

@@ -79,7 +79,8 @@ def _seeing(rng: Generator, fwhm: float) -> Floats:
 def _diffraction(rng: Generator, fwhm: float) -> Floats:
     """A round or hexagonal pupil with an obscuration, struts and aberrations, summed over a band."""
     turn, obscuration, struts = rng.uniform(0, np.pi), rng.uniform(0.1, 0.4), rng.integers(2, 4)
-    hexagonal, aberrations = chance(rng, 0.4), rng.normal(0, rng.uniform(0, 0.5), 7).tolist()
+    hexagonal = chance(rng, 0.4)
+    aberrations = rng.normal(0, rng.uniform(0, 0.5), 7).tolist()
     roughness = rng.uniform(0, 0.35) * turbulence(rng, 32, 2, 0.5)
     image = np.zeros((STAMP, STAMP), np.float32)
     for wavelength in 1 + rng.uniform(0.02, 0.15) * np.array([-1, 0, 1]):
@@ -121,7 +122,8 @@ def _halo(rng: Generator, core: Floats, fwhm: float) -> Floats:
 
 def _spikes(rng: Generator, core: Floats, fwhm: float) -> Floats:
     """Diffraction spikes, beaded where the band is narrow."""
-    count, turn = rng.integers(2, 5), rng.uniform(0, np.pi) if chance(rng, 0.6) else np.pi / 4 * rng.integers(2)
+    count = rng.integers(2, 5)
+    turn = rng.uniform(0, np.pi) if chance(rng, 0.6) else np.pi / 4 * rng.integers(2)
     beads = 1 + rng.uniform(0, 0.6) * np.cos(_RADIUS * (2 * np.pi / (fwhm * rng.uniform(2, 8))))
     arms = sum(
         rng.uniform(0.5, 1) / (1 + (rotated_grid(_OFFSETS, _OFFSETS, turn + np.pi * arm / count)[1] / fwhm) ** 2) ** 4
@@ -140,7 +142,8 @@ def _charge_trail(rng: Generator, core: Floats, fwhm: float) -> Floats:
 
 def _concentric_gaussians(image: Floats, fine: Ellipses) -> tuple[Floats, Floats]:
     """Fluxes and relative widths of Gaussians that share the curve of growth of the image."""
-    scales, radii = np.array([0.7, 1.0, 1.6, 3.0, 7.0]), np.arange(1, 33) / 4
+    scales = np.array([0.7, 1.0, 1.6, 3.0, 7.0])
+    radii = np.arange(1, 33) / 4
     u, v = rotated_grid(
         _OFFSETS * OVERSAMPLING + CENTRE - fine.x[0], _OFFSETS * OVERSAMPLING + CENTRE - fine.y[0], fine.theta[0]
     )

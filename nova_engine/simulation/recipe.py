@@ -30,7 +30,8 @@ def random_recipe(rng: Generator) -> Recipe:
     sampling = int(rng.choice(3, p=[0.12, 0.74, 0.14]))
     fwhm = log_uniform(rng, *((0.7, 1.6), (1.6, 5), (5, 17))[sampling])
     if chance(rng, 0.17):
-        crowding, galaxy_share = log_uniform(rng, 0.08, 1) * min(1, fwhm / 2) ** 2, rng.uniform(0, 0.02)
+        crowding = log_uniform(rng, 0.08, 1) * min(1, fwhm / 2) ** 2
+        galaxy_share = rng.uniform(0, 0.02)
     else:
         crowding = log_uniform(rng, 0.015, 0.1) if chance(rng, 0.75) else log_uniform(rng, 0.001, 0.015)
         crowding *= max(1, fwhm / 5) * min(1, fwhm / 2.5) * chance(rng, 0.98)

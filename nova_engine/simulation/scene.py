@@ -42,7 +42,8 @@ def random_scene(rng: Generator, size: int, psf: Psf, recipe: Recipe) -> Scene:
     radii = recipe.galaxy_radius * (snr[extended] / 5) ** rng.uniform(0.05, 0.3) * rng.lognormal(0, 0.5, extended.sum())
     radii = radii.clip(0.4, 45)
     if recipe.giant:
-        radii[0], snr[0] = recipe.giant, recipe.giant * log_uniform(rng, 1.5, 600)
+        radii[0] = recipe.giant
+        snr[0] = recipe.giant * log_uniform(rng, 1.5, 600)
     galaxies = random_galaxies(rng, x[extended], y[extended], radii)
     seen, snr_per_flux = galaxies.seen_through(psf)
     galaxies.render(rng, snr[extended] / snr_per_flux, canvas)

@@ -69,7 +69,8 @@ class MaskedClicks:
             if len(batch := batch[wanted[batch]]):
                 served, group = np.unique(self.owner[batch], return_inverse=True)
                 columns[:, served] = merge_proposals(self.proposals[batch], group, parameters, device).columns
-        found, fallback = Ellipses(*columns), parameters.fallback * self.average_size
+        found = Ellipses(*columns)
+        fallback = parameters.fallback * self.average_size
         return replace(found, **{axis: np.where(np.isnan(found.a), fallback, getattr(found, axis)) for axis in "ab"})
 
 

@@ -30,14 +30,16 @@ class Lesson:
 
     def shaped_like(self, template: Template) -> Self:
         """With the template's ellipse for each clear source. An unfamiliar model's proposals are of its pieces."""
-        rows, columns = np.flatnonzero(self.is_source & np.isnan(self.clicks.a)), self.ellipses.columns
+        rows = np.flatnonzero(self.is_source & np.isnan(self.clicks.a))
+        columns = self.ellipses.columns
         fitted = template.fitted(self.pixels, self.clicks.centres[rows])
         columns[:-1, rows[fitted.score > SOURCE_SNR]] = fitted[fitted.score > SOURCE_SNR].columns[:-1]
         return replace(self, ellipses=Ellipses(*columns))
 
     def on_binned(self, pixels: Floats, factor: int, rows: Mask) -> Self:
         """Some of its labels on a binned copy, where none counts as its own."""
-        ellipses, is_own = self.ellipses[rows].rescaled(1 / factor), np.zeros(rows.sum(), bool)
+        ellipses = self.ellipses[rows].rescaled(1 / factor)
+        is_own = np.zeros(rows.sum(), bool)
         return type(self)(pixels, ellipses, self.ids[rows], self.is_source[rows], is_own, ellipses, binned=True)
 
     def showing(self, rows: Mask) -> LabelledImage:
@@ -45,5 +47,6 @@ class Lesson:
         coverage = self.coverage
         if coverage is not None and not rows.all():
             coverage = np.where(covered(reach(self.ellipses[~rows]), coverage.shape), np.minimum(coverage, 0), coverage)
-        sources, rejections = self.ellipses[rows & self.is_source], self.ellipses[rows & ~self.is_source]
+        sources = self.ellipses[rows & self.is_source]
+        rejections = self.ellipses[rows & ~self.is_source]
         return LabelledImage(self.pixels, sources, rejections, coverage)

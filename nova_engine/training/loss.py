@@ -40,14 +40,14 @@ def detection_loss(
     output = output.float()
     image, y, x = np.nonzero(targets.geometry_weight)
     cells = tuple(map(tensor, (image, y, x)))
-    in_cores, geometry = output[cells[0], :, cells[1], cells[2]], tensor(targets.geometry[image, :, y, x])
-    weight, confidence_weight = tensor(targets.geometry_weight[image, y, x]), tensor(targets.confidence_weight)
+    in_cores = output[cells[0], :, cells[1], cells[2]]
+    geometry = tensor(targets.geometry[image, :, y, x])
+    weight = tensor(targets.geometry_weight[image, y, x])
+    confidence_weight = tensor(targets.confidence_weight)
     if weigh_rotation:
         turned = rotation_weight(in_cores[:, GEOMETRY].detach(), geometry)
-        weight, confidence_weight = (
-            weight * turned,
-            confidence_weight.index_put(cells, confidence_weight[cells] * turned),
-        )
+        weight = weight * turned
+        confidence_weight = confidence_weight.index_put(cells, confidence_weight[cells] * turned)
     if settings.classification == "focal":
         loss = (focal_loss(output[:, CONFIDENCE], tensor(targets.confidence)) * confidence_weight).sum()
     else:  # Under which the confidence is a probability.
@@ -81,12 +81,14 @@ def overlap_loss(geometry: Tensor, target: Tensor) -> Tensor:
 def _outlines(geometry: Tensor, sides: int = 12) -> Tensor:
     """`encoding.decode` with gradients, as polygons round the cell's centre. It takes no angle, so round is smooth."""
     dx, dy, log_size, cos, sin = geometry.T[..., None]
-    size, stretch = log_size.clamp(-4, 5).exp(), (cos**2 + sin**2 + 1e-8).sqrt()
+    size = log_size.clamp(-4, 5).exp()
+    stretch = (cos**2 + sin**2 + 1e-8).sqrt()
     turn = torch.arange(sides, device=geometry.device) * (2 * math.pi / sides)
     u, v, along, across = turn.cos(), turn.sin(), stretch.cosh(), stretch.sinh() / stretch
     core = [(CORE_SIGMAS * size * axis) ** 2 + CORE_FLOOR**2 for axis in (stretch.exp(), (-stretch).exp())]
     radius = (core[0] * core[1]) ** 0.25
-    x, y = along * u + across * (cos * u + sin * v), along * v + across * (sin * u - cos * v)
+    x = along * u + across * (cos * u + sin * v)
+    y = along * v + across * (sin * u - cos * v)
     return torch.stack([dx * radius + size * x, dy * radius + size * y], -1)
 
 

@@ -35,7 +35,8 @@ class Trainer:
 
     def __init__(self, start: Network, config: TrainingConfig, pretrained: bool) -> None:
         self.config, self.pretrained = config, pretrained
-        self.student, self.teacher = deepcopy(start), deepcopy(start).requires_grad_(False)
+        self.student = deepcopy(start)
+        self.teacher = deepcopy(start).requires_grad_(False)
         self.optimiser = Optimiser(self.student, config.optimiser, config.steps)
         self.burn_in = int(config.teacher.burn_in * config.steps) if config.teacher.enabled else config.steps
         self.ceiling = 1.0

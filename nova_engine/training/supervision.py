@@ -39,7 +39,9 @@ def from_weak_teacher(views: Views, grid: Grid, scored: Ellipses, trust: float, 
     sheet = views.weak
     high, doubtful, low = stratify(scored, settings.tau, settings.tau_low)
     if not settings.cgps:
-        high, doubtful, low = replace(high, score=np.ones(len(high))), Ellipses.of(), Ellipses.of()
+        high = replace(high, score=np.ones(len(high)))
+        doubtful = Ellipses.of()
+        low = Ellipses.of()
     visible = views.visible(_unlabelled(high, sheet))
     weight = 1 + HARD_NEGATIVE_WEIGHT * grid.covered(cores(low)).astype(np.float32)
     left_out = Ellipses.join([views.traceable(Ellipses.join([high, doubtful, sheet.sources])), sheet.rejections])

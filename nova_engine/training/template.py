@@ -67,7 +67,8 @@ class Template:
 
     def field(self, rng: Generator) -> LabelledImage:
         """Copies on plain noise, where every pixel's truth is known."""
-        points, snr = rng.uniform(0, _FIELD_SIDE - 1, (_COPIES, 2)), SOURCE_SNR * 60 ** rng.random(_COPIES) ** 1.5
+        points = rng.uniform(0, _FIELD_SIDE - 1, (_COPIES, 2))
+        snr = SOURCE_SNR * 60 ** rng.random(_COPIES) ** 1.5
         pixels = self.added_to(rng.standard_normal((_FIELD_SIDE, _FIELD_SIDE), np.float32), points, snr)
         sources = Ellipses.of(points[:, 0], points[:, 1], self.shape.a, self.shape.b, self.shape.theta)
         return LabelledImage(pixels, sources, coverage=np.full_like(pixels, REVIEWED))
@@ -93,7 +94,8 @@ def _cleaned(stamps: Floats) -> Floats:
 def _aligned(pixels: Floats, point: Floats, stack: Floats) -> Floats:
     """Three damped Gauss-Newton steps towards the best match."""
     slopes = np.array(np.gradient(stack)[::-1])
-    inverse, start = np.linalg.pinv(np.tensordot(slopes, slopes, ((1, 2), (1, 2)))), point
+    inverse = np.linalg.pinv(np.tensordot(slopes, slopes, ((1, 2), (1, 2))))
+    start = point
     for _ in range(3):
         stamp = _stamp(pixels, point)
         point = point - (inverse @ np.tensordot(slopes, stamp) / max(float(np.vdot(stamp, stack)), 8)).clip(-1, 1)

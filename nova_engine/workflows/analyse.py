@@ -94,7 +94,8 @@ class Analysis:
 
     def detections(self, progress: Progress = silent) -> Detections:
         if (found := self.stored_detections()) is None:
-            scored, threshold = self.detector.score(self.pyramid, progress), self.detector.threshold
+            scored = self.detector.score(self.pyramid, progress)
+            threshold = self.detector.threshold
             self.result("detections").store(
                 {"ellipses": scored.columns, "threshold": threshold, "masked": self._masked}
             )

@@ -35,8 +35,11 @@ def completeness(
     progress: Progress = silent,
 ) -> Table:
     """The share of `count` injected stars that is recovered, by brightness. `meta` has the limits, as fluxes."""
-    frame, chosen, rng = next(as_frames(image, hdu, plane)), detector or Detector(), np.random.default_rng(seed)
-    pyramid, settings = Pyramid(frame.good_pixels), photometry.completed_from(frame.header)
+    frame = next(as_frames(image, hdu, plane))
+    chosen = detector or Detector()
+    rng = np.random.default_rng(seed)
+    pyramid = Pyramid(frame.good_pixels)
+    settings = photometry.completed_from(frame.header)
     scored = chosen.score(pyramid)
     psf = measure_psf(frame, pyramid.sky, scored[scored.score >= chosen.threshold], settings)
     if not psf.stars:
@@ -51,7 +54,8 @@ def completeness(
     finders: list[Finder] = [with_nova, lambda pixels: find_candidates(pixels, sep).centres]
     before = [scored.centres[scored.score >= chosen.threshold], finders[1](pyramid.pixels)]
     edges = flux_edges(psf, pyramid.sky.typical_noise)
-    counts, radius = np.zeros((3, len(edges) - 1), int), max(1.5, float(psf.star.size[0]))
+    counts = np.zeros((3, len(edges) - 1), int)
+    radius = max(1.5, float(psf.star.size[0]))
     for _ in range(_MOST_ROUNDS):
         if (done := counts[0].sum()) >= count:
             break

@@ -35,11 +35,14 @@ class Curriculum:
         held = rng.permutation(ids)[: min(int(HELD_OUT * len(ids)), MOST_HELD_OUT)]
         marks = [(each, each.is_source & each.is_own & ~np.isin(each.ids, held)) for each in lessons]
         template = Template.of([(lesson.pixels, lesson.clicks.centres[rows]) for lesson, rows in marks])
-        rate, trust, copies = learning_rate_for(lessons, start.threshold), trust_for(lessons, start.threshold), []
+        rate = learning_rate_for(lessons, start.threshold)
+        trust = trust_for(lessons, start.threshold)
+        copies = []
         if template and _is_unfamiliar(start, template, rng):
             lessons = [lesson.shaped_like(template) for lesson in lessons if not lesson.binned]
             copies = [template.field(rng) for _ in range(FIELDS_OF_COPIES)]
-            start, rate = replace(start, halves=False), RETRAIN.optimiser.learning_rate
+            start = replace(start, halves=False)
+            rate = RETRAIN.optimiser.learning_rate
         config = RETRAIN.but(steps=steps, seed=seed, optimiser={"learning_rate": rate}, teacher={"trust": trust})
         return cls(start, config, lessons, ids, held, template, copies)
 

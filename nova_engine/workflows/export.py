@@ -66,9 +66,11 @@ def export(
 
 def image_catalog(analysis: Analysis, model_only: bool = False) -> Table:
     """Each label speaks for one detection at most. A marked source with none gets its ellipse by Sparse Generation."""
-    labels, frame = analysis.project.labels.on(analysis.image.id), analysis.frame
+    labels = analysis.project.labels.on(analysis.image.id)
+    frame = analysis.frame
     found = analysis.detections()
-    accepted, partner = found.accepted, pair_up(claim(found.accepted), labels.points)
+    accepted = found.accepted
+    partner = pair_up(claim(found.accepted), labels.points)
     verdicts = np.full(len(accepted), "unreviewed")
     verdicts[partner[partner >= 0]] = labels.verdicts[partner >= 0]
     kept, added = np.ones(len(accepted), bool), Ellipses.of()

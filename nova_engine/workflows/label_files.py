@@ -38,7 +38,8 @@ def import_labels(
     `image` and `verdict` are for a file that does not give them itself. `fallback` is `image` for pixels alone.
     """
     placer = Placer(ImageIndex(project.images.all()), None if image is None else str(image), fallback)
-    default, model = Verdict.parse(verdict) if verdict else None, model_checksum(project.models.current())
+    default = Verdict.parse(verdict) if verdict else None
+    model = model_checksum(project.models.current())
     labels, areas = read_labels(Path(file), placer, default, model, notify)
     return project.labels.add(labels, f"import of {Path(file).name}", areas)
 
@@ -66,7 +67,8 @@ def export_labels(
         return _write_regions(project, images[0], path)
     counts, rows = project.labels.counts(), list[tuple[object, ...]]()
     for each in (each for each in images if each.id in counts):
-        analysis, labels = Analysis(project, each, device=device), project.labels.on(each.id)
+        analysis = Analysis(project, each, device=device)
+        labels = project.labels.on(each.id)
         columns = labels.ellipses.columns
         if ellipses:
             columns[:, labels.is_source] = source_ellipses(analysis, labels).columns

@@ -25,7 +25,8 @@ def mark(project: Project, image: str | Path, x_image: float, y_image: float, ve
 
 def mark_area(project: Project, image: str | Path, corners: ArrayLike, kind: str = "reviewed") -> None:
     """Mark a polygon of 1-based (x, y) corners as `reviewed` or as `ignored`."""
-    found, outline = project.find_image(image), np.asarray(corners, float) - 1
+    found = project.find_image(image)
+    outline = np.asarray(corners, float) - 1
     if kind not in list(AreaKind):
         raise NovaError(f"An area is 'reviewed' or 'ignored', and not '{kind}'.")
     if outline.ndim != 2 or outline.shape[1] != 2 or len(outline) < 3 or not np.isfinite(outline).all():
@@ -82,7 +83,8 @@ def store(project: Project, image: ProjectImage, label: Label) -> None:
 
 def reshape(project: Project, image: ProjectImage, source: Ellipses, ellipse: Ellipses) -> None:
     """Mark a source with an ellipse of the user's own, in place of the label that it had."""
-    labels, (x, y, a, b, theta, _) = project.labels.on(image.id), ellipse.columns[:, 0].tolist()
+    labels = project.labels.on(image.id)
+    (x, y, a, b, theta, _) = ellipse.columns[:, 0].tolist()
     image.check_position(x, y)
     label = Label(image.id, x, y, Verdict.SOURCE, shape=image.checked_shape(a, b, theta))
     project.labels.add(

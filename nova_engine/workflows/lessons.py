@@ -65,7 +65,8 @@ def _choose_tiles(
 
 def _lesson(patch: Pyramid, tile: Tile, labels: ImageLabels, detector: Detector, parameters: Parameters) -> Lesson:
     rows = tile.holds(labels.ellipses, MARGIN) & (labels.verdicts != Verdict.UNSURE)
-    clicks, is_source = tile.local(labels.ellipses[rows]), labels.is_source[rows]
+    clicks = tile.local(labels.ellipses[rows])
+    is_source = labels.is_source[rows]
     ellipses = label_ellipses(detector, patch, clicks, parameters)
     # A rejection stays where it was put. Its ellipse only sets how wide an area is taught as empty.
     x, y = np.where(is_source, ellipses.centres.T, clicks.centres.T)

@@ -19,7 +19,8 @@ def pretrain(
     path: Path, steps: int | None = None, seed: int = 0, device: str = "auto", progress: Progress = silent
 ) -> None:
     """Write a model to `path`. After an interruption, the same call goes on from a checkpoint beside it."""
-    steps, checkpoint = steps or BUNDLED_STEPS, path.with_name(f"{path.name}.checkpoint")
+    steps = steps or BUNDLED_STEPS
+    checkpoint = path.with_name(f"{path.name}.checkpoint")
     chosen = choose_device(device)
     # One simulator keeps up with a CPU. A GPU needs many.
     workers = 1 if chosen.type == "cpu" else max(1, (os.cpu_count() or 2) // 2)

@@ -41,7 +41,8 @@ def retrain(
         raise NovaError("There are no labels to learn from. Mark a source or reject a detection first.")
     if steps is not None and steps < 1:
         raise NovaError(f"Training needs at least one step, not {steps}.")
-    rng, start = np.random.default_rng(seed), detector_for(bundled_model(), device)
+    rng = np.random.default_rng(seed)
+    start = detector_for(bundled_model(), device)
     previous = detector_for(project.models.current(), device).model
     lessons = gather_lessons(project, start, rng, stage(progress, 0, 0.08))
     plan = Curriculum.plan(start.model, lessons, steps or (THOROUGH_STEPS if thorough else RETRAIN.steps), seed, rng)
@@ -73,10 +74,13 @@ def _last_label(project: Project, model: Model) -> float:
 
 def _train(plan: Curriculum, progress: Progress) -> tuple[Model, Model]:
     """The trained model, and the same as it stood before it had seen the held-out labels."""
-    trainer, unaware, steps = Trainer(plan.start.network, plan.config, pretrained=True), plan.start, plan.config.steps
+    trainer = Trainer(plan.start.network, plan.config, pretrained=True)
+    unaware = plan.start
+    steps = plan.config.steps
     examples = plan.examples(np.setdiff1d(plan.ids, plan.held))
     for step in range(steps):
         if step == int(HELD_UNTIL * steps):
-            unaware, examples = replace(plan.start, network=deepcopy(trainer.teacher)), plan.examples(plan.ids)
+            unaware = replace(plan.start, network=deepcopy(trainer.teacher))
+            examples = plan.examples(plan.ids)
         progress((step + 1) / steps, f"Training, loss {trainer.step(examples, step)['total']:.2f}")
     return replace(plan.start, network=trainer.network), unaware

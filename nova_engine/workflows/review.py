@@ -52,7 +52,8 @@ def review_queue(
     notify: Notify = silent,
 ) -> Table:
     """The unlabelled places most worth a verdict, in the order of asking, at 1-based positions."""
-    queue, index = build_queue(project, count, device, progress, seed, notify), ImageIndex(project.images.all())
+    queue = build_queue(project, count, device, progress, seed, notify)
+    index = ImageIndex(project.images.all())
     names = {image: index.reference(project.images.get(image)) for image in {case.image for case in queue.questions}}
     rows = [(names[case.image], case.x + 1, case.y + 1, case.score, case.reason) for case in queue.questions]
     meta = {"precision": precision(project)}
@@ -74,17 +75,22 @@ def build_queue(
     images, model = project.images.all(), project.models.current()
     rng = np.random.default_rng([seed, project.labels.edits_made()])
     images = [images[row] for row in np.sort(rng.permutation(len(images))[:MOST_IMAGES])]
-    open_cases, answered, detected, worth = {}, [], {}, Counter[tuple[int, Quadrant]]()
+    open_cases = {}
+    answered = []
+    detected = {}
+    worth = Counter[tuple[int, Quadrant]]()
     for done, image in enumerate(images):
         progress(done / len(images), f"Ranking {image.file_name}")
-        analysis, labels = Analysis(project, image, model, device), project.labels.on(image.id)
+        analysis = Analysis(project, image, model, device)
+        labels = project.labels.on(image.id)
         try:
             cases, accepted = analysis.cases(), analysis.detections().accepted
         except NovaError as error:
             notify(f"{error} It is left out of the queue.")
             continue
         is_open = _is_open(labels, cases.points)
-        open_cases[image.id], detected[image.id] = cases[is_open], accepted[_is_open(labels, accepted.centres)]
+        open_cases[image.id] = cases[is_open]
+        detected[image.id] = accepted[_is_open(labels, accepted.centres)]
         answered.append(cases.looks[~is_open])
         worth.update(dict(_worth_by_quadrant(image, cases[is_open])))
     if not open_cases:
@@ -123,7 +129,8 @@ def _worth_by_quadrant(image: ProjectImage, cases: Cases) -> Iterator[tuple[tupl
 
 def _audits(detected: dict[int, Ellipses], count: int, rng: Generator) -> list[Question]:
     """Each unlabelled detection has the same chance."""
-    owner, found = np.repeat(list(detected), list(map(len, detected.values()))), Ellipses.join(detected.values())
+    owner = np.repeat(list(detected), list(map(len, detected.values())))
+    found = Ellipses.join(detected.values())
     rows = rng.choice(len(found), min(count, len(found)), replace=False)
     return [
         Question(int(owner[row]), float(found.x[row]), float(found.y[row]), float(found.score[row]), AUDIT_REASON)

@@ -41,7 +41,8 @@ def train(
 
     Returns the model file. After an interruption, the same call goes on from the checkpoint in `folder`.
     """
-    config, folder = config if isinstance(config, TrainingConfig) else read_config(config), Path(folder)
+    config = config if isinstance(config, TrainingConfig) else read_config(config)
+    folder = Path(folder)
     if (folder / MODEL_NAME).exists():
         raise NovaError(f"{folder} holds a finished run. Choose another folder.")
     part = Path(data, "train") if Path(data, "train").is_dir() else Path(data)

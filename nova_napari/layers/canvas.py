@@ -81,10 +81,8 @@ class Canvas:
         self._draw(marker)
 
     def forget_markers(self) -> None:
-        self._marked, self._outlines = (
-            dict.fromkeys(self._marked, Ellipses.of()),
-            {marker: [] for marker in self._outlines},
-        )
+        self._marked = dict.fromkeys(self._marked, Ellipses.of())
+        self._outlines = {marker: [] for marker in self._outlines}
         self._scored = Ellipses.of()
         self._draw_soon(HEATMAP, *self._marked, *self._outlines)
 
@@ -101,10 +99,8 @@ class Canvas:
         self._on_visibility()
 
     def toggle_overlays(self) -> None:
-        hidden, self._hidden_before = (
-            self._hidden_before,
-            None if self._hidden_before is not None else set(self._stack.hidden),
-        )
+        hidden = self._hidden_before
+        self._hidden_before = None if self._hidden_before is not None else set(self._stack.hidden)
         for role in ROLES[1:]:
             self._stack.set_visible(role, hidden is not None and role not in hidden)
         self._on_visibility()

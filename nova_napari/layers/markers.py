@@ -43,7 +43,8 @@ class Marker:
 
     def _ellipses(self, ellipses: Ellipses, zoom: float) -> Floats:
         a, b = np.maximum(DRAWN_SIGMAS * np.array([ellipses.a, ellipses.b]), SMALLEST_RADIUS / zoom)
-        drawn, lines = Ellipses.of(ellipses.x, ellipses.y, a, b, ellipses.theta), [np.empty((0, 2, 2))]
+        drawn = Ellipses.of(ellipses.x, ellipses.y, a, b, ellipses.theta)
+        lines: list[Floats] = [np.empty((0, 2, 2))]
         # The fewest sides that stay within about a third of a screen pixel of the curve, since each side slows a pan.
         needed = 2 * np.rint(2.0 * np.sqrt(drawn.a * zoom)).clip(3, 24).astype(int)
         for sides in np.unique(needed):

@@ -66,7 +66,8 @@ class View:
         return np.array([columns.start, rows.start]), np.array([columns.stop, rows.stop])
 
     def _listeners(self) -> list[tuple[Any, Any]]:
-        camera, size = self._viewer.scene.camera.events, self._viewer.canvas.events.size
+        camera = self._viewer.scene.camera.events
+        size = self._viewer.canvas.events.size
         return [(size, self._keep_fitted), *((event, self._announce) for event in (camera.zoom, camera.center, size))]
 
     def _announce(self) -> None:

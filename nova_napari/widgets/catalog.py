@@ -29,11 +29,9 @@ class ExportTab(Section):
         self.numbers = {name: LineEdit() for name in Photometry.model_fields}
         for name, field in self.numbers.items():
             field.native.editingFinished.connect(lambda name=name: self._set(name))
-        self.format, self.model_only, self.combined = (
-            combo_box(list(_FORMATS.items())),
-            check_box("Model alone"),
-            check_box("One file for all"),
-        )
+        self.format = combo_box(list(_FORMATS.items()))
+        self.model_only = check_box("Model alone")
+        self.combined = check_box("One file for all")
         self.export = button(
             "Export…", lambda: self.ask_for_path("Export to a folder", FileMode.Directory, self._export)
         )

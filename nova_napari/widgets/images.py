@@ -45,7 +45,8 @@ class _ImageList(QAbstractListModel):
         ):
             return None
         image = self.images[index.row()]
-        done, labels = sum(map(image.is_done, FOUR_QUADRANTS)), self._controller.project.labels.count_on(image.id)
+        done = sum(map(image.is_done, FOUR_QUADRANTS))
+        labels = self._controller.project.labels.count_on(image.id)
         return f"{image.name}  ·  {labels} label{'s' * (labels != 1)}" + {0: "", 4: ", done"}.get(
             done, f", {done}/4 done"
         )
@@ -61,10 +62,8 @@ class ImagesSection(Section):
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
         controller = self.controller
-        self.open_images, self.open_folder = (
-            button("Images…", self._ask_for_images),
-            button("Folder…", self._ask_for_folder),
-        )
+        self.open_images = button("Images…", self._ask_for_images)
+        self.open_folder = button("Folder…", self._ask_for_folder)
         self.open_project = button(
             "Project…", lambda: self.ask_for_path("Open a project", FileMode.Directory, controller.open_project)
         )
@@ -72,10 +71,8 @@ class ImagesSection(Section):
             "Save as…",
             lambda: self.ask_for_path("Name the project's folder", FileMode.AnyFile, controller.save_project_as),
         )
-        self.close_project, self.remove = (
-            button("Close", controller.close_project),
-            button("Remove image", controller.remove_image),
-        )
+        self.close_project = button("Close", controller.close_project)
+        self.remove = button("Remove image", controller.remove_image)
         self.image, self._list = keyless(QComboBox()), _ImageList(controller)
         narrow(self.image)
         self.image.setView(view := QListView())
@@ -83,7 +80,8 @@ class ImagesSection(Section):
         self.image.setModel(self._list)
         self.image.activated.connect(lambda row: controller.show_image(self._list.images[row].id))
         self.quadrant = combo_box([(quadrant.value, quadrant) for quadrant in Quadrant], controller.show_quadrant)
-        self.done, self.where = check_box("Done", lambda _: controller.toggle_done()), note()
+        self.done = check_box("Done", lambda _: controller.toggle_done())
+        self.where = note()
         self.add_row("Open", self.open_images, self.open_folder, self.open_project)
         self.add_row(self.save_as, self.close_project, self.remove)
         self.add_row(self.image)
@@ -96,7 +94,8 @@ class ImagesSection(Section):
         self._list.follow()
         self.image.setCurrentIndex(controller.place)
         self.image.update()
-        self.quadrant.value, self.done.value = controller.quadrant, bool(image and image.is_done(controller.quadrant))
+        self.quadrant.value = controller.quadrant
+        self.done.value = bool(image and image.is_done(controller.quadrant))
         no_project = None if project else NO_IMAGE
         busy = "Wait for Retrain to end, or cancel it." if controller.jobs.training.jobs else None
         enable(self.image, no_project, "The project's images (N)")

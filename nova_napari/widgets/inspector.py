@@ -17,10 +17,8 @@ class Inspector(Section):
         self.plots.setToolTip("Drag the ellipse or its handles to mark the source with that shape")
         self.plots.ci.setContentsMargins(0, 0, 0, 0)
         self.view = self.plots.addViewBox(lockAspect=True, enableMouse=False, enableMenu=False)
-        self.stamp, self.handle = (
-            pg.ImageItem(axisOrder="row-major"),
-            pg.EllipseROI((0, 0), (1, 1), pen=DETECTIONS.colour),
-        )
+        self.stamp = pg.ImageItem(axisOrder="row-major")
+        self.handle = pg.EllipseROI((0, 0), (1, 1), pen=DETECTIONS.colour)
         self.handle.addScaleHandle((0.5, 1), (0.5, 0.5))
         self.handle.addScaleHandle((0, 0.5), (0.5, 0.5))
         self.handle.sigRegionChangeFinished.connect(self._on_dragged)
@@ -50,7 +48,8 @@ class Inspector(Section):
 
     def _show(self, source: Ellipses, close: CloseUp) -> None:
         x, y, a, b, theta, score = source.columns[:, 0]
-        shades, window = np.arcsinh(np.nan_to_num(close.stamp) / 3), close.window
+        shades = np.arcsinh(np.nan_to_num(close.stamp) / 3)
+        window = close.window
         corner = window.left - 0.5, window.bottom - 0.5
         self.stamp.setImage(shades, levels=(-0.8, max(shades.max(), 1.2)), rect=(*corner, window.side, window.side))
         self.view.setRange(
@@ -70,7 +69,8 @@ class Inspector(Section):
         )
 
     def _on_dragged(self) -> None:
-        half, theta = complex(*self.handle.size()) / 2, np.radians(self.handle.angle())
+        half = complex(*self.handle.size()) / 2
+        theta = np.radians(self.handle.angle())
         centre = complex(*self.handle.pos()) + half * np.exp(1j * theta)
         self.editor.set_ellipse(
             Ellipses.of(centre.real, centre.imag, abs(half.real) / DRAWN_SIGMAS, abs(half.imag) / DRAWN_SIGMAS, theta)

@@ -15,7 +15,8 @@ class LabelTab(Section):
         super().__init__(parts)
         editor = self.editor
         self.legend = Legend(parts)
-        self.undo, self.redo = button("Undo", editor.undo), button("Redo", editor.redo)
+        self.undo = button("Undo", editor.undo)
+        self.redo = button("Redo", editor.redo)
         self.import_labels = button(
             "Import…", lambda: self.ask_for_path("Import labels", FileMode.ExistingFile, self._import)
         )
@@ -26,10 +27,8 @@ class LabelTab(Section):
         self.accept = button("Accept all", lambda: editor.label_selection(Verdict.SOURCE))
         self.reject = button("Reject all", lambda: editor.label_selection(Verdict.REJECT))
         self.reviewed = button("Fully reviewed", lambda: editor.mark_area(AreaKind.REVIEWED))
-        self.ignore, self.erase = (
-            button("Ignore area", lambda: editor.mark_area(AreaKind.IGNORED)),
-            button("Erase", editor.erase),
-        )
+        self.ignore = button("Ignore area", lambda: editor.mark_area(AreaKind.IGNORED))
+        self.erase = button("Erase", editor.erase)
         self.add_row(self.legend)
         self.add_row(note("Click marks a source, and right-click rejects.\nCtrl-drag selects an area:"))
         self.add_row(self.accept, self.reject, self.erase)

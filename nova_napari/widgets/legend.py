@@ -23,7 +23,8 @@ class ColourBar(QWidget):
 
     def paintEvent(self, event: QPaintEvent | None) -> None:  # noqa: N802
         low, high = min(HEAT_STOPS), max(HEAT_STOPS)
-        gradient, painter = QLinearGradient(0, 0, self.width(), 0), QPainter(self)
+        gradient = QLinearGradient(0, 0, self.width(), 0)
+        painter = QPainter(self)
         for value, colour in HEAT_STOPS.items():
             gradient.setColorAt((value - low) / (high - low), QColor.fromRgbF(*colour))
         painter.fillRect(QRectF(0, 0, self.width(), 7), gradient)
@@ -81,7 +82,9 @@ class Legend(Section):
         self.follow(canvas.changed)
 
     def refresh(self) -> None:
-        canvas, overlays, found = self.controller.canvas, self.controller.overlays, self.controller.overlays.detections
+        canvas = self.controller.canvas
+        overlays = self.controller.overlays
+        found = self.controller.overlays.detections
         for marker, count in self.counts.items():
             known = overlays.marked.get(marker)
             count.setText("" if self.no_image else "…" if known is None else f"{len(known):,}")
@@ -94,10 +97,8 @@ class Legend(Section):
         enable(self.slider, waiting, "The lowest score that counts as a detection, here and in exports")
         enable(self.default, waiting, "Go back to the model's own threshold")
         if self._counted is not (scored := found and found.scored):
-            self._counted, self.histogram.counts = (
-                scored,
-                np.histogram(found.scored.score if found else [], 50, (0, 1))[0],
-            )
+            self._counted = scored
+            self.histogram.counts = np.histogram(found.scored.score if found else [], 50, (0, 1))[0]
         if found:
             self.histogram.threshold = found.threshold
             self.slider.blockSignals(True)

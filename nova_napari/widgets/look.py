@@ -21,7 +21,8 @@ class LookTab(Section):
         self.inverted = check_box("Invert", lambda on: controller.set_display(inverted=on))
         self.per_quadrant = check_box("Limits by quadrant", lambda on: controller.set_display(per_quadrant=on))
         self.blink = check_box("Blink heatmap", lambda on: controller.canvas.blink((HEATMAP,) * on))
-        self.hdu, self.plane = combo_box([], lambda hdu: controller.open_part(hdu, 0)), SpinBox(min=1)
+        self.hdu = combo_box([], lambda hdu: controller.open_part(hdu, 0))
+        self.plane = SpinBox(min=1)
         self.plane.native.editingFinished.connect(self._open_plane)
         self.preset = combo_box([*((name, name) for name in SEP_PRESETS), ("your own", "")], self._use_preset)
         self.sep: dict[str, Any] = {
@@ -44,11 +45,10 @@ class LookTab(Section):
 
     def refresh(self) -> None:
         controller, frame = self.controller, self.controller.frame
-        self.stretch.value, self.inverted.value = controller.display.stretch, controller.display.inverted
-        self.per_quadrant.value, self.blink.value = (
-            controller.display.per_quadrant,
-            HEATMAP in controller.canvas.blinking,
-        )
+        self.stretch.value = controller.display.stretch
+        self.inverted.value = controller.display.inverted
+        self.per_quadrant.value = controller.display.per_quadrant
+        self.blink.value = HEATMAP in controller.canvas.blinking
         self.hdu.choices = [(f"{index} {name}", index) for index, name in frame.hdus] if frame else []
         if frame:
             self.plane.max, self.plane.value = frame.planes, frame.plane + 1

@@ -12,10 +12,8 @@ class ReviewTab(Section):
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
         reviewer = self.reviewer
-        self.next, self.back = (
-            button("Next case (G)", partial(reviewer.step, 1)),
-            button("Back (0)", partial(reviewer.step, -1)),
-        )
+        self.next = button("Next case (G)", partial(reviewer.step, 1))
+        self.back = button("Back (0)", partial(reviewer.step, -1))
         self.answers = {
             verdict: button(f"{verdict.title()} ({key})", partial(reviewer.answer, verdict))
             for verdict, key in zip(Verdict, "JKU", strict=True)

@@ -50,7 +50,8 @@ class StatusSection(Section):
         self._viewer, jobs = viewer, self.controller.jobs
         self._frame: object = None
         self.readout, self.compass, self.message = note(), Compass(), note()
-        self.progress, self.cancel = ProgressBar(min=0, max=100), button("Cancel", self._cancel)
+        self.progress = ProgressBar(min=0, max=100)
+        self.cancel = button("Cancel", self._cancel)
         self.add_row(self.readout, self.compass)
         self.add_row(self.progress, self.cancel)
         self.add_row(self.message)

@@ -108,6 +108,7 @@ class TableTab(Section):
 
     def _on_selection(self, selected: QItemSelection) -> None:
         if selected.indexes() and not self._following:
-            source, canvas = self.model.ellipses[[selected.indexes()[0].row()]], self.controller.canvas
+            source = self.model.ellipses[[selected.indexes()[0].row()]]
+            canvas = self.controller.canvas
             self.controller.reveal(source.x[0], source.y[0], max(canvas.view.zoom, _LEAST_ZOOM))
             self.editor.inspect(source)

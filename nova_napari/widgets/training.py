@@ -20,11 +20,10 @@ class LearnTab(Section):
         self.thorough = check_box("Thorough")
         self.retrain = button("Retrain", lambda: self.submit("retrain", show_info, thorough=self.thorough.value))
         self.ellipses = check_box("Show the ellipses made from my clicks", self.controller.overlays.generate_ellipses)
-        self.model, self.compare = (
-            combo_box([], lambda _: self._choose()),
-            check_box("Blink against the one in use", lambda _: self._choose()),
-        )
-        self.use, self.roll_back = button("Use", self._use), button("Roll back", self._roll_back)
+        self.model = combo_box([], lambda _: self._choose())
+        self.compare = check_box("Blink against the one in use", lambda _: self._choose())
+        self.use = button("Use", self._use)
+        self.roll_back = button("Roll back", self._roll_back)
         self.export = button(
             "Export…", lambda: self.ask_for_path("Export the model", FileMode.AnyFile, self._export, _MODEL_FILES)
         )
@@ -67,10 +66,10 @@ class LearnTab(Section):
         )
         history = project.models.history() if project else []
         if (listed := [record.path for record in history]) != self._listed:
-            self._listed, self.model.choices = (
-                listed,
-                [(f"Model {record.number}" if record.number else "Bundled", record.number) for record in history],
-            )
+            self._listed = listed
+            self.model.choices = [
+                (f"Model {record.number}" if record.number else "Bundled", record.number) for record in history
+            ]
             self.model.native.setCurrentIndex(len(history) - 1)
         in_use, chosen = (project.models.in_use(), project.models.get(self.model.value)) if project else (None, None)
         same = self.no_image or ("Choose another model than the one in use." if chosen == in_use else None)

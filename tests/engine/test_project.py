@@ -159,9 +159,9 @@ def test_a_box_is_one_undo_step_and_so_is_erasing_it(project):
 
 def test_labels_read_near_a_change_bring_the_whole_up_to_date(project):
     for x, verdict in ((20, "source"), (60, "source"), (100, "reject")):
-        mark(project, "stars.fits", x, 30, verdict)
+        nova.mark(project, "stars.fits", x, 30, verdict)
     before, square = project.labels.on(1), Square.round(59, 29, 2)
-    mark(project, "stars.fits", 60.5, 30, "unsure")
+    nova.mark(project, "stars.fits", 60.5, 30, "unsure")
     near = project.labels.on(1, square)
     assert near.verdicts.tolist() == ["unsure"]
     assert before.updated(square, near).checksum == project.labels.on(1).checksum != before.checksum
