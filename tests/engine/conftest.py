@@ -1,7 +1,13 @@
 import pytest
+import torch
 from click.testing import CliRunner
 
 from nova_napari.cli import main
+
+
+@pytest.fixture(autouse=True)
+def seeded_weights():
+    torch.manual_seed(0)
 
 
 @pytest.fixture

@@ -10,6 +10,7 @@ from regions import Regions
 from skies import STARS, distances, positions, star_field, write_image
 
 from nova_engine.catalog.columns import COLUMNS
+from nova_engine.geometry.ellipses import Ellipses
 
 
 @pytest.fixture(params=[STARS, STARS[:0]], ids=["stars", "empty"])
@@ -38,6 +39,12 @@ def test_regions_are_drawn_at_the_stated_scale(nova, stars):
     assert [region.width for region in regions] == pytest.approx([2 * 2.5 * 1.6] * len(stars), rel=0.1)
 
 
+def test_a_region_has_its_sources_angle(nova, tmp_path):
+    write_image(tmp_path / "a.fits", star_field(Ellipses.of(80, 60, 4, 2, np.radians(30))))
+    nova("detect a.fits -o . --format reg")
+    assert [region.angle.to_value("deg") for region in Regions.read("a.cat.reg")] == pytest.approx([30], abs=2)
+
+
 @pytest.mark.skipif(not shutil.which("fitsverify"), reason="needs fitsverify")
 def test_fits_passes_fitsverify(nova, stars):
     nova("init p é.fits")
@@ -53,6 +60,7 @@ def test_ldac_carries_the_images_header_and_stamps(nova, image):
         header = fits.Header.fromstring("\n".join(hdus[1].data[0][0]), sep="\n")
         assert (header["NAXIS1"], header["CRVAL1"]) == (224, 150)
         assert np.asarray(hdus[2].data["VIGNET"].sum((1, 2))) == pytest.approx(hdus[2].data["FLUX_FIT"], rel=0.2)
+        assert hdus[2].data["VIGNET"].sum(0).argmax() == 35**2 // 2
 
 
 @pytest.mark.skipif(not shutil.which("psfex"), reason="needs PSFEx")

@@ -7,6 +7,7 @@ import torch
 from safetensors.torch import save_file
 from scipy.spatial import KDTree
 from skies import STARS, distances, light, positions, star_field
+from torch.nn.functional import leaky_relu, pixel_unshuffle
 
 from nova_engine import Detector, NovaError
 from nova_engine.detector import inference, search
@@ -35,6 +36,13 @@ def test_slem_attention_follows_equation_4():
     of_mean, of_maximum = slem.attention.weight.view(3, 3, 2)[1, 1]
     expected = features * torch.sigmoid(1 * of_mean + 4 * of_maximum)
     assert torch.allclose(slem.attend(features), expected)
+
+
+def test_slem_follows_equations_3_and_5():
+    slem, planes = Slem(2, 3, stride=2, enhances=True), list(torch.randn(2, 1, 1, 16, 16))
+    separated = leaky_relu(slem.pointwise(leaky_relu(slem.depthwise(enhance(planes[0])))))
+    joined = torch.cat([pixel_unshuffle(torch.cat(planes, 1), 2), slem.attend(separated)], 1)
+    assert torch.allclose(slem(planes), slem.fuse(joined), atol=1e-5)
 
 
 def test_decoding_inverts_encoding():

@@ -25,6 +25,12 @@ def test_quadrants_cover_an_odd_frame_once_with_y_upwards():
     assert Quadrant.UPPER_LEFT.holds(np.array([[0, 4], [2.6, 4], [0, 0]]), cover.shape).tolist() == [True, False, False]
 
 
+def test_zscale_divides_the_slope_by_a_contrast_of_a_quarter():
+    pixels = np.random.default_rng(0).uniform(size=(40, 40))
+    pixels[0, 0], pixels[-1, -1] = -100, 100
+    assert zscale(pixels) == pytest.approx((-1.5, 2.5), abs=0.1)
+
+
 def test_zscale_is_not_fooled_by_a_bad_first_column_or_by_padding():
     pixels = 100 + noise(1000)
     pixels[:, 0], pixels[:400, 1:], pixels[-50:] = 9000, 0, np.nan

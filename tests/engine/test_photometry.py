@@ -114,6 +114,8 @@ def test_magnitudes_need_a_zero_point(detector, image):
     assert "MAG_AUTO" not in detector.catalog(image).colnames
     table = detector.catalog(image, photometry=nova.Photometry(zero_point=25))
     assert np.median(table["MAG_FIT"]) == pytest.approx(25 - 2.5 * np.log10(FLUX), abs=0.03)
+    shares = np.asarray(table["FLUXERR_FIT"] / table["FLUX_FIT"])
+    assert np.asarray(table["MAGERR_FIT"]) == pytest.approx(1.0857 * shares, rel=1e-3)
 
 
 def test_an_error_plane_sets_the_errors_and_a_mask_hides_a_source(tmp_path, detector):

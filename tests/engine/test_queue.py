@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from skies import distances, light, positions, star_field, write_image
+from skies import STARS, distances, light, positions, star_field, write_image
 
 import nova_engine as nova
 from nova_engine.active.cases import REASONS, Cases
@@ -51,3 +51,7 @@ def test_only_audited_answers_count_for_the_precision_and_answered_places_leave_
 def test_an_ignored_area_leaves_the_queue(busy_project):
     nova.mark_area(busy_project, "a", [(0, 0), (65, 0), (65, 200), (0, 200)], "ignored")
     assert min(nova.review_queue(busy_project, 20)["X_IMAGE"]) > 65
+
+
+def test_the_queues_positions_count_from_one(project):
+    assert distances(STARS.centres, positions(nova.review_queue(project, 30))).max() < 0.2

@@ -57,6 +57,10 @@ def test_rough_clicks_become_the_stars_ellipses(detector):
     assert found.size == pytest.approx(STARS.size, rel=0.1)
 
 
+def test_errors_of_either_sign_count_in_equation_8():
+    assert size_loss(Ellipses.of([0, 9], 0, [2.4, 1.6], 1), Ellipses.of([0, 9], 0, 2, 1)) == pytest.approx(np.tanh(0.1))
+
+
 def test_fitting_corrects_proposals_that_are_too_large_and_a_fallback_that_is_too_small():
     known = Ellipses.of(20.0 * np.arange(16), 10, [3] * 12 + [5] * 4, [2] * 12 + [5] * 4, 0.4)
     masked = MaskedClicks.of(known.centres, known[:12].grown(1.2))

@@ -158,13 +158,22 @@ def test_the_teacher_is_a_moving_average():
 
 
 @pytest.mark.parametrize("switches", [{}, {"cvcm": False}, {"enabled": False}])
-def test_the_total_follows_equation_9_after_the_burn_in(switches):
-    config = COMPACT.but(steps=4, teacher={"burn_in": 0.5, "tau": 0.01, "unsupervised_weight": 2} | switches)
+def test_the_total_follows_equation_9_after_the_burn_in(switches, monkeypatch):
+    monkeypatch.setattr(Trainer, "_pseudo_labels", lambda *_: SCORED)
+    teacher = {"burn_in": 0.5, "tau": 0.2, "unsupervised_weight": 2} | switches
+    config = COMPACT.but(steps=4, teacher=teacher, views={"flips": False})
     trainer, examples = Trainer(build_network(TINY), config, pretrained=False), Examples.of([views(SCORED[:1]).weak])
     first, *_, last = (trainer.step(examples, step) for step in range(4))
     assert first["total"] == first["supervised"]
     assert last["total"] == pytest.approx(last["supervised"] + 2 * (0.8 * last["cvcm"] + last["teacher_student"]))
     assert (last["teacher_student"] > 0, last["cvcm"] > 0) == (config.teacher.enabled, not switches)
+
+
+def test_the_unsupervised_terms_rise_linearly_after_the_burn_in(monkeypatch):
+    monkeypatch.setattr(Trainer, "_loss", lambda trainer, *_, **__: 0 * trainer.student.head.weight.sum() + 1)
+    trainer = Trainer(build_network(TINY), COMPACT.but(steps=10, teacher={"burn_in": 0.3}), pretrained=False)
+    weights = [trainer.step(Examples.of([views(SCORED).weak]), step)["teacher_student"] for step in range(9)]
+    assert weights == pytest.approx([0, 0, 0, 0, 0.25, 0.5, 0.75, 1, 1])
 
 
 def test_the_papers_schedule():
