@@ -11,6 +11,7 @@ from nova_engine.detector.glare import rescore_glaring
 from nova_engine.detector.inference import scan
 from nova_engine.detector.model import Model
 from nova_engine.detector.refinement import LARGEST_RATIO, refine
+from nova_engine.detector.resampling import with_smoothed_stars
 from nova_engine.geometry.ellipses import Ellipses
 from nova_engine.imaging.scales import Pyramid
 from nova_engine.progress import Progress, silent, stage
@@ -32,6 +33,7 @@ def find_sources(model: Model, image: Pyramid, progress: Progress = silent) -> E
         found = scan(network, image.halved, detections, floor).rescaled(2)
     if model.pretrained:
         found = magnify_confused_parts(network, significance, found, floor)
+        found = with_smoothed_stars(network, significance, found)
         found = refine(rescore_glaring(network, significance, found, floor), significance)
     if model.calibration:
         found = model.calibration.apply(found, significance)

@@ -94,3 +94,11 @@ def test_a_glaring_star_with_airy_rings_is_one_source(detector, fwhm):
     radius = np.hypot(*np.indices((160, 160)) - 80.2) * np.pi / fwhm
     pixels = 1e5 * (2 * special.j1(radius) / radius) ** 2 + np.random.default_rng(0).normal(size=radius.shape)
     assert positions(detector.catalog(pixels)) == pytest.approx(np.array([[80.2, 80.2]]), abs=0.3)
+
+
+def test_bright_stars_hardly_wider_than_resampled_noise_are_not_taken_for_hot_pixels(detector):
+    rng = np.random.default_rng(0)
+    stars = np.stack(np.meshgrid(*[np.arange(20, 240, 24)] * 2), -1).reshape(-1, 2) + rng.uniform(-5, 5, (100, 2))
+    sharp = light(Ellipses.circles(stars, 0.6), (256, 256), 300) + rng.normal(size=(256, 256))
+    found = detector.catalog(ndimage.gaussian_filter(sharp, 1.05), photometry=None)
+    assert distances(stars, positions(found[found["SCORE"] > 0.9])).max() < 0.5
