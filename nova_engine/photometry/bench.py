@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 from astropy.stats import mad_std
 
-from nova_engine.geometry.ellipses import Ellipses, Floats, Integers
+from nova_engine.geometry.ellipses import Ellipses, Floats, Integers, Mask
 from nova_engine.geometry.tiles import Tile
 from nova_engine.imaging.frame import Frame
 from nova_engine.imaging.sky import Sky
 from nova_engine.photometry.apertures import Columns, measure_apertures, weighted_errors
 from nova_engine.photometry.fit import fit_patch
+from nova_engine.photometry.flags import Flag
 from nova_engine.photometry.patch import Patch
 from nova_engine.photometry.psf import Psf
 from nova_engine.photometry.settings import Photometry
@@ -37,6 +38,8 @@ class Bench:
         columns = self._apertures(patch, fit.model, sources[:real], own, factor)
         for name, values in (("FLUX_FIT", fit.flux), ("FLUXERR_FIT", error)):
             columns[name] = np.where(error > 0, values, np.nan)[own]
+        local_sky = np.broadcast_to(fit.sky, fit.model.shape)
+        columns["FLAGS"][_on_uneven_sky(columns, sources[own], local_sky)] |= Flag.NEIGHBOURS
         return self._placed(columns, tile, patch, sources[own])
 
     def alone(self, tile: Tile, source: Ellipses, others: Ellipses, their_flux: Floats) -> Columns:
@@ -79,6 +82,12 @@ def _with_flat_sky(patch: Patch, pixels: Floats, source: Ellipses, unit: float) 
     radius = np.hypot(*source.along_axes(np.zeros(len(x), int), 3 * x, 3 * y))
     level = np.median(pixels[3 * y, 3 * x][radius >= min(5, np.quantile(radius, 0.9))].astype(float))
     return replace(patch, light=np.where(known, (pixels - level) / unit, np.nan).astype(np.float32))
+
+
+def _on_uneven_sky(columns: Columns, sources: Ellipses, local_sky: Floats) -> Mask:
+    """Where light that the sky's mesh is too coarse for, a nebula's or a dark margin's, biases the Kron flux."""
+    bias = np.pi * (columns["KRON_RADIUS"] * sources.size) ** 2 * sources.values_in(local_sky)
+    return abs(bias) > np.maximum(0.25 * abs(columns["FLUX_AUTO"] - bias), 3 * columns["FLUXERR_AUTO"])
 
 
 def _noise_factor(residual: Floats, variance: Floats) -> float:

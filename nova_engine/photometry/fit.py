@@ -29,6 +29,8 @@ class Fit:
     """Zero where a pixel has no weight."""
     weight: Floats
     normal: sparse.csc_array
+    sky: Floats | float
+    """What was taken off besides the frame's own sky."""
 
     def moved_sources(self) -> Ellipses:
         """After a damped Gauss-Newton step of each centre, with a Gaussian's gradient."""
@@ -65,7 +67,7 @@ def fit_fluxes(patch: Patch, sources: Ellipses, psf: Psf, sky: Floats | float = 
     normal = _normal_matrix(pixels, design)
     flux = np.atleast_1d(spsolve(normal, pixels.sums(design * root * pixels.values_in(light)), "MMD_AT_PLUS_A"))
     model = profiles.image(flux)
-    return Fit(sources, flux, profiles, model, (light - model) * usable, weight, normal)
+    return Fit(sources, flux, profiles, model, (light - model) * usable, weight, normal, sky)
 
 
 def _normal_matrix(pixels: Footprints, design: Floats) -> sparse.csc_array:

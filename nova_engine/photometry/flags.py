@@ -5,7 +5,7 @@ from enum import IntFlag
 
 class Flag(IntFlag):
     NEIGHBOURS = 1
-    """Another source, or a bad pixel, lies in the Kron aperture."""
+    """Another source, a bad pixel or uneven sky lies in the Kron aperture."""
     BLENDED = 2
     SATURATED = 4
     TRUNCATED = 8

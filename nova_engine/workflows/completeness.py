@@ -92,13 +92,13 @@ def _table(edges: Floats, counts: Floats, zero_point: float | None) -> Table:
 def limits_in_words(table: Table) -> str:
     def brightness(key: str) -> str:
         if key not in table.meta:
-            return "none in the range tried"
+            return "is outside the range tried"
         if "MAGZERO" in table.meta:
-            return f"mag {table.meta['MAGZERO'] - 2.5 * np.log10(table.meta[key]):.2f}"
-        return f"flux {table.meta[key]:.3g} (S/N {table.meta[key] * table['SNR'][0] / table['FLUX'][0]:.1f})"
+            return f"at mag {table.meta['MAGZERO'] - 2.5 * np.log10(table.meta[key]):.2f}"
+        return f"at flux {table.meta[key]:.3g} (S/N {table.meta[key] * table['SNR'][0] / table['FLUX'][0]:.1f})"
 
     return " ".join(
-        f"{title}: 50% at {brightness(f'{name}50')}, 90% at {brightness(f'{name}90')}."
+        f"{title}: 50% {brightness(f'{name}50')}, 90% {brightness(f'{name}90')}."
         for name, title in zip(FINDERS, ("Nova", "SEP"), strict=True)
     )
 

@@ -157,3 +157,10 @@ def test_stars_on_a_wide_galaxy_are_taken_off_it_and_a_verdict_on_one_spares_it(
     nova.mark(project, "a", 194, 198, "reject")
     [row] = matched(Table.read(nova.export(project, tmp_path)[0]), galaxy.centres)
     assert (row["FLUX_AUTO"], row["FLAGS"] & 3) == (pytest.approx(2 * np.pi * 14**2 * 20, rel=0.15), 3)
+
+
+def test_a_star_whose_aperture_holds_a_filaments_light_is_flagged(detector):
+    filament = 30 * np.exp(-0.5 * ((np.arange(224) - 80) / 9) ** 2)
+    table = detector.catalog(star_field(STARS) + filament)
+    stars = table[[distances(positions(table), star[None]).argmin() for star in STARS.centres]]
+    assert stars["FLAGS"].tolist() == [0, 1, 0, 0, 0, 0]
