@@ -5,11 +5,14 @@ import sys
 from pathlib import Path
 
 import napari
+from qtpy.QtCore import QRect, QSize
 
 from nova_engine.errors import NovaError
 from nova_engine.project.project import DATABASE_NAME, Project
 from nova_napari.dock import NovaDock, show_panel
 from nova_napari.sample_data import simulated_file
+
+ROOMY, TITLE_BAR = QSize(1366, 860), 30
 
 
 def open_window(paths: list[Path]) -> tuple[napari.Viewer, NovaDock]:
@@ -23,11 +26,20 @@ def open_window(paths: list[Path]) -> tuple[napari.Viewer, NovaDock]:
         raise NovaError("There is no display to open a window on. The other commands need none: see nova --help.")
     viewer = napari.Viewer(title="Nova")
     dock = show_panel(viewer)
+    _make_room(dock)
     if projects:
         dock.controller.open_project(projects[0].folder)
     else:
         dock.controller.open_files(paths or [simulated_file("survey")])
     return viewer, dock
+
+
+def _make_room(dock: NovaDock) -> None:
+    """napari's first window leaves the image a narrow strip beside the panel."""
+    if (window := dock.window()) and (screen := window.screen()):
+        free = screen.availableGeometry().adjusted(0, TITLE_BAR, 0, 0)
+        if (wanted := window.size().expandedTo(ROOMY.boundedTo(free.size()))) != window.size():
+            window.setGeometry(QRect(free.topLeft(), wanted))
 
 
 def run(paths: list[Path]) -> None:

@@ -17,7 +17,7 @@ from nova_napari.notices import refusals_shown
 
 
 class Editor:
-    changed = Signal()
+    changed, undone = Signal(), Signal()
 
     def __init__(self, controller: Controller) -> None:
         self._controller, self._canvas, self._overlays = controller, controller.canvas, controller.overlays
@@ -116,6 +116,7 @@ class Editor:
             edit = project.labels.undo()
             show_info(f"Undid: {edit}" if edit else "There is nothing to undo.")
             self._overlays.load_labels()
+            self.undone.emit()
 
     @refusals_shown()
     def redo(self) -> None:

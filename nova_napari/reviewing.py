@@ -6,7 +6,8 @@ from psygnal import Signal
 
 from nova_engine.exchange.rows import AUDIT_REASON
 from nova_engine.imaging.quadrants import Quadrant
-from nova_engine.project.labels import Label, Verdict
+from nova_engine.project.label_store import SAME_PLACE
+from nova_engine.project.labels import Label, Square, Verdict
 from nova_engine.project.models import model_checksum
 from nova_engine.workflows.review import Question
 from nova_napari.controller import Controller
@@ -24,7 +25,9 @@ class Reviewer:
         self.place = -1
         self.worth_visiting: tuple[int, Quadrant] | None = None
         self._made_for: object = None
+        self._answered: list[Question] = []
         controller.changed.connect(self._drop_stale_queue)
+        editor.undone.connect(self._return_to_undone_case)
 
     @property
     def question(self) -> Question | None:
@@ -45,12 +48,14 @@ class Reviewer:
             self._go_to(max(self.place + by, 0) if self.questions else -1)
         elif project := self._controller.project:
             made_for = self._state()
+            self._editor.inspect(None)  # An answer given during the wait must not go to what was inspected before.
             self._controller.jobs.submit(project, "queue", lambda text: self._take(text, made_for))
 
     def answer(self, verdict: Verdict) -> None:
         if (case := self.question) and (analysis := self._controller.overlays.analysis):
             audit = model_checksum(analysis.model) if case.reason == AUDIT_REASON else None
             self._editor.store(Label(case.image, case.x, case.y, verdict, audit_of=audit))
+            self._answered.append(case)
             self.step(1)
 
     def visit(self) -> None:
@@ -76,6 +81,15 @@ class Reviewer:
             self._editor.inspect(self._editor.focus)
             self.asked.emit()
         self.changed.emit()
+
+    def _return_to_undone_case(self) -> None:
+        """So that the corrected answer goes to it, and not to the next."""
+        if not (self._answered and (project := self._controller.project)):
+            return
+        case = self._answered[-1]
+        labels = project.labels.on(case.image, Square.round(case.x, case.y, SAME_PLACE))
+        if case in self.questions and not len(labels.points):
+            self._go_to(self.questions.index(self._answered.pop()))
 
     def _state(self) -> object:
         analysis = self._controller.overlays.analysis

@@ -69,8 +69,10 @@ class StatusSection(Section):
         )
         if not busy:
             self.progress.value = 0
-        if self.controller.frame is None:
+        if self.controller.frame is not self._frame:
             self.readout.clear()
+            if self.controller.project is None:
+                self.message.clear()
         self._point_compass()
 
     def _cancel(self) -> None:

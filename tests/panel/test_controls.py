@@ -266,6 +266,18 @@ def test_the_queue_asks_and_takes_answers(viewer, panel, shown, project, idle):
     assert shown.quadrant.value.lower() in tab.suggestion.text()
 
 
+def test_no_answer_goes_astray_while_the_queue_is_made_or_after_an_undo(panel, shown, idle):
+    panel.editor.inspect_at(*STARS.centres[0])
+    panel.reviewer.step(1)
+    assert panel.editor.focus is None
+    idle()
+    first = panel.reviewer.question
+    panel.reviewer.answer(nova.Verdict.SOURCE)
+    assert panel.reviewer.question != first
+    panel.editor.undo()
+    assert panel.reviewer.question == first
+
+
 def test_exports_completeness_and_file_save(viewer, panel, shown, tmp_path, idle, monkeypatch):
     monkeypatch.setenv("SAMP_HUB", f"std-lockurl:{(tmp_path / 'no-hub.lock').as_uri()}")
     tab = panel.tab("Export")
