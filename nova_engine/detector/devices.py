@@ -1,5 +1,8 @@
 """Where the network runs, and in what precision."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import numpy as np
 import torch
 
@@ -28,6 +31,17 @@ def fastest_precision(device: torch.device, mixed: bool = True) -> torch.autocas
     else:
         native = device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
     return torch.autocast(device.type, torch.bfloat16, enabled=native and mixed)
+
+
+@contextmanager
+def sparing_a_core() -> Iterator[None]:
+    """torch's threads wait for one another at every layer, so one that shares its core slows them all severalfold."""
+    cores = torch.get_num_threads()
+    torch.set_num_threads(max(1, cores - 1))
+    try:
+        yield
+    finally:
+        torch.set_num_threads(cores)
 
 
 def arrays_for(device: torch.device) -> Arrays:

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 from numpy.random import Generator
 
+from nova_engine.detector.calibration import SURE
 from nova_engine.detector.encoding import claim, reach
 from nova_engine.detector.model import Model
 from nova_engine.detector.search import find_sources
@@ -16,7 +17,7 @@ from nova_engine.plotting import figure
 from nova_engine.training.examples import LabelledImage
 from nova_engine.training.template import Template
 
-FAINTEST, BRIGHTEST, MOST_IMAGES = 7.0, 40.0, 4
+FAINTEST, BRIGHTEST, FEWEST_CASES, MOST_LOST = 7.0, 40.0, 10, 1 / 3
 TOLERANCE, SIGMAS = 0.04, 1.5
 """A model is worse when its two error rates together rise by more than this share, and this many standard errors."""
 
@@ -38,28 +39,48 @@ class Trial:
 
 
 @dataclass(frozen=True)
+class Census:
+    """The detections of each model on the same patches, and how many of the previous one's sure ones are lost."""
+
+    before: int = 0
+    after: int = 0
+    sure: int = 0
+    lost: int = 0
+
+    @property
+    def is_collapse(self) -> bool:
+        return self.lost > max(FEWEST_CASES, MOST_LOST * self.sure)
+
+
+@dataclass(frozen=True)
 class Comparison:
     held_out: Trial
     injected: Trial
+    census: Census = Census()
 
     @property
     def change(self) -> int:
         """1 if the new model is clearly better, -1 if it is clearly worse, else 0."""
-        rise = self.held_out.rise + self.injected.rise
-        clear = abs(rise) > max(TOLERANCE, SIGMAS * np.sqrt(self.held_out.variance + self.injected.variance))
-        return -int(np.sign(rise)) * bool(clear)
+        if self.census.is_collapse and _clear_rise(self.held_out) >= 0:  # Only labels can show that this was meant.
+            return -1
+        together = _clear_rise(self.held_out, self.injected)
+        # A trial of one or two cases is so uncertain that it would hide a loss in the other.
+        if not together and self.held_out.rise + self.injected.rise > 0:
+            return -max(0, _clear_rise(self.held_out), _clear_rise(self.injected))
+        return -together
 
     @property
     def words(self) -> str:
-        verdict = ("About as good as before.", "Better than before.", "Worse than before, so it is not used.")[
-            self.change
-        ]
-        trials = [
+        cases = len(self.held_out.after) + len(self.injected.after)
+        unchanged = "About as good as before." if cases >= FEWEST_CASES else "Too few cases to tell if it is better."
+        sentences = [(unchanged, "Better than before.", "Worse than before, so it is not used.")[self.change]]
+        sentences += [
             f"Errors on {name}: {trial.after.sum()} in {len(trial.after)}, against {trial.before.sum()} before."
             for name, trial in self._trials.items()
             if len(trial.after)
         ]
-        return " ".join([verdict, *trials]) if trials else "There was nothing to compare it on."
+        before, after = self.census.before, self.census.after
+        return " ".join([*sentences, f"Detections on the patches compared: {after:,}, against {before:,} before."])
 
     def plot(self, path: Path) -> None:
         with figure(path, width=3.2, height=1.9) as [axes]:
@@ -74,6 +95,12 @@ class Comparison:
     @property
     def _trials(self) -> dict[str, Trial]:
         return {"held-out labels": self.held_out, "injected sources": self.injected}
+
+
+def _clear_rise(*trials: Trial) -> int:
+    """The sign of the change in their errors together, or 0 if it may be chance."""
+    rise, variance = np.sum([(trial.rise, trial.variance) for trial in trials], axis=0)
+    return int(np.sign(rise)) * bool(abs(rise) > max(TOLERANCE, SIGMAS * np.sqrt(variance)))
 
 
 def on_labels(previous: Model, new: Model, held_out: list[LabelledImage]) -> Trial:
@@ -96,7 +123,6 @@ def on_injected(
     previous: Model, new: Model, images: list[LabelledImage], template: Template | None, rng: Generator
 ) -> Trial:
     """Copies of the marked sources, or failing those of the detected ones, added on empty sky."""
-    images = [images[row] for row in rng.permutation(len(images))[:MOST_IMAGES]]
     found = [_detected(previous, image.pixels) for image in images]
     template = template or Template.of([(image.pixels, old.centres) for image, old in zip(images, found, strict=True)])
     trials = [np.empty((2, 0), int)]
@@ -117,9 +143,7 @@ def injection_errors(
         np.meshgrid(*(np.arange(pitch / 2, side - pitch / 2, pitch) for side in pixels.shape[::-1])), -1
     ).reshape(-1, 2)
     size = float(template.shape.size[0])
-    places = places[
-        ~inside_any(known.grown(3, template.reach), places) & ~np.isnan(Ellipses.circles(places).values_in(pixels))
-    ]
+    places = _emptiest(places[~np.isnan(Ellipses.circles(places).values_in(pixels))], known, template.reach)
     injected = template.added_to(pixels, places, np.exp(rng.uniform(np.log(FAINTEST), np.log(BRIGHTEST), len(places))))
     errors = []
     for found in (_detected(model, injected) for model in models):
@@ -128,6 +152,26 @@ def injection_errors(
         near = np.linalg.norm(extra.centres[:, None] - places, axis=2) < pitch / 2
         errors.append(~np.isin(range(len(places)), hit) + np.minimum(near.sum(0), 3))
     return np.array(errors)
+
+
+def _emptiest(places: Floats, known: Ellipses, room: float) -> Floats:
+    """Those with no source within `room`. A crowded field has few, so there the room shrinks."""
+    for sigmas, margin in ((3, room), (2, room / 2), (2, 2)):
+        is_free = ~inside_any(known.grown(sigmas, margin), places)
+        if is_free.sum() >= len(places) / 4:
+            break
+    return places[is_free]
+
+
+def on_frames(previous: Model, new: Model, images: list[LabelledImage], template: Template | None) -> Census:
+    """A sure detection is not lost if it is now part of a source beside it, as a ghost or a piece of a ring is."""
+    counts = np.zeros(4, int)
+    for image in images:
+        before, after = (_detected(model, image.pixels) for model in (previous, new))
+        sure = before.centres[before.score > SURE]
+        kept = inside_any(after.grown(1, template.reach if template else 3), sure)
+        counts += len(before), len(after), len(sure), np.sum(~kept)
+    return Census(*counts.tolist())
 
 
 def _detected(model: Model, significance: Floats) -> Ellipses:

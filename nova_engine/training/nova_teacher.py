@@ -37,6 +37,7 @@ class Trainer:
         self.config, self.pretrained = config, pretrained
         self.student = deepcopy(start)
         self.teacher = deepcopy(start).requires_grad_(False)
+        self._start = deepcopy(self.teacher) if pretrained else None
         self.optimiser = Optimiser(self.student, config.optimiser, config.steps)
         self.burn_in = int(config.teacher.burn_in * config.steps) if config.teacher.enabled else config.steps
         self.ceiling = 1.0
@@ -91,7 +92,8 @@ class Trainer:
         # The labels of a pretrained start teach no sky, so the teacher's sky must count from the first step.
         trust, weight = (settings.trust * ramp, 1.0) if self.pretrained else (settings.trust, ramp)
         in_weak = self._pseudo_labels([maps[:count] for maps in taught])
-        guided = [[supervision.from_weak_teacher(views, grid, in_weak, trust, settings)] for grid in grids]
+        spared = self._first_found(pixels[:count], step)
+        guided = [[supervision.from_weak_teacher(views, grid, in_weak, trust, settings, spared)] for grid in grids]
         terms["teacher_student"] = weight * self._loss([maps[count:] for maps in output], guided, pseudo=True)
         if settings.cvcm and trust:
             in_strong = self._pseudo_labels([maps[count:] for maps in taught])
@@ -114,6 +116,14 @@ class Trainer:
     def _pseudo_labels(self, maps: list[Tensor]) -> Ellipses:
         found = detections([as_sheet(level) for level in maps], self.teacher.levels, SCORE_FLOOR * self.ceiling**0.5)
         return replace(found, score=np.minimum(found.score / self.ceiling, 1))
+
+    def _first_found(self, crops: Tensor, step: int) -> Ellipses | None:
+        """What a pretrained start detects is never pseudo-sky, or rejections could snowball through the teacher."""
+        if self._start is None or step <= self.burn_in:
+            return None
+        with fastest_precision(crops.device, self.config.mixed_precision):
+            found = self._pseudo_labels(self._start(crops))
+        return found[found.score > self.config.teacher.tau_low]
 
     def _track_ceiling(self, finest: Tensor, labelled: Ellipses) -> None:
         """Labelled sources are a fair sample of all, so their confidence is that of any (Elkan and Noto's estimate)."""

@@ -30,11 +30,13 @@ def from_labels(views: Views, grid: Grid, unlabelled_is_sky: bool = False) -> tu
     )
 
 
-def from_weak_teacher(views: Views, grid: Grid, scored: Ellipses, trust: float, settings: TeacherSettings) -> Targets:
+def from_weak_teacher(
+    views: Views, grid: Grid, scored: Ellipses, trust: float, settings: TeacherSettings, spared: Ellipses | None = None
+) -> Targets:
     """Eq. 10, for the strong view: high pseudo-labels are sources, low ones hard negatives, doubtful ones left out.
 
     Without CGPS there is one threshold, and all below it is plain sky. `trust` weighs the high pseudo-labels alone:
-    they may be the very mistakes that are being corrected, whereas empty sky stays empty.
+    they may be the very mistakes that are being corrected, whereas empty sky stays empty. `spared` are never sky.
     """
     sheet = views.weak
     high, doubtful, low = stratify(scored, settings.tau, settings.tau_low)
@@ -44,7 +46,8 @@ def from_weak_teacher(views: Views, grid: Grid, scored: Ellipses, trust: float, 
         low = Ellipses.of()
     visible = views.visible(_unlabelled(high, sheet))
     weight = 1 + HARD_NEGATIVE_WEIGHT * grid.covered(cores(low)).astype(np.float32)
-    left_out = Ellipses.join([views.traceable(Ellipses.join([high, doubtful, sheet.sources])), sheet.rejections])
+    possible = Ellipses.join([high, doubtful, sheet.sources, spared or Ellipses.of()])
+    left_out = Ellipses.join([views.traceable(possible), sheet.rejections])
     weight[grid.covered(reach(left_out)) | (_coverage(sheet, grid) != 0)] = 0
     targets = grid.paint(visible, weight)
     targets.confidence_weight[grid.covered(reach(visible)) & (weight == 0)] = trust

@@ -24,6 +24,8 @@ class Template:
     """At a matched-filter S/N of 1, centred where the user clicks on average."""
     shape: Ellipses
     """One row."""
+    stacked: int
+    """How many sources."""
 
     @classmethod
     def of(cls, places: list[tuple[Floats, Floats]]) -> Self | None:
@@ -43,7 +45,7 @@ class Template:
             points -= np.mean((points - clicks)[bright], axis=0)
             stamps = np.array(list(map(_stamp, images, points)))
             stack = _cleaned(stamps[bright] / np.tensordot(stamps[bright], stack).clip(1)[:, None, None])
-        return cls(stack, _shape_of(stack))
+        return cls(stack, _shape_of(stack), int(bright.sum()))
 
     @property
     def reach(self) -> float:
@@ -84,9 +86,10 @@ def _cleaned(stamps: Floats) -> Floats:
     """The median, which drops the neighbours, at unit norm. Where it holds only noise, it is zero."""
     stack = np.median(stamps, axis=0)
     smooth = ndimage.gaussian_filter(stack, 1.2)
-    stack *= ndimage.gaussian_filter(
-        ndimage.binary_dilation(smooth > 5 * smooth[_DISTANCE > RADIUS].std()).astype(float), 1
-    )
+    # In a crowded field, most of a few stamps can have a neighbour in one place by chance.
+    least = np.quantile(ndimage.gaussian_filter(stamps, (0, 1.2, 1.2)), 0.5 - len(stamps) ** -0.5, axis=0)
+    shown = (smooth > 5 * smooth[_DISTANCE > RADIUS].std()) & (least > 0.3 * smooth)
+    stack *= ndimage.gaussian_filter(ndimage.binary_dilation(shown).astype(float), 1)
     stack *= np.clip((RADIUS - _DISTANCE) / 3, 0, 1)
     return stack / (np.linalg.norm(stack) or 1)
 

@@ -16,6 +16,8 @@ from nova_engine.training.template import Template
 
 HELD_OUT, MOST_HELD_OUT = 0.2, 25
 FIELDS_OF_COPIES, UNFAMILIAR = 12, 0.35
+FEWEST_STACKED = 10
+"""A stack of fewer sources can look odd by chance."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ class Curriculum:
         rate = learning_rate_for(lessons, start.threshold)
         trust = trust_for(lessons, start.threshold)
         copies = []
-        if template and _is_unfamiliar(start, template, rng):
+        if template and template.stacked >= FEWEST_STACKED and _is_unfamiliar(start, template, rng):
             lessons = [lesson.shaped_like(template) for lesson in lessons if not lesson.binned]
             copies = [template.field(rng) for _ in range(FIELDS_OF_COPIES)]
             start = replace(start, halves=False)
@@ -59,7 +61,7 @@ def learning_rate_for(lessons: list[Lesson], threshold: float) -> float:
     wrong = sum(((lesson.ellipses.score >= threshold) != lesson.is_source)[lesson.is_own].sum() for lesson in lessons)
     labels = sum(lesson.is_own.sum() for lesson in lessons)
     # The full rate once a third of the labels correct the model. A handful of labels never gets there.
-    return RETRAIN.optimiser.learning_rate * float(np.clip(3 * wrong / (labels + 10), 0.15, 1)) ** 2
+    return RETRAIN.optimiser.learning_rate * float(np.clip(3 * wrong / (labels + 20), 0.07, 1)) ** 2
 
 
 def trust_for(lessons: list[Lesson], threshold: float) -> float:

@@ -6,10 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
+from nova_engine.detector.devices import sparing_a_core
 from nova_engine.detector.model import Model
 from nova_engine.detector.model_file import save_model
 from nova_engine.errors import NovaError
-from nova_engine.evaluation.comparison import Comparison, on_injected, on_labels
+from nova_engine.evaluation.comparison import Comparison, on_frames, on_injected, on_labels
 from nova_engine.progress import Notify, Progress, silent, stage, timed
 from nova_engine.project.models import bundled_model
 from nova_engine.project.project import Project
@@ -20,6 +21,7 @@ from nova_engine.workflows.curriculum import Curriculum
 from nova_engine.workflows.lessons import gather_lessons
 
 THOROUGH_STEPS = 4 * RETRAIN.steps
+COMPARED_PATCHES = 4
 HELD_UNTIL = 0.7
 """The share of the steps after which the held-out labels are tested on, and join the others."""
 
@@ -51,9 +53,12 @@ def retrain(
     progress(0.92, "Comparing with the model in use")
     # The model in use would look too good on labels that it was trained on.
     fresh = plan.patches(plan.held[plan.held > _last_label(project, previous)])
+    patches = plan.patches(plan.ids)
+    sample = [patches[row] for row in rng.permutation(len(patches))[:COMPARED_PATCHES]]
     comparison = Comparison(
         on_labels(previous, unaware, [patch for patch in fresh if patch.sources or patch.rejections]),
-        on_injected(previous, model, plan.patches(plan.ids), plan.template, rng),
+        on_injected(previous, model, sample, plan.template, rng),
+        on_frames(previous, model, sample, plan.template),
     )
 
     count, last = len(plan.ids), int(plan.ids.max(initial=0))
@@ -72,6 +77,7 @@ def _last_label(project: Project, model: Model) -> float:
     return model.history[-1].get("last_label", np.inf) if project.models.in_use().number and model.history else 0
 
 
+@sparing_a_core()
 def _train(plan: Curriculum, progress: Progress) -> tuple[Model, Model]:
     """The trained model, and the same as it stood before it had seen the held-out labels."""
     trainer = Trainer(plan.start.network, plan.config, pretrained=True)

@@ -4,7 +4,7 @@ from astropy.table import Table
 from skies import STARS, distances, light, positions, star_field, write_image
 
 import nova_engine as nova
-from nova_engine.evaluation.comparison import Comparison, Trial
+from nova_engine.evaluation.comparison import Census, Comparison, Trial, injection_errors
 from nova_engine.geometry.ellipses import Ellipses
 from nova_engine.imaging.sky import significance
 from nova_engine.project.models import bundled_model
@@ -78,6 +78,30 @@ def test_only_a_clear_change_counts(gained, lost, change):
     assert Comparison(Trial(before, after), Trial(np.empty(0), np.empty(0))).change == change
 
 
+def test_one_held_out_label_hides_no_loss_of_injected_sources():
+    one, many = Trial(np.zeros(1), np.ones(1)), Trial(np.zeros(100), np.arange(100) < 30)
+    assert Comparison(one, many).change == -1
+    assert Comparison(one, Trial(np.empty(0), np.empty(0))).words.startswith("Too few cases to tell")
+
+
+def test_a_model_that_loses_most_sure_detections_needs_labels_to_show_that_it_is_better():
+    same, better = Trial(np.zeros(20), np.zeros(20)), Trial(np.ones(20), np.zeros(20))
+    assert [Comparison(held, better, Census(300, 90, 200, 120)).change for held in (same, better)] == [-1, 1]
+
+
+def test_sources_are_injected_into_a_crowded_field_too(detector):
+    pixels, stars, _ = ghosted_field(0)
+    rng = np.random.default_rng(0)
+    template, crowd = Template.of([(significance(pixels), stars)]), Ellipses.circles(rng.uniform(0, 256, (900, 2)), 1.2)
+    assert injection_errors([detector.model], template, significance(pixels), crowd, rng).size > 20
+
+
+def test_neighbours_that_line_up_by_chance_stay_out_of_a_small_stack():
+    stars = Ellipses.of(30 + 50 * np.arange(5), 40, 1.5, 1.5)
+    pixels = star_field(Ellipses.join([stars, stars[:3].shifted(0, 12)]), (80, 260))
+    assert Template.of([(significance(pixels), stars.centres)]).reach < 8
+
+
 def test_a_large_frame_is_held_only_round_its_labels(tmp_path, detector):
     project = nova.Project.create(tmp_path / "p", write_image(tmp_path / "a.fits", np.tile(star_field(STARS), (12, 9))))
     nova.mark(project, "a", 31 + 4 * 224, 27 + 5 * 160)
@@ -112,12 +136,10 @@ def test_rough_clicks_stack_into_a_sharp_template():
 
 def test_only_a_star_that_the_model_mistakes_is_taught_from_copies(tmp_path, project, detector):
     pixels, stars, _ = ghosted_field(0)
-    ghosted, rng = (
-        nova.Project.create(tmp_path / "ghosted", write_image(tmp_path / "a.fits", pixels)),
-        np.random.default_rng(0),
-    )
+    frame, rng = write_image(tmp_path / "a.fits", pixels), np.random.default_rng(0)
+    ghosted, ghosted_few = (nova.Project.create(tmp_path / name, frame) for name in ("many", "few"))
     counts = []
-    for each, places in ((project, STARS.centres), (ghosted, stars[:10])):
+    for each, places in ((project, STARS.centres), (ghosted, stars[:14]), (ghosted_few, stars[:7])):
         for x, y in places + 1:
             nova.mark(each, "#1", x, y)
         plan = curriculum.Curriculum.plan(
@@ -125,4 +147,4 @@ def test_only_a_star_that_the_model_mistakes_is_taught_from_copies(tmp_path, pro
         )
         assert plan.template is not None
         counts.append(len(plan.copies))
-    assert counts == [0, curriculum.FIELDS_OF_COPIES]
+    assert counts == [0, curriculum.FIELDS_OF_COPIES, 0]

@@ -13,7 +13,7 @@ from nova_engine.geometry.overlap import iou
 from nova_engine.geometry.windows import Window
 from nova_engine.training import supervision
 from nova_engine.training.cgps import signed_heatmap
-from nova_engine.training.config import COMPACT, PAPER
+from nova_engine.training.config import COMPACT, PAPER, RETRAIN
 from nova_engine.training.examples import IGNORED, REVIEWED, Examples, LabelledImage
 from nova_engine.training.grid import Grid
 from nova_engine.training.loss import detection_loss, focal_loss, overlap_loss, rotation_weight
@@ -140,6 +140,17 @@ def test_a_star_in_a_dark_lane_is_not_taught_as_sky():
     assert supervision.from_weak_teacher(views(sky=-20), GRID, SCORED, 1, TEACHER).confidence[10, 10] == pytest.approx(
         0.9
     )
+
+
+def test_what_a_pretrained_start_detects_is_not_sky_once_the_teacher_has_forgotten_it(detector, monkeypatch):
+    config = RETRAIN.but(steps=2, teacher={"burn_in": 0}, views={"deepest_dimming": 1})
+    trainer, taught = Trainer(detector.model.network, config, pretrained=True), []
+    trainer.teacher.head.bias -= 1000
+    guide = supervision.from_weak_teacher
+    monkeypatch.setattr(supervision, "from_weak_teacher", lambda *given: taught.append(guide(*given)) or taught[0])
+    noise = np.random.default_rng(0).normal(size=(64, 64))
+    trainer.step(Examples.of([LabelledImage((light(SCORED, (64, 64)) + noise).astype("f4"), SCORED[:1])]), step=1)
+    assert taught[0].confidence_weight[[10, 10, 40], [30, 50, 40]].tolist() == [0, 0, 1]
 
 
 def test_labels_follow_their_pixels_onto_the_sheet():
