@@ -57,11 +57,14 @@ class Comparison:
     held_out: Trial
     injected: Trial
     census: Census = Census()
+    learned_copies: bool = False
+    """Whether the new model was trained on what is injected, which then cannot show that it has lost real sources."""
 
     @property
     def change(self) -> int:
         """1 if the new model is clearly better, -1 if it is clearly worse, else 0."""
-        if self.census.is_collapse and _clear_rise(self.held_out) >= 0:  # Only labels can show that this was meant.
+        is_unchecked = self.learned_copies or not len(self.injected.after)
+        if is_unchecked and self.census.is_collapse and _clear_rise(self.held_out) >= 0:
             return -1
         together = _clear_rise(self.held_out, self.injected)
         # A trial of one or two cases is so uncertain that it would hide a loss in the other.

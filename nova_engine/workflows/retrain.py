@@ -59,6 +59,7 @@ def retrain(
         on_labels(previous, unaware, [patch for patch in fresh if patch.sources or patch.rejections]),
         on_injected(previous, model, sample, plan.template, rng),
         on_frames(previous, model, sample, plan.template),
+        learned_copies=bool(plan.copies),
     )
 
     count, last = len(plan.ids), int(plan.ids.max(initial=0))

@@ -84,9 +84,11 @@ def test_one_held_out_label_hides_no_loss_of_injected_sources():
     assert Comparison(one, Trial(np.empty(0), np.empty(0))).words.startswith("Too few cases to tell")
 
 
-def test_a_model_that_loses_most_sure_detections_needs_labels_to_show_that_it_is_better():
+def test_a_model_that_loses_most_sure_detections_needs_more_than_its_own_copies_to_be_used():
     same, better = Trial(np.zeros(20), np.zeros(20)), Trial(np.ones(20), np.zeros(20))
-    assert [Comparison(held, better, Census(300, 90, 200, 120)).change for held in (same, better)] == [-1, 1]
+    census = Census(300, 90, 200, 120)
+    assert [Comparison(held, better, census, learned_copies=True).change for held in (same, better)] == [-1, 1]
+    assert Comparison(same, same, census).change == 0
 
 
 def test_sources_are_injected_into_a_crowded_field_too(detector):
