@@ -14,16 +14,19 @@ from timing.clock import best_of, mosaic
 
 def pixels(shared: Path, scratch: Path) -> None:
     rows = []
-    for field, copies in (("survey", 8), ("survey", 32), ("crowded", 8), ("crowded", 32)):
+    runs = [(field, copies, []) for field in ("survey", "crowded") for copies in (8, 32)]
+    for field, copies, options in [*runs, ("crowded", 32, ["--no-photometry"])]:
         fits.writeto(image := scratch / "large.fits", mosaic(shared, field, copies), overwrite=True)
         start, peak = time.perf_counter(), 0
-        with psutil.Popen([NOVA, "detect", image, "-o", scratch], stdout=subprocess.DEVNULL) as process:
+        with psutil.Popen([NOVA, "detect", image, "-o", scratch, *options], stdout=subprocess.DEVNULL) as process:
             while process.poll() is None:
                 peak = max(peak, process.memory_info().rss)
                 time.sleep(0.02)
         assert process.returncode == 0
         duration, side = time.perf_counter() - start, 512 * copies
-        rows.append([field, side, duration, f"{1e6 * duration / side**2:.2f}", f"{peak / 1e9:.2f}"])
+        rows.append(
+            [" ".join([field, *options]), side, duration, f"{1e6 * duration / side**2:.2f}", f"{peak / 1e9:.2f}"]
+        )
     print_table(["`nova detect`", "side", "seconds", "seconds a megapixel", "peak memory, GB"], rows)
 
 

@@ -120,7 +120,7 @@ def main(folder: Path) -> None:
             )
         )
 
-    for name, zoom in (("whole frame", panel.controller.canvas.view.zoom), ("4,000 in view", 0.86), ("zoomed in", 2)):
+    for name, zoom in (("whole frame", panel.controller.canvas.view.zoom), ("3,000 in view", 1.0), ("zoomed in", 2)):
         rows.append(
             [
                 f"Nova, {name}: longest stall after a zoom",

@@ -20,7 +20,7 @@ from nova_engine.geometry.ellipses import Ellipses, Floats
 from nova_engine.imaging.files import Hdu, ImageSource, as_frames
 from nova_engine.imaging.frame import Frame
 from nova_engine.imaging.scales import Pyramid
-from nova_engine.photometry.measure import measure
+from nova_engine.photometry.measure import Measurements, measure
 from nova_engine.photometry.settings import Photometry
 from nova_engine.progress import Progress, silent
 from nova_engine.project.models import bundled_model, model_checksum
@@ -72,9 +72,11 @@ class Detector:
 
     def frame_catalog(self, frame: Frame, photometry: Photometry | None) -> Table:
         scored = self.score(image := Pyramid(frame.good_pixels))
-        return self.as_table(
-            frame, image, scored[scored.score >= self.threshold], scored[scored.score < self.threshold], photometry
-        )
+        listed, others = scored[scored.score >= self.threshold], scored[scored.score < self.threshold]
+        del scored  # A huge, crowded frame needs the room.
+        measured = self.measurements(frame, image, listed, others, photometry)
+        del image
+        return self.as_table(frame, listed, measured)
 
     def score(self, image: Pyramid, progress: Progress = silent) -> Ellipses:
         """Everything that the model notices, below the threshold too."""
@@ -104,11 +106,13 @@ class Detector:
             columns[:, rows >= 0] = giants[rows[rows >= 0]].columns
         return Ellipses(*columns)
 
-    def as_table(
+    def measurements(
         self, frame: Frame, image: Pyramid, ellipses: Ellipses, others: Ellipses, photometry: Photometry | None
-    ) -> Table:
+    ) -> Measurements | None:
         """`others` are the scored places that are not to be listed."""
         is_small = others.size < 2 * np.median(ellipses.size if len(ellipses) else 1)
         doubtful = others[(others.score > DOUBTFUL) & (is_small | (others.score >= self.threshold))]
-        measured = None if photometry is None else measure(frame, image.sky, ellipses, photometry, doubtful)
+        return None if photometry is None else measure(frame, image.sky, ellipses, photometry, doubtful)
+
+    def as_table(self, frame: Frame, ellipses: Ellipses, measured: Measurements | None) -> Table:
         return catalog_table(frame, ellipses, measured, MODELSUM=self.checksum, MINSCORE=self.threshold)

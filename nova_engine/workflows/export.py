@@ -81,9 +81,9 @@ def image_catalog(analysis: Analysis, model_only: bool = False) -> Table:
         added = _missed(analysis, labels, partner, accepted[kept])
     rest = found.scored[found.scored.score < found.threshold]
     rest = Ellipses.join([found.accepted[~kept], rest[pair_up(claim(added), rest.centres) < 0]])
-    table = analysis.detector.as_table(
-        frame, analysis.pyramid, Ellipses.join([accepted[kept], added]), rest, analysis.settings.photometry
-    )
+    listed = Ellipses.join([accepted[kept], added])
+    measured = analysis.detector.measurements(frame, analysis.pyramid, listed, rest, analysis.settings.photometry)
+    table = analysis.detector.as_table(frame, listed, measured)
     table.add_column(column("ORIGIN", np.repeat(["model", "click"], [kept.sum(), len(added)])))
     table.add_column(column("VERDICT", np.append(verdicts[kept], np.full(len(added), "source"))))
     table.meta |= {"MINSCORE": found.threshold, "LABELSUM": labels.checksum, "CURATED": not model_only}

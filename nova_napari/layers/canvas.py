@@ -16,7 +16,7 @@ from nova_napari.layers.markers import Marker
 from nova_napari.layers.stack import FRAME, HEATMAP, ROLES, Stack
 from nova_napari.layers.view import View
 
-MOST_DRAWN, SAMPLE_DRAWN = 4000, 1000
+MOST_DRAWN, SAMPLE_DRAWN = 3000, 1000
 """Of each kind of marker. More would only bury the frame, so a sample of the largest stands for them."""
 _REST_MS, _BLINK_MS = 80, 500
 HEAT_STOPS = {
