@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from nova_engine.detector.calibration import SURE
 from nova_engine.detector.decoding import detections
 from nova_engine.detector.encoding import cores
 from nova_engine.detector.inference import scan
@@ -14,7 +15,7 @@ from nova_engine.geometry.windows import Window
 
 GLARING, DIMMED = 10_000.0, 1000.0
 """Peaks, in sigmas."""
-SURE, SIDE = 0.9, 96
+SIDE = 96
 
 
 def rescore_glaring(network: Network, significance: Floats, found: Ellipses, floor: float) -> Ellipses:

@@ -122,18 +122,23 @@ def on_labels(previous: Model, new: Model, held_out: list[LabelledImage]) -> Tri
     return Trial(errors(previous), errors(new))
 
 
-def on_injected(
+def on_patches(
     previous: Model, new: Model, images: list[LabelledImage], template: Template | None, rng: Generator
+) -> tuple[Trial, Census]:
+    """With sources injected, and as they are."""
+    before, after = ([_detected(model, image.pixels) for image in images] for model in (previous, new))
+    return _on_injected([previous, new], images, before, template, rng), _census(before, after, template)
+
+
+def _on_injected(
+    models: list[Model], images: list[LabelledImage], found: list[Ellipses], template: Template | None, rng: Generator
 ) -> Trial:
-    """Copies of the marked sources, or failing those of the detected ones, added on empty sky."""
-    found = [_detected(previous, image.pixels) for image in images]
+    """Copies of the marked sources, or failing those of the `found` ones, added on empty sky."""
     template = template or Template.of([(image.pixels, old.centres) for image, old in zip(images, found, strict=True)])
     trials = [np.empty((2, 0), int)]
     for image, old in zip(images, found, strict=True):
         if template is not None:
-            trials.append(
-                injection_errors([previous, new], template, image.pixels, Ellipses.join([old, image.sources]), rng)
-            )
+            trials.append(injection_errors(models, template, image.pixels, Ellipses.join([old, image.sources]), rng))
     return Trial(*np.concatenate(trials, axis=1))
 
 
@@ -166,11 +171,10 @@ def _emptiest(places: Floats, known: Ellipses, room: float) -> Floats:
     return places[is_free]
 
 
-def on_frames(previous: Model, new: Model, images: list[LabelledImage], template: Template | None) -> Census:
+def _census(previous: list[Ellipses], new: list[Ellipses], template: Template | None) -> Census:
     """A sure detection is not lost if it is now part of a source beside it, as a ghost or a piece of a ring is."""
     counts = np.zeros(4, int)
-    for image in images:
-        before, after = (_detected(model, image.pixels) for model in (previous, new))
+    for before, after in zip(previous, new, strict=True):
         sure = before.centres[before.score > SURE]
         kept = inside_any(after.grown(1, template.reach if template else 3), sure)
         counts += len(before), len(after), len(sure), np.sum(~kept)

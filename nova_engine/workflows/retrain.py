@@ -10,7 +10,7 @@ from nova_engine.detector.devices import sparing_a_core
 from nova_engine.detector.model import Model
 from nova_engine.detector.model_file import save_model
 from nova_engine.errors import NovaError
-from nova_engine.evaluation.comparison import Comparison, on_frames, on_injected, on_labels
+from nova_engine.evaluation.comparison import Comparison, on_labels, on_patches
 from nova_engine.progress import Notify, Progress, silent, stage, timed
 from nova_engine.project.models import bundled_model
 from nova_engine.project.project import Project
@@ -57,8 +57,7 @@ def retrain(
     sample = [patches[row] for row in rng.permutation(len(patches))[:COMPARED_PATCHES]]
     comparison = Comparison(
         on_labels(previous, unaware, [patch for patch in fresh if patch.sources or patch.rejections]),
-        on_injected(previous, model, sample, plan.template, rng),
-        on_frames(previous, model, sample, plan.template),
+        *on_patches(previous, model, sample, plan.template, rng),
         learned_copies=bool(plan.copies),
     )
 
