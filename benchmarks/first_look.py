@@ -14,7 +14,7 @@ import nova_engine as nova
 from nova_engine.geometry.ellipses import Ellipses
 from nova_engine.geometry.matching import pair_up
 from nova_engine.plotting import figure
-from nova_engine.training.calibrate import judged_detections
+from nova_engine.pretraining.calibrate import judged_detections
 
 GALSIM = ("crowded", "dirty", "nebula", "survey", "guider", "space")
 SCORE_EDGES = np.array([0.05, 0.15, 0.3, 0.5, 0.7, 0.9, 0.97, 1.0])

@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 from astropy.io import fits
 
-from nova_engine.datasets.folder import Dataset
 from nova_engine.simulation.field import simulate_field
 from nova_engine.simulation.recipe import Recipe
+from nova_engine.training.dataset import Dataset
 
 SIDE, LABEL_SIGMAS, FAINTEST_LABEL = 256, 2.5, 4.0
 
@@ -20,7 +20,5 @@ def write_frames(folder: Path, count: int, seed: int) -> Dataset:
         field = simulate_field(rng, SIDE, Recipe(fwhm=rng.uniform(3.5, 5.5), crowding=0.028, defects=0.5))
         labels = field.sources[(field.snr > FAINTEST_LABEL) & field.sources.on_frame((SIDE, SIDE))].grown(LABEL_SIGMAS)
         fits.writeto(folder / f"{number:03}.fits", field.pixels, overwrite=True)
-        np.savetxt(
-            folder / f"{number:03}.txt", labels.columns[:5].T, "%.3f", "\t", header=str(len(labels)), comments=""
-        )
+        np.savetxt(folder / f"{number:03}.txt", labels.columns.T, "%.3f", "\t", header=str(len(labels)), comments="")
     return Dataset.open(folder)

@@ -10,20 +10,20 @@ import numpy as np
 from common import print_table
 from lamost_like import write_frames
 
-from nova_engine.datasets.folder import Dataset
-from nova_engine.detector.decoding import dense_proposals
-from nova_engine.detector.devices import choose_device
-from nova_engine.detector.inference import scan
-from nova_engine.detector.model import Model
-from nova_engine.detector.search import find_sources
+from nova_engine.detection.search import find_sources
+from nova_engine.evaluation.evaluate import score_model
+from nova_engine.exposure import Exposure
 from nova_engine.geometry.ellipses import Ellipses
 from nova_engine.geometry.matching import points_inside
-from nova_engine.imaging.scales import Pyramid
+from nova_engine.network.decoding import dense_proposals
+from nova_engine.network.devices import choose_device
+from nova_engine.network.inference import scan
+from nova_engine.network.model import Model
 from nova_engine.sparse_generation.clicks import PROPOSAL_FLOOR, MaskedClicks
 from nova_engine.sparse_generation.fitting import fit_parameters
 from nova_engine.training.config import TrainingConfig, read_config
-from nova_engine.workflows.evaluate import score_model
-from nova_engine.workflows.train import train_model
+from nova_engine.training.dataset import Dataset
+from nova_engine.training.train import train_model
 
 SEEDS, CLICK_SCATTER = (0, 1, 2), 0.7
 # SLEM, CVCM and CGPS in each row of the paper's Table 3.
@@ -41,7 +41,7 @@ class Experiment:
         slem, cvcm, cgps = (sign == "+" for sign in parts or "+--")
         teacher = {"enabled": parts is not None, "cvcm": cvcm, "cgps": cgps}
         return train_model(
-            dataset, self.config.but(seed=seed, architecture={"slem": slem}, teacher=teacher), choose_device()
+            dataset, self.config.replace(seed=seed, architecture={"slem": slem}, teacher=teacher), choose_device()
         )
 
     def score(self, model: Model) -> float:
@@ -60,10 +60,10 @@ class Experiment:
         raw, surest, masked = [], [], []
         for row in range(len(self.train.files)):
             pixels, truth = self.train.read(row)
-            image = Pyramid(pixels)
+            image = Exposure.of_pixels(pixels)
             clicks = truth.centres + rng.normal(0, CLICK_SCATTER, truth.centres.shape)
             found = find_sources(first, image)
-            proposals = scan(first.network, image.significance, dense_proposals, PROPOSAL_FLOOR)
+            proposals = scan(first.network, image.snr_image, dense_proposals, PROPOSAL_FLOOR)
             raw.append(found[found.score >= first.threshold])
             surest.append(highest_confidence(proposals, clicks))
             masked.append(MaskedClicks.of(clicks, proposals))
@@ -121,4 +121,4 @@ if __name__ == "__main__":
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         sets = write_frames(Path(folder, "train"), 150, seed=1), write_frames(Path(folder, "test"), 60, seed=2)
-        main(Experiment(*sets, read_config(options.config).but(steps=options.steps)), options.headline)
+        main(Experiment(*sets, read_config(options.config).replace(steps=options.steps)), options.headline)

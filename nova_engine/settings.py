@@ -20,7 +20,7 @@ class Settings(BaseModel):
             cause = "there is no such setting" if first["type"] == "extra_forbidden" else first["msg"].lower()
             raise NovaError(f"{'.'.join(map(str, first['loc']))}: {cause}.") from error
 
-    def but(self, **changes: Any) -> Self:
+    def replace(self, **changes: Any) -> Self:
         """With some values changed. A mapping changes only the values that it names, in a nested group."""
         values = self.model_dump()
         for name, value in changes.items():

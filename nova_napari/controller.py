@@ -10,15 +10,15 @@ from napari.components import ViewerModel
 from napari.utils.notifications import show_info, show_warning
 from psygnal import Signal
 
+from nova_engine.annotation import editing
+from nova_engine.display.quadrants import Quadrant
 from nova_engine.errors import USER_ERRORS
-from nova_engine.imaging.files import image_files, read_frame
-from nova_engine.imaging.frame import Frame
-from nova_engine.imaging.quadrants import Quadrant
+from nova_engine.io.files import image_files, read_frame
+from nova_engine.io.frame import Frame
 from nova_engine.jobs.worker import Event
+from nova_engine.project.analysis import Analysis
 from nova_engine.project.images import ProjectImage
 from nova_engine.project.project import Project
-from nova_engine.workflows import labelling
-from nova_engine.workflows.analyse import Analysis
 from nova_napari import workspace
 from nova_napari.jobs import VIEWING, Jobs
 from nova_napari.layers.canvas import Canvas
@@ -69,7 +69,7 @@ class Controller:
         earlier = workspace.labels_from_elsewhere(frame, project)
         [image] = project.images.add([frame])
         if earlier is not None:
-            labelling.copy_labels(project, image, earlier)
+            editing.copy_labels(project, image, earlier)
             show_info(f"{image.file_name} brings {len(earlier.points)} of your labels from another project.")
         reopened = project != self.project
         self._enter(project)
@@ -158,7 +158,7 @@ class Controller:
             self.changed.emit()
 
     def set_display(self, **changes: Any) -> None:
-        self.display = self.display.but(**changes)
+        self.display = self.display.replace(**changes)
         if self.frame:
             self.canvas.show_frame(self.frame, self.quadrant, self.display, keep_view=True)
         self.changed.emit()

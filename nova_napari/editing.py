@@ -1,16 +1,15 @@
 """The user's labelling of the image on show, and what is selected there."""
 
-from dataclasses import replace
-
 import numpy as np
 from napari.utils.notifications import show_info
 from psygnal import Signal
 
+from nova_engine.annotation import editing
 from nova_engine.geometry.ellipses import DRAWN_SIGMAS, Ellipses, Floats
 from nova_engine.geometry.polygons import box_outline
+from nova_engine.project.analysis import Analysis
 from nova_engine.project.labels import AreaKind, Label, Verdict
-from nova_engine.workflows import labelling
-from nova_engine.workflows.analyse import Analysis
+from nova_engine.sources import Sources
 from nova_napari.controller import Controller
 from nova_napari.layers.markers import CANDIDATES, DETECTIONS, FOCUS, PSEUDO_LABELS, SELECTION, SHAPES
 from nova_napari.notices import refusals_shown
@@ -23,7 +22,7 @@ class Editor:
         self._controller, self._canvas, self._overlays = controller, controller.canvas, controller.overlays
         self.outline: Floats | None = None
         """The box or lasso."""
-        self.focus: Ellipses | None = None
+        self.focus: Sources | None = None
         """The one source that is being inspected."""
         self._showing: Analysis | None = None
         controller.changed.connect(self._drop_stale_selection)
@@ -34,29 +33,24 @@ class Editor:
         analysis = self._overlays.analysis
         if analysis and self._controller.quadrant.holds(np.array([[x, y]]), analysis.image.shape).all():
             shown = [self._canvas.on_show(marker) for marker in (DETECTIONS, CANDIDATES, PSEUDO_LABELS)]
-            label = labelling.click(
-                analysis.project, analysis.image, x, y, verdict, shown, slack, analysis.frame.pixels
-            )
+            label = editing.click(analysis.project, analysis.image, x, y, verdict, shown, slack, analysis.frame.pixels)
             self._overlays.load_labels(label)
             self.inspect_at(label.x, label.y, drawn=False)
 
     def inspect_at(self, x: float, y: float, drawn: bool = True) -> None:
         """The nearest ellipse that holds the place, a marked source's first; or else the bare place."""
         found = self._overlays.detections
-        focus = Ellipses.of(x, y, 2, 2, score=0)
+        focus = Sources.at(Ellipses.of(x, y, 2, 2), score=0)
         for ellipses in (found.scored if found else None, self._overlays.marked.get(SHAPES)):
             if ellipses:
                 distance = np.hypot(ellipses.x - x, ellipses.y - y)
                 if distance[row := int(distance.argmin())] < (DRAWN_SIGMAS * ellipses.a[row] + 1 if drawn else 2):
-                    focus = replace(
-                        ellipses[[row]],
-                        score=ellipses.score[[row]] if found and ellipses is found.scored else focus.score,
-                    )
+                    focus = ellipses[[row]] if isinstance(ellipses, Sources) else focus.with_geometry(ellipses[[row]])
         self.inspect(focus, drawn)
 
-    def inspect(self, source: Ellipses | None, drawn: bool = True) -> None:
+    def inspect(self, source: Sources | None, drawn: bool = True) -> None:
         self.focus = source
-        self._canvas.show_markers(FOCUS, source if source and drawn else Ellipses.of())
+        self._canvas.show_markers(FOCUS, source if source and drawn else Ellipses.empty())
         self.changed.emit()
 
     def select(self, outline: Floats | None) -> None:
@@ -74,15 +68,15 @@ class Editor:
         if (analysis := self._overlays.analysis) and self.outline is not None:
             shown = self._canvas.on_show(DETECTIONS if self._canvas.is_visible(DETECTIONS.name) else CANDIDATES)
             show_info(
-                f"New labels: {labelling.label_all(analysis.project, analysis.image, self.outline, verdict, shown)}"
+                f"New labels: {editing.label_all(analysis.project, analysis.image, self.outline, verdict, shown)}"
             )
             self._done_with_selection()
 
     @refusals_shown()
     def mark_area(self, kind: AreaKind) -> None:
         if (analysis := self._overlays.analysis) and self.outline is not None:
-            detected = self._overlays.marked.get(DETECTIONS, Ellipses.of())
-            if count := labelling.add_area(analysis.project, analysis.image, kind, self.outline, detected):
+            detected = self._overlays.marked.get(DETECTIONS, Ellipses.empty())
+            if count := editing.add_area(analysis.project, analysis.image, kind, self.outline, detected):
                 show_info(f"The {count} detections left in the area are now marked sources.")
             self._done_with_selection()
 
@@ -93,21 +87,21 @@ class Editor:
         if outline is None and self.focus:
             outline = box_outline(self.focus.centres[0] - 2, self.focus.centres[0] + 2)
         if (analysis := self._overlays.analysis) and outline is not None:
-            show_info(f"Erased: {labelling.erase(analysis.project, analysis.image, outline)}")
+            show_info(f"Erased: {editing.erase(analysis.project, analysis.image, outline)}")
             self._done_with_selection()
 
     @refusals_shown()
     def set_ellipse(self, ellipse: Ellipses) -> None:
         """Mark the inspected source with this ellipse, in place of any label that it has."""
         if (analysis := self._overlays.analysis) and self.focus:
-            labelling.reshape(analysis.project, analysis.image, self.focus, ellipse)
+            editing.reshape(analysis.project, analysis.image, self.focus, ellipse)
             self._overlays.load_labels()
-            self.inspect(replace(ellipse, score=self.focus.score))
+            self.inspect(self.focus.with_geometry(ellipse))
 
     @refusals_shown()
     def store(self, label: Label) -> None:
         if analysis := self._overlays.analysis:
-            labelling.store(analysis.project, analysis.image, label)
+            editing.store(analysis.project, analysis.image, label)
             self._overlays.load_labels(label)
 
     @refusals_shown()

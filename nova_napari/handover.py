@@ -5,8 +5,8 @@ from typing import Any
 
 from npe2 import PluginManager
 
-from nova_engine.imaging.files import read_frame
-from nova_engine.imaging.quadrants import Quadrant
+from nova_engine.display.quadrants import Quadrant
+from nova_engine.io.files import read_frame
 from nova_napari.layers.display import Display
 
 PLUGIN = "napari-nova"

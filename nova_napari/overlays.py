@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 from psygnal import Signal
 
-from nova_engine.detector.encoding import reach
 from nova_engine.geometry.ellipses import Ellipses
 from nova_engine.geometry.matching import pair_up
+from nova_engine.network.encoding import reach
+from nova_engine.project.analysis import Analysis, Detections
+from nova_engine.project.label_ellipses import stored_ellipses
 from nova_engine.project.label_store import SAME_PLACE
 from nova_engine.project.labels import AreaKind, ImageLabels, Label, Square, Verdict
-from nova_engine.workflows.analyse import Analysis, Detections
-from nova_engine.workflows.shapes import stored_ellipses
 from nova_napari.jobs import Jobs
 from nova_napari.layers import markers
 from nova_napari.layers.canvas import Canvas
@@ -106,7 +106,7 @@ class Overlays:
         self._set(SHAPES, shapes)
 
     def _load_comparison(self, analysis: Analysis) -> None:
-        gained = lost = Ellipses.of()
+        gained = lost = Ellipses.empty()
         if self.compared_with is not None and self.detections:
             other = Analysis(analysis.project, analysis.image, analysis.project.models.get(self.compared_with).path)
             if (theirs := other.stored_detections()) is None:

@@ -4,12 +4,12 @@ import json
 
 from psygnal import Signal
 
-from nova_engine.exchange.rows import AUDIT_REASON
-from nova_engine.imaging.quadrants import Quadrant
+from nova_engine.display.quadrants import Quadrant
+from nova_engine.label_files.rows import AUDIT_REASON
+from nova_engine.network.model_paths import model_checksum
 from nova_engine.project.label_store import SAME_PLACE
 from nova_engine.project.labels import Label, Square, Verdict
-from nova_engine.project.models import model_checksum
-from nova_engine.workflows.review import Question
+from nova_engine.review.queue import Question
 from nova_napari.controller import Controller
 from nova_napari.editing import Editor
 

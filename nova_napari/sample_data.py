@@ -7,7 +7,7 @@ from astropy.io import fits
 from skimage import data
 
 from nova_engine.atomic import replacing
-from nova_engine.workflows.simulate import simulate
+from nova_engine.simulation.files import simulate
 from nova_napari.handover import LayerData
 from nova_napari.reader import read_layers
 from nova_napari.workspace import samples_folder

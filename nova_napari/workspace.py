@@ -9,8 +9,8 @@ from platformdirs import user_data_path
 
 from nova_engine.atomic import replacing
 from nova_engine.errors import NovaError
-from nova_engine.imaging.files import frame_name
-from nova_engine.imaging.frame import Frame
+from nova_engine.io.files import frame_name
+from nova_engine.io.frame import Frame
 from nova_engine.project.images import ProjectImage
 from nova_engine.project.labels import ImageLabels
 from nova_engine.project.project import Project

@@ -2,8 +2,8 @@ import re
 from pathlib import Path
 
 from nova_engine.catalog.columns import COLUMNS
+from nova_engine.simulation.files import simulate
 from nova_engine.training.config import read_config
-from nova_engine.workflows.simulate import simulate
 from nova_napari.cli import main
 
 DOCS = Path(__file__).parents[1] / "docs"

@@ -12,7 +12,7 @@ ROOT = Path(__file__).parents[1]
 SHIPPED = ["nova_engine", "nova_napari", "resources", "napari.yaml", "pyproject.toml", "README.md"]
 CHECK = """
 import npe2, nova_engine, nova_napari
-from nova_engine.project.models import bundled_model
+from nova_engine.network.model_paths import bundled_model
 plugins = npe2.PluginManager.instance()
 plugins.discover()
 manifest = plugins.get_manifest("napari-nova")

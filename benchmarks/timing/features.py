@@ -8,7 +8,7 @@ from astropy.table import Table
 from common import NOVA, print_table, run
 
 import nova_engine as nova
-from nova_engine.workflows.simulate import simulate
+from nova_engine.simulation.files import simulate
 from timing.clock import best_of, output_of
 
 SIDES, SEED, LABELS = (512, 4096), 2718, 100

@@ -9,11 +9,11 @@ from astropy.io import fits
 from common import NOVA, print_table, run, sextractor
 
 import nova_engine as nova
-from nova_engine.detector.decoding import detections
-from nova_engine.detector.inference import scan
-from nova_engine.detector.model import build_network
+from nova_engine.background.sky import snr_image_of
 from nova_engine.geometry.ellipses import Ellipses
-from nova_engine.imaging.sky import significance
+from nova_engine.network.decoding import detections
+from nova_engine.network.inference import scan
+from nova_engine.network.model import build_network
 from nova_engine.training.config import PRESETS
 from nova_engine.training.examples import Examples, LabelledImage
 from nova_engine.training.nova_teacher import Trainer
@@ -65,10 +65,10 @@ def networks(shared: Path, _scratch: Path) -> None:
     if not find_spec("torchvision"):
         print("The ResNet-50 configuration is not measured: it needs the extra `paper`.\n")
         return
-    image, times = significance(mosaic(shared, "survey", 1)), []
+    image, times = snr_image_of(mosaic(shared, "survey", 1)), []
     examples = Examples.of([LabelledImage(image, Ellipses.of(200, 200, 2, 2))])
     for config in PRESETS.values():
-        config = config.but(views={"side": 256, "labelled_crops": 1, "other_crops": 1}, teacher={"burn_in": 0})
+        config = config.replace(views={"side": 256, "labelled_crops": 1, "other_crops": 1}, teacher={"burn_in": 0})
         trainer = Trainer(build_network(config.architecture), config, pretrained=False)
         times.append([best_of(5, scan, trainer.student, image, detections, 0.5), best_of(5, trainer.step, examples, 1)])
     rows = [[work, *_compared(*pair)] for work, *pair in zip(("inference", "a training step"), *times, strict=True)]

@@ -20,8 +20,8 @@ from qtpy.QtWidgets import QApplication
 
 import nova_engine as nova
 from nova_engine.geometry.ellipses import Ellipses
+from nova_engine.project.analysis import Analysis
 from nova_engine.project.labels import Label
-from nova_engine.workflows.analyse import Analysis
 from nova_napari import workspace
 from nova_napari.dock import NovaDock, show_panel
 

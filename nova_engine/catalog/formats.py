@@ -17,7 +17,7 @@ from nova_engine.catalog.ldac import ldac_hdus
 from nova_engine.catalog.table import folder_hash
 from nova_engine.errors import NovaError
 from nova_engine.geometry.ellipses import DRAWN_SIGMAS
-from nova_engine.imaging.frame import Frame
+from nova_engine.io.frame import Frame
 
 FORMATS = ("fits", "reg", "ecsv", "csv", "vot", "ldac")
 """Each is also its files' suffix."""

@@ -4,12 +4,12 @@ import numpy as np
 from astropy.io import fits
 from astropy.table import Table
 
+from nova_engine.background.sky import measure_sky
 from nova_engine.catalog.columns import column
 from nova_engine.errors import NovaError
 from nova_engine.geometry.windows import Window
-from nova_engine.imaging.frame import Frame
-from nova_engine.imaging.hdus import reading
-from nova_engine.imaging.sky import measure_sky
+from nova_engine.io.frame import Frame
+from nova_engine.io.hdus import reading
 
 VIGNETTE_SIDE, NO_DATA = 35, -1e30
 _BLOCK = 2880

@@ -6,7 +6,7 @@ import numpy as np
 from astropy.wcs import WCS
 
 from nova_engine.geometry.ellipses import Ellipses, Floats
-from nova_engine.imaging.wcs import sky_jacobian
+from nova_engine.io.wcs import sky_jacobian
 
 # Moments in square degrees would be lost in the floor that keeps an ellipse from vanishing.
 _SCALE = 1e6

@@ -12,10 +12,11 @@ from astropy.table import Table, vstack
 from nova_engine.catalog.columns import COLUMNS, FLUX, column, flux_unit
 from nova_engine.catalog.sky import on_sky
 from nova_engine.geometry.ellipses import FWHM_PER_SIGMA, Ellipses
-from nova_engine.imaging.frame import Frame
-from nova_engine.imaging.hdus import card
+from nova_engine.io.frame import Frame
+from nova_engine.io.hdus import card
 from nova_engine.photometry.apertures import Columns
 from nova_engine.photometry.measure import Measurements
+from nova_engine.sources import Sources
 
 Cards = dict[str, str | float]
 _NETWORK_SCATTER = 0.05
@@ -23,7 +24,7 @@ _NETWORK_SCATTER = 0.05
 
 
 def catalog_table(
-    frame: Frame, ellipses: Ellipses, measured: Measurements | None = None, **provenance: str | float
+    frame: Frame, ellipses: Sources, measured: Measurements | None = None, **provenance: str | float
 ) -> Table:
     """`provenance` becomes header cards."""
     values: Columns = {

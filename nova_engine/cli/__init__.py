@@ -4,9 +4,12 @@ from typing import Any
 
 import click
 
-from nova_engine.cli import images, labels, models, projects, training
+from nova_engine.cli import images, labels, measure, models, projects, review, training
 from nova_engine.errors import OUT_OF_MEMORY, USER_ERRORS, is_out_of_memory
 from nova_engine.startup import collect_seldom
+
+
+_GROUPS = (images, measure, projects, labels, review, models, training)
 
 
 class _Commands(click.Group):
@@ -25,7 +28,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[*images.COMMANDS, *projects.COMMANDS, *labels.COMMANDS, *models.COMMANDS, *training.COMMANDS],
+    commands=[command for group in _GROUPS for command in group.COMMANDS],
 )
 @click.version_option(package_name="napari-nova", prog_name="Nova")
 def main() -> None:

@@ -72,7 +72,7 @@ def given(values: dict[str, Any]) -> dict[str, Any]:
 
 
 def chosen_model(project: Path | None, model: Path | None) -> Path:
-    from nova_engine.project.models import bundled_model, model_checksum
+    from nova_engine.network.model_paths import bundled_model, model_checksum
 
     if project and model:
         raise nova.NovaError("Give --project or --model, not both.")

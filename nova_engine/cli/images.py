@@ -11,7 +11,7 @@ from nova_engine.cli import common
 from nova_engine.cli.common import PATH, given, notify, progress_bar
 
 if TYPE_CHECKING:
-    from nova_engine.workflows.survey import Survey
+    from nova_engine.batch.survey import Survey
 
 overwrite_option = click.option(
     "--overwrite", is_flag=True, help="Redo every catalogue, even one of another image of the same name."
@@ -40,7 +40,7 @@ def detect(
     **options: Any,
 ) -> None:
     """Write the model's detections to DIR/NAME.cat.fits. An IMAGE may be a folder."""
-    from nova_engine.workflows.survey import Survey
+    from nova_engine.batch.survey import Survey
 
     photometry = nova.Photometry.parse(given({name: options.pop(name) for name in nova.Photometry.model_fields}))
     survey = Survey(common.chosen_model(project, model), photometry=None if no_photometry else photometry, **options)
@@ -72,11 +72,11 @@ def candidates(
     **changes: Any,
 ) -> None:
     """Write SEP's candidates to DIR/NAME.sep.fits."""
-    from nova_engine.candidates import SEP_PRESETS
-    from nova_engine.workflows.survey import Survey
+    from nova_engine.batch.survey import Survey
+    from nova_engine.detection.candidates import SEP_PRESETS
 
     _run(
-        Survey(None, sep=SEP_PRESETS[preset].but(**given(changes)), hdu=hdu, plane=plane, overwrite=overwrite),
+        Survey(None, sep=SEP_PRESETS[preset].replace(**given(changes)), hdu=hdu, plane=plane, overwrite=overwrite),
         images,
         folder,
     )
@@ -86,8 +86,8 @@ def _run(survey: "Survey", images: tuple[Path, ...], folder: Path, scheduler: st
     """A file that cannot be read stops no other, and the exit status tells."""
     from tqdm import tqdm
 
-    from nova_engine.workflows.cluster import run_on_cluster
-    from nova_engine.workflows.survey import plan, run_here
+    from nova_engine.batch.cluster import run_on_cluster
+    from nova_engine.batch.survey import plan, run_here
 
     tasks, settled = plan(survey, images, folder)
     if tasks and not scheduler:
@@ -136,10 +136,10 @@ def completeness(
     **photometry: Any,
 ) -> None:
     """Inject stars into IMAGE, and report how many Nova and SEP recover."""
-    from nova_engine.imaging.files import as_frames, frame_name
-    from nova_engine.workflows.completeness import limits_in_words, write_completeness
+    from nova_engine.evaluation.completeness import limits_in_words, write_completeness
+    from nova_engine.io.files import as_frames, frame_name
 
-    frame = next(as_frames(image, hdu, plane)).told(notify)
+    frame = next(as_frames(image, hdu, plane)).notify(notify)
     detector = nova.Detector(common.chosen_model(project, model), threshold, device)
     settings = nova.Photometry.parse(given(photometry))
     with progress_bar() as progress:

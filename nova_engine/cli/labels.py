@@ -1,7 +1,5 @@
 """Commands for a project's labels."""
 
-import csv
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +7,7 @@ import click
 
 import nova_engine as nova
 from nova_engine.cli import common
-from nova_engine.cli.common import PATH, notify, progress_bar, project_argument
+from nova_engine.cli.common import PATH, notify, project_argument
 
 
 @click.command("import-labels")
@@ -61,24 +59,4 @@ def redo(project: "nova.Project") -> None:
     click.echo(f"Redid: {edit}")
 
 
-@click.command()
-@project_argument
-@click.option("-n", "count", default=20, show_default=True, type=click.IntRange(min=1), help="How many places.")
-@common.seed_option
-@common.device_option
-def queue(project: "nova.Project", count: int, seed: int, device: str) -> None:
-    """Print CSV of the places to review next."""
-    from nova_engine.catalog.formats import as_cell
-
-    with progress_bar() as progress:
-        table = nova.review_queue(project, count, device, progress, seed, notify)
-    writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow(table.colnames)
-    for image, x, y, score, reason in table:
-        writer.writerow([as_cell(image), f"{x:.2f}", f"{y:.2f}", f"{score:.3f}", reason])
-    notify(table.meta["precision"])
-    if "visit" in table.meta:
-        notify(f"Most worth a visit: {table.meta['visit']}.")
-
-
-COMMANDS = [import_labels, export_labels, ellipses, undo, redo, queue]
+COMMANDS = [import_labels, export_labels, ellipses, undo, redo]

@@ -18,7 +18,7 @@ from nova_engine.cli.common import PATH, given, progress_bar
 @common.seed_option
 def simulate(folder: Path, count: int, kind: str | None, size: int, seed: int) -> None:
     """Write simulated fields, each with a table of its true sources."""
-    from nova_engine.workflows import simulate as workflow
+    from nova_engine.simulation import files as workflow
 
     for number in range(seed, seed + count):
         path = folder / f"{kind or 'field'}-{number:02}.fits"
@@ -34,7 +34,7 @@ def simulate(folder: Path, count: int, kind: str | None, size: int, seed: int) -
 @common.device_option
 def pretrain(model: Path, steps: int | None, seed: int, device: str) -> None:
     """Train MODEL on simulations. Run it again to resume."""
-    from nova_engine.workflows import pretrain as workflow
+    from nova_engine.pretraining import pretrain as workflow
 
     with progress_bar() as progress:
         workflow.pretrain(model, steps, seed, device, progress)
@@ -63,9 +63,9 @@ def train(
 ) -> None:
     """Train on a labelled folder, and score on its test part. Run it again to resume."""
     from nova_engine.training.config import read_config
-    from nova_engine.workflows.train import is_first_process
+    from nova_engine.training.train import is_first_process
 
-    settings = read_config(config).but(**given({"steps": steps, "seed": seed}))
+    settings = read_config(config).replace(**given({"steps": steps, "seed": seed}))
     with progress_bar(is_first_process()) as progress:
         model = nova.train(data, folder, settings, split, removed, device, progress)
     if is_first_process():

@@ -1,1 +1,1 @@
-"""Scoring detections against a truth."""
+"""Measuring how well a model does, on labelled images or on injected stars."""

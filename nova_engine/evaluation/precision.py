@@ -9,6 +9,7 @@ import numpy as np
 from nova_engine.geometry.ellipses import Ellipses, Floats, Mask
 from nova_engine.geometry.matching import points_inside
 from nova_engine.geometry.overlap import Shape, iou
+from nova_engine.sources import Sources
 
 LEAST_IOU = 0.5
 SNR_BANDS = {"extreme": (-np.inf, 5), "moderate": (5, 15), "trivial": (15, np.inf)}
@@ -23,7 +24,7 @@ class Outcome:
     """For each true source."""
 
     @classmethod
-    def of(cls, found: Ellipses, truth: Ellipses, shape: Shape) -> Self:
+    def of(cls, found: Sources, truth: Ellipses, shape: Shape) -> Self:
         """Each detection claims the source that it overlaps most. Of rivals, the best scored is a hit."""
         # Convex shapes with an IoU of a half hold each other's centres, and a box reaches this far beyond its ellipse.
         source, detection, _ = points_inside(truth.grown(1.5), found.centres)

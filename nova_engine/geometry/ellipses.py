@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, fields, replace
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 Floats = NDArray[np.floating[Any]]
 Integers = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
+Rows = Mask | Integers | slice | list[int]
 
 FWHM_PER_SIGMA = 2.3548
 DRAWN_SIGMAS = 2.5
@@ -23,57 +24,63 @@ def wrap_angle(theta: Floats) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Ellipses:
-    """0-based centres, 1-sigma semi-axes `a >= b`, `theta` in radians from +x towards +y, and a score."""
+    """Geometry alone: 0-based centres, 1-sigma semi-axes `a >= b`, and `theta` in radians from +x towards +y."""
 
     x: Floats
     y: Floats
     a: Floats
     b: Floats
     theta: Floats
-    score: Floats
+
+    @staticmethod
+    def of(x: ArrayLike, y: ArrayLike, a: ArrayLike = 1.0, b: ArrayLike = 1.0, theta: ArrayLike = 0.0) -> "Ellipses":
+        """Broadcast the columns, and put axes and angles in the convention."""
+        x, y, a, b, theta = np.array(np.broadcast_arrays(np.atleast_1d(x), y, a, b, theta), float)
+        return Ellipses(x, y, np.maximum(a, b), np.minimum(a, b), wrap_angle(theta + (b > a) * np.pi / 2))
 
     @classmethod
-    def of(
-        cls,
-        x: ArrayLike = (),
-        y: ArrayLike = (),
-        a: ArrayLike = 1.0,
-        b: ArrayLike = 1.0,
-        theta: ArrayLike = 0.0,
-        score: ArrayLike = 1.0,
-    ) -> Self:
-        """Broadcast the columns, and put axes and angles in the convention. With no arguments, no ellipses."""
-        x, y, a, b, theta, score = np.array(np.broadcast_arrays(np.atleast_1d(x), y, a, b, theta, score), float)
-        return cls(x, y, np.maximum(a, b), np.minimum(a, b), wrap_angle(theta + (b > a) * np.pi / 2), score)
+    def empty(cls) -> Self:
+        return cls(*np.empty((5, 0)))
 
-    @classmethod
-    def circles(cls, points: Floats, radius: ArrayLike = 1.0, score: ArrayLike = 1.0) -> Self:
+    @staticmethod
+    def circles(points: Floats, radius: ArrayLike = 1.0) -> "Ellipses":
         """Circles round rows of (x, y)."""
-        return cls.of(points[:, 0], points[:, 1], radius, radius, 0.0, score)
+        return Ellipses.of(points[:, 0], points[:, 1], radius, radius, 0.0)
 
-    @classmethod
-    def from_moments(cls, x: ArrayLike, y: ArrayLike, moments: Floats, score: ArrayLike = 1.0) -> Self:
+    @staticmethod
+    def from_moments(x: ArrayLike, y: ArrayLike, moments: Floats) -> "Ellipses":
         """From second moments, given as the rows xx, yy and xy."""
         xx, yy, xy = moments
         mean, spread = (xx + yy) / 2, np.hypot((xx - yy) / 2, xy)
         a, b = np.sqrt(np.maximum([mean + spread, mean - spread], 1e-12))
-        return cls.of(x, y, a, b, np.arctan2(2 * xy, xx - yy) / 2, score)
+        return Ellipses.of(x, y, a, b, np.arctan2(2 * xy, xx - yy) / 2)
 
     @classmethod
-    def join(cls, parts: Iterable["Ellipses"]) -> Self:
-        parts = [cls.of(), *parts]
+    def join(cls, parts: Iterable[Self]) -> Self:
+        parts = [cls.empty(), *parts]
         return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
 
     def __len__(self) -> int:
         return len(self.x)
 
-    def __getitem__(self, rows: Mask | Integers | slice | list[int]) -> Self:
+    def __getitem__(self, rows: Rows) -> Self:
         return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
 
     @property
     def columns(self) -> Floats:
-        """All six columns, as the rows of one array."""
-        return np.array([getattr(self, field.name) for field in fields(self)])
+        """The geometry as one array, whose rows are x, y, a, b and theta."""
+        return np.array([self.x, self.y, self.a, self.b, self.theta])
+
+    @property
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        """Every field by its name."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def with_geometry(self, other: "Ellipses", rows: Rows = slice(None)) -> Self:
+        """Return a copy in which these rows have the ellipses of `other`, and keep their other fields."""
+        x, y, a, b, theta = columns = self.columns
+        columns[:, rows] = other.columns
+        return replace(self, x=x, y=y, a=a, b=b, theta=theta)
 
     @property
     def centres(self) -> Floats:
@@ -133,3 +140,7 @@ class Ellipses:
         height, width = shape
         reach = 0.5 + margin
         return (self.x >= -reach) & (self.x < width - 1 + reach) & (self.y >= -reach) & (self.y < height - 1 + reach)
+
+
+AnyEllipses = TypeVar("AnyEllipses", bound=Ellipses)
+"""For a function that returns the kind of table that it is given."""

@@ -34,20 +34,20 @@ def adaptive_moments(
         moments = 2 * np.array([xx - mx**2, yy - my**2, xy - mx * my])
         new = Ellipses.from_moments(current.x + 2 * mx, current.y + 2 * my, moments)
         a, b = np.clip([new.a, new.b], SMALLEST_SIGMA, 3 * guess.a)
-        current = Ellipses.of(new.x, new.y, a, b, new.theta, guess.score)
+        current = Ellipses.of(new.x, new.y, a, b, new.theta)
     return current
 
 
-def matched_snr(significance: Floats, sources: Ellipses, sky: Floats | float = 0.0) -> Floats:
+def matched_snr(snr_image: Floats, sources: Ellipses, sky: Floats | float = 0.0) -> Floats:
     """The S/N under a Gaussian of each ellipse, were the noise white."""
-    inside = footprints(sources.grown(3), significance.shape)
+    inside = footprints(sources.grown(3), snr_image.shape)
     weight = np.exp(-4.5 * inside.radius**2)
-    return inside.sums(weight * _light(significance, inside, sky)) / np.sqrt(inside.sums(weight**2) + 1e-12)
+    return inside.sums(weight * _light(snr_image, inside, sky)) / np.sqrt(inside.sums(weight**2) + 1e-12)
 
 
-def best_matched_snr(significance: Floats, labels: Ellipses) -> Floats:
+def best_matched_snr(snr_image: Floats, labels: Ellipses) -> Floats:
     """The S/N of sources whose ellipses are drawn at some multiple of sigma, from 1 to 4, that is not known."""
-    by_multiple = [matched_snr(significance, labels.grown(1 / multiple)) for multiple in (1, 1.4, 2, 2.8, 4)]
+    by_multiple = [matched_snr(snr_image, labels.grown(1 / multiple)) for multiple in (1, 1.4, 2, 2.8, 4)]
     return max(by_multiple, key=lambda snr: float(np.log(snr.clip(1)).sum()))
 
 

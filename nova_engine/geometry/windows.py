@@ -35,11 +35,11 @@ class Window:
     def ellipses(self, ellipses: Ellipses) -> Ellipses:
         """Those that reach into the cut-out, in its coordinates."""
         moved = ellipses.shifted(-self.left, -self.bottom)
-        x, y, a, b, theta, score = moved[moved.on_frame((self.side, self.side), 2 * moved.a + 1)].columns
+        x, y, a, b, theta = moved[moved.on_frame((self.side, self.side), 2 * moved.a + 1)].columns
         if self.turn & 1:
             x, theta = self.side - 1 - x, -theta
         if self.turn & 2:
             y, theta = self.side - 1 - y, -theta
         if self.turn & 4:
             x, y, theta = y, x, np.pi / 2 - theta
-        return Ellipses.of(x, y, a, b, theta, score)
+        return Ellipses.of(x, y, a, b, theta)

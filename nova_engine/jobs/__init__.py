@@ -1,1 +1,1 @@
-"""Workflows run in a child process, with progress and cancel."""
+"""The worker process in which the panel runs slow work, with progress and cancel."""

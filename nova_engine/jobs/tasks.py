@@ -10,10 +10,12 @@ from pathlib import Path
 
 from nova_engine.catalog.formats import catalog_path, write_catalog
 from nova_engine.errors import NovaError
+from nova_engine.label_files import transfer
 from nova_engine.progress import Progress
+from nova_engine.project import export, label_ellipses
+from nova_engine.project.analysis import Analysis, detector_for
 from nova_engine.project.project import Project
-from nova_engine.workflows import export, label_files, review, shapes
-from nova_engine.workflows.analyse import Analysis, detector_for
+from nova_engine.review import queue as review
 
 QUEUE_LENGTH = 50
 
@@ -36,7 +38,7 @@ def _detections(project: Project, progress: Progress, image: int, model: int | N
 
 def _ellipses(project: Project, progress: Progress, image: int) -> str:
     progress(0, "Turning clicks into ellipses")
-    return f"Made {len(shapes.source_ellipses(_analysis(project, image), project.labels.on(image)))} ellipses."
+    return f"Made {len(label_ellipses.source_ellipses(_analysis(project, image), project.labels.on(image)))} ellipses."
 
 
 def _measure(project: Project, progress: Progress, image: int, file: str) -> str:
@@ -62,7 +64,7 @@ def _queue(project: Project, progress: Progress) -> str:
 
 def _retrain(project: Project, progress: Progress, thorough: bool = False) -> str:
     progress(0, "Starting")
-    from nova_engine.workflows.retrain import retrain
+    from nova_engine.retraining.retrain import retrain
 
     told: list[str] = []
     retrain(project, progress=progress, thorough=thorough, notify=told.append)
@@ -84,7 +86,7 @@ def _export(project: Project, progress: Progress, folder: str, format: str, mode
 
 def _completeness(project: Project, progress: Progress, image: int, folder: str) -> str:
     progress(0, "Measuring the PSF")
-    from nova_engine.workflows.completeness import completeness, limits_in_words, write_completeness
+    from nova_engine.evaluation.completeness import completeness, limits_in_words, write_completeness
 
     analysis = _analysis(project, image)
     settings = analysis.settings
@@ -111,7 +113,7 @@ def _add_images(project: Project, progress: Progress, paths: list[str]) -> str:
 def _import_labels(project: Project, progress: Progress, file: str, on_show: int) -> str:
     progress(0, "Importing labels")
     told: list[str] = []
-    count = label_files.import_labels(project, file, notify=told.append, fallback=f"#{on_show}")
+    count = transfer.import_labels(project, file, notify=told.append, fallback=f"#{on_show}")
     return " ".join([f"New labels: {count}.", *told])
 
 

@@ -7,11 +7,11 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import spsolve
 
+from nova_engine.background.level import local_level
 from nova_engine.geometry.ellipses import Ellipses, Floats
 from nova_engine.geometry.footprints import Footprints
-from nova_engine.imaging.level import local_level
 from nova_engine.photometry.patch import Patch
-from nova_engine.photometry.psf import REACH, Profiles, Psf
+from nova_engine.psf.model import REACH, Profiles, Psf
 
 MODEL_ERROR = 0.02
 """The share of its light by which no pixel is trusted to follow the PSF. It weighs the fit, and is in no error."""

@@ -5,18 +5,19 @@ from itertools import chain
 
 import numpy as np
 
+from nova_engine.background.sky import Sky
 from nova_engine.geometry.ellipses import Ellipses, Integers, Mask
 from nova_engine.geometry.matching import points_inside
 from nova_engine.geometry.tiles import Tile, tiles
-from nova_engine.imaging.frame import Frame
-from nova_engine.imaging.sky import Sky
+from nova_engine.io.frame import Frame
 from nova_engine.parallel import in_threads
 from nova_engine.photometry.apertures import SMALLEST_KRON, Columns
-from nova_engine.photometry.bench import Bench
 from nova_engine.photometry.flags import Flag
-from nova_engine.photometry.psf import Psf
 from nova_engine.photometry.psf_stars import measure_psf
 from nova_engine.photometry.settings import Photometry
+from nova_engine.photometry.tile import TilePhotometry
+from nova_engine.psf.model import Psf
+from nova_engine.sources import Sources
 
 TILE, MARGIN = 1024, 64
 WIDEST = 10.0
@@ -44,15 +45,16 @@ class Measurements:
 
 
 def measure(
-    frame: Frame, sky: Sky, sources: Ellipses, settings: Photometry, unlisted: Ellipses | None = None
+    frame: Frame, sky: Sky, sources: Ellipses, settings: Photometry, unlisted: Sources | None = None
 ) -> Measurements:
     """`unlisted` are doubtful or rejected detections. They are fitted too, so that no source takes in their light."""
     settings = settings.completed_from(frame.header)
-    bench = Bench(frame, sky, settings, measure_psf(frame, sky, sources, settings))
+    photometry = TilePhotometry(frame, sky, settings, measure_psf(frame, sky, sources, settings))
     listed = len(sources)
-    sources = Ellipses.join([sources, unlisted or Ellipses.of()])
+    unlisted = unlisted or Sources.empty()
+    sources = Ellipses.join([sources, unlisted])
     # What is probably not there gets no pixels of its own in the apertures, and sets no flag.
-    is_real = (np.arange(len(sources)) < listed) | (sources.score > 0.5)
+    is_real = np.append(np.ones(listed, bool), unlisted.score > 0.5)
     is_wide = sources.a > WIDEST
     columns: Columns = {name: np.full(len(sources), np.nan) for name in (*FLUXES, *_OTHERS)}
     columns["FLAGS"] = np.zeros(len(sources), np.int16)
@@ -63,13 +65,13 @@ def measure(
         rows = rows[~is_wide[rows]]
         rows = rows[np.argsort(~is_real[rows], kind="stable")]
         own = np.flatnonzero(tile.holds(places.on_frame[rows]) & is_real[rows])
-        return rows[own], bench.together(tile, sources[rows], int(is_real[rows].sum()), own) if len(own) else {}
+        return rows[own], photometry.together(tile, sources[rows], int(is_real[rows].sum()), own) if len(own) else {}
 
     def on_its_own(row: int) -> tuple[Integers, Columns]:
         x, y = np.rint(places.on_frame[[row]].centres[0]).astype(int).tolist()
         others = places.seen_by(tile := Tile(x, y, (1, 1), round(8 * sources.a[row])))
         others = others[columns["FLUX_FIT"][others] > 0]
-        return np.array([row]), bench.alone(tile, sources[[row]], sources[others], columns["FLUX_FIT"][others])
+        return np.array([row]), photometry.alone(tile, sources[[row]], sources[others], columns["FLUX_FIT"][others])
 
     # The wide ones come second, so that the sources on them have been fitted and can be taken off.
     for rows, measured in chain(
@@ -81,7 +83,7 @@ def measure(
     columns["FLAGS"][_touching_the_wide(sources, is_wide & is_real, is_real)] |= Flag.NEIGHBOURS | Flag.BLENDED
     for name in FLUXES:
         columns[name] *= sky.unit
-    return Measurements({name: values[:listed] for name, values in columns.items()}, bench.psf, settings)
+    return Measurements({name: values[:listed] for name, values in columns.items()}, photometry.psf, settings)
 
 
 class _Places:

@@ -6,9 +6,9 @@ from typing import Self
 
 import numpy as np
 
+from nova_engine.background.sky import Sky
 from nova_engine.geometry.ellipses import Floats, Mask
-from nova_engine.imaging.frame import Frame
-from nova_engine.imaging.sky import Sky
+from nova_engine.io.frame import Frame
 from nova_engine.photometry.settings import Photometry
 
 
@@ -27,7 +27,7 @@ class Patch:
     @classmethod
     def of(cls, frame: Frame, sky: Sky, part: tuple[slice, slice], settings: Photometry) -> Self:
         noise, unit = sky.scaled_noise(part), sky.unit or 1.0
-        light, variance = sky.significance[part] * noise, noise**2
+        light, variance = sky.snr_image[part] * noise, noise**2
         per_light = 1 / (settings.gain * unit) if settings.gain else 0.0
         if frame.variance is not None and (known := ~np.isnan(light)).any():
             given = frame.variance.values[part]

@@ -4,15 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from nova_engine.background.sky import Sky
 from nova_engine.geometry.ellipses import Ellipses, Floats, Integers
 from nova_engine.geometry.footprints import footprints
 from nova_engine.geometry.windows import Window
-from nova_engine.imaging.frame import Frame
-from nova_engine.imaging.sky import Sky
+from nova_engine.io.frame import Frame
 from nova_engine.photometry.fit import fit_fluxes
 from nova_engine.photometry.patch import Patch
-from nova_engine.photometry.psf import BETAS, REACH, Psf, moffat
 from nova_engine.photometry.settings import Photometry
+from nova_engine.psf.model import BETAS, REACH, Psf, moffat
 
 MOST_STARS, FAINTEST_SNR, ROUNDS = 80, 15.0, 5
 _SHEET_PIXELS = 200_000
@@ -20,7 +20,7 @@ _SHEET_PIXELS = 200_000
 
 def measure_psf(frame: Frame, sky: Sky, sources: Ellipses, settings: Photometry) -> Psf:
     """One for the whole frame."""
-    star, rows = _stellar_locus(sources, np.nan_to_num(sources.values_in(sky.significance)))
+    star, rows = _stellar_locus(sources, np.nan_to_num(sources.values_in(sky.snr_image)))
     side = 2 * int(np.ceil(REACH * star.a[0])) + 3
     if settings.saturation:
         rows = rows[sources[rows].values_in(frame.pixels) < 0.9 * settings.saturation]

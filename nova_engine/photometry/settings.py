@@ -7,7 +7,7 @@ from typing import Self
 from astropy.io import fits
 from pydantic import Field
 
-from nova_engine.imaging.hdus import card
+from nova_engine.io.hdus import card
 from nova_engine.settings import Settings
 
 # Where a camera writes both, GAIN is only its amplifier's setting.
@@ -37,4 +37,4 @@ class Photometry(Settings):
         unit = str(card(header, "BUNIT") or "").strip().lower()
         if not _COUNTS.fullmatch(unit):  # The detector's gain says nothing of pixels that have been scaled since.
             found["gain"] = 1.0 if _ELECTRONS.fullmatch(unit) else None
-        return self.but(**{name: value for name, value in found.items() if getattr(self, name) is None})
+        return self.replace(**{name: value for name, value in found.items() if getattr(self, name) is None})

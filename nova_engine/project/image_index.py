@@ -5,7 +5,7 @@ from functools import cache
 from pathlib import Path, PureWindowsPath
 
 from nova_engine.errors import NovaError
-from nova_engine.imaging.files import frame_name
+from nova_engine.io.files import frame_name
 from nova_engine.project.images import ProjectImage
 
 

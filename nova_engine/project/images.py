@@ -11,11 +11,11 @@ from itertools import chain, count
 from pathlib import Path, PurePath
 from typing import NamedTuple, cast
 
+from nova_engine.display.quadrants import Quadrant
 from nova_engine.errors import NovaError
 from nova_engine.geometry.ellipses import Ellipses
-from nova_engine.imaging.files import frame_name, read_frame
-from nova_engine.imaging.frame import Frame
-from nova_engine.imaging.quadrants import Quadrant
+from nova_engine.io.files import frame_name, read_frame
+from nova_engine.io.frame import Frame
 from nova_engine.project.database import Database
 
 _COLUMNS = "id, name, path, relative_path, hdu, plane, height, width, checksum, done"

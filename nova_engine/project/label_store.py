@@ -35,7 +35,7 @@ class LabelStore:
             )
         ]
         verdicts = np.array([row[0] for row in rows], str)
-        return ImageLabels(ids.astype(int), Ellipses(*np.vstack([*columns, np.ones(len(rows))])), verdicts, areas)
+        return ImageLabels(ids.astype(int), Ellipses(*columns), verdicts, areas)
 
     def counts(self) -> dict[int, int]:
         """The number of labels on each image that has any."""

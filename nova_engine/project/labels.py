@@ -112,5 +112,5 @@ class ImageLabels:
     def as_labels(self, image: int) -> list[Label]:
         return [
             Label(image, x, y, Verdict(verdict), shape=None if np.isnan(a) else (a, b, theta))
-            for (x, y, a, b, theta, _), verdict in zip(self.ellipses.columns.T.tolist(), self.verdicts, strict=True)
+            for (x, y, a, b, theta), verdict in zip(self.ellipses.columns.T.tolist(), self.verdicts, strict=True)
         ]

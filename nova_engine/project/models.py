@@ -1,30 +1,13 @@
 """Which model a project uses. Every model that it has trained stays in its folder."""
 
-import hashlib
 import uuid
 from dataclasses import dataclass
-from functools import lru_cache
-from importlib.resources import files
 from pathlib import Path
 
 from nova_engine.atomic import replacing
 from nova_engine.errors import NovaError
+from nova_engine.network.model_paths import bundled_model, model_checksum
 from nova_engine.project.database import Database
-
-
-def bundled_model() -> Path:
-    return Path(str(files("nova_data.resources") / "nova-compact.safetensors"))
-
-
-def model_checksum(path: Path) -> str:
-    if not path.is_file():
-        raise NovaError(f"{path}: there is no such model file.")
-    return _checksum(path.resolve(), path.stat().st_mtime_ns, path.stat().st_size)
-
-
-@lru_cache(64)
-def _checksum(path: Path, *_state: int) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()[:16]
 
 
 @dataclass(frozen=True)

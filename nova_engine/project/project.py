@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import Self
 
 from nova_engine.errors import NovaError
-from nova_engine.imaging.files import Hdu, as_frames, image_files
+from nova_engine.io.files import Hdu, as_frames, image_files
 from nova_engine.progress import Notify, silent
+from nova_engine.project.cache import ResultStore
 from nova_engine.project.database import Database
 from nova_engine.project.image_index import ImageIndex
 from nova_engine.project.images import ImageStore, ProjectImage
 from nova_engine.project.label_store import LabelStore
 from nova_engine.project.models import ModelStore
-from nova_engine.project.results import ResultStore
 from nova_engine.project.settings import SettingsStore
 
 DATABASE_NAME = "project.sqlite"
@@ -55,7 +55,7 @@ class Project:
     ) -> list[ProjectImage]:
         """Each chip of a mosaic is an image of its own. `plane` counts from 1."""
         paths = image_files([images] if isinstance(images, str | Path) else images)
-        return self.images.add(frame.told(notify) for path in paths for frame in as_frames(path, hdu, plane))
+        return self.images.add(frame.notify(notify) for path in paths for frame in as_frames(path, hdu, plane))
 
     def find_image(self, image: str | Path) -> ProjectImage:
         return ImageIndex(self.images.all()).find(image)

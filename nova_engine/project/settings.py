@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import Field
 
-from nova_engine.candidates import SepSettings
+from nova_engine.detection.candidates import SepSettings
 from nova_engine.photometry.settings import Photometry
 from nova_engine.project.database import Database
 from nova_engine.settings import Settings
@@ -31,7 +31,7 @@ class SettingsStore:
         )
 
     def change(self, **changes: Any) -> None:
-        values = self.get().but(**changes).model_dump()
+        values = self.get().replace(**changes).model_dump()
         with self.database.transaction() as connection:
             connection.executemany(
                 "REPLACE INTO settings VALUES (?, ?)", [(name, json.dumps(values[name])) for name in changes]

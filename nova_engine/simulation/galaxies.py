@@ -41,7 +41,7 @@ class Galaxies:
     def render(self, rng: Generator, fluxes: Floats, canvas: Floats) -> None:
         """Add the galaxies to an oversampled canvas."""
         for columns, index, bulge, flux in zip(self.half_light.columns.T, self.index, self.bulge, fluxes, strict=True):
-            x, y, a, b, theta, _ = columns.tolist()
+            x, y, a, b, theta = columns.tolist()
             x, y = ((value + 0.5) * OVERSAMPLING - 0.5 for value in (x, y))
             # Out to where the profile is lost in the noise. The floor on the axes keeps the grid from aliasing them.
             slope = _sersic_slope(index)

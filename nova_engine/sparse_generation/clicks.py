@@ -6,10 +6,11 @@ from typing import Self
 import numpy as np
 import torch
 
-from nova_engine.detector.encoding import CLICK_SCATTER, cores, reach
 from nova_engine.geometry.ellipses import Ellipses, Floats, Integers
 from nova_engine.geometry.matching import points_inside
 from nova_engine.geometry.moments import adaptive_moments, matched_snr
+from nova_engine.network.encoding import CLICK_SCATTER, cores, reach
+from nova_engine.sources import Sources
 from nova_engine.sparse_generation.staircase import CPU, DEFAULTS, Parameters, merge_proposals
 
 PROPOSAL_FLOOR, SURE_SCORE = 0.1, 0.5
@@ -25,7 +26,7 @@ class MaskedClicks:
     """(x, y) clicks, and the proposals that each one's mask keeps: all that does not depend on the parameters."""
 
     clicks: Floats
-    proposals: Ellipses
+    proposals: Sources
     owner: Integers
     """The click of each proposal, in order."""
     measured: Ellipses
@@ -33,16 +34,16 @@ class MaskedClicks:
     average_size: Floats
 
     @classmethod
-    def of(cls, clicks: Floats, proposals: Ellipses, significance: Floats | None = None) -> Self:
+    def of(cls, clicks: Floats, proposals: Sources, snr_image: Floats | None = None) -> Self:
         """Given the pixels, a source that the model is unsure of is measured on them."""
         rows, owner = _mask(clicks, proposals)
         best = np.zeros(len(clicks))
-        np.maximum.at(best, owner, proposals.score[rows])
-        columns = Ellipses.circles(clicks, np.nan, best).columns
-        if significance is not None:
+        np.maximum.at(best, owner, proposals.confidence[rows])
+        columns = Ellipses.circles(clicks, np.nan).columns
+        if snr_image is not None:
             unsure = np.flatnonzero(best < SURE_SCORE)
-            measured, reliable = _measure(clicks[unsure], significance)
-            columns[:-1, unsure[reliable]] = measured[reliable].columns[:-1]
+            measured, reliable = _measure(clicks[unsure], snr_image)
+            columns[:, unsure[reliable]] = measured[reliable].columns
         sizes = Ellipses(*columns).size
         sizes = np.append(sizes[~np.isnan(sizes)], proposals.size[rows[np.diff(owner, prepend=-1) != 0]])
         sizes = sizes if len(sizes) else proposals.size
@@ -54,14 +55,14 @@ class MaskedClicks:
         firsts = np.cumsum([0, *(len(part.clicks) for part in parts)])
         return cls(
             np.concatenate([part.clicks for part in parts]),
-            Ellipses.join(part.proposals for part in parts),
+            Sources.join(part.proposals for part in parts),
             np.concatenate([part.owner + first for part, first in zip(parts, firsts, strict=False)]),
             Ellipses.join(part.measured for part in parts),
             np.concatenate([part.average_size for part in parts]),
         )
 
     def ellipses(self, parameters: Parameters = DEFAULTS, device: torch.device = CPU) -> Ellipses:
-        """Exactly one for each click, in order. The score is the best proposal's, or 0 with none."""
+        """Exactly one for each click, in order."""
         columns = self.measured.columns
         wanted = np.isnan(self.measured.a)[self.owner]
         for first in range(0, len(self.clicks), _CLICKS_AT_ONCE):
@@ -74,7 +75,7 @@ class MaskedClicks:
         return replace(found, **{axis: np.where(np.isnan(found.a), fallback, getattr(found, axis)) for axis in "ab"})
 
 
-def _mask(clicks: Floats, proposals: Ellipses) -> tuple[Integers, Integers]:
+def _mask(clicks: Floats, proposals: Sources) -> tuple[Integers, Integers]:
     """Step 3: the rows of the proposals that each click keeps, and that click, sorted by click.
 
     A proposal goes to the nearest click that reaches it. Of a click's proposals, those that disagree about the centre
@@ -84,7 +85,7 @@ def _mask(clicks: Floats, proposals: Ellipses) -> tuple[Integers, Integers]:
     order = np.lexsort((radius, rows))
     nearest = order[np.diff(rows[order], prepend=-1) != 0]
     rows, owner, radius = rows[nearest], owner[nearest], radius[nearest]
-    order = np.lexsort((-proposals.score[rows] * np.exp(-2 * radius**2), owner))
+    order = np.lexsort((-proposals.confidence[rows] * np.exp(-2 * radius**2), owner))
     rows, owner = rows[order], owner[order]
     likeliest = np.searchsorted(owner, owner)
     agrees = np.hypot(*cores(proposals).along_axes(rows[likeliest], proposals.x[rows], proposals.y[rows])) <= 1
@@ -92,16 +93,16 @@ def _mask(clicks: Floats, proposals: Ellipses) -> tuple[Integers, Integers]:
     return rows[kept], owner[kept]
 
 
-def _measure(clicks: Floats, significance: Floats) -> tuple[Ellipses, Integers]:
+def _measure(clicks: Floats, snr_image: Floats) -> tuple[Ellipses, Integers]:
     """Adaptive moments, from the scale at which each click stands out most, and the rows where they can be trusted.
 
     On an instrument that the model does not know, its proposals are few and wrong, and so is their average size.
     """
     sigmas = np.geomspace(0.8, 12, 9)
-    snr = np.array([matched_snr(significance, Ellipses.circles(clicks, sigma)) for sigma in sigmas])
+    snr = np.array([matched_snr(snr_image, Ellipses.circles(clicks, sigma)) for sigma in sigmas])
     rows = np.flatnonzero(snr.max(0) > MEASURABLE_SNR)
     measured = Ellipses.circles(clicks, np.nan).columns
-    measured[:, rows] = adaptive_moments(significance, Ellipses.circles(clicks, sigmas[snr.argmax(0)])[rows]).columns
+    measured[:, rows] = adaptive_moments(snr_image, Ellipses.circles(clicks, sigmas[snr.argmax(0)])[rows]).columns
     found = Ellipses(*measured)
     # A fit that has wandered off, or has grown past the scales tried, is of a neighbour or of the sky.
     stayed = np.hypot(*(found.centres - clicks).T) < CLICK_SCATTER + 0.1 * found.size

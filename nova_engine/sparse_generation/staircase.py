@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from nova_engine.geometry.ellipses import Ellipses, Integers
+from nova_engine.sources import Sources
 
 INNER_STEP = 0.8
 # Each click has its own grid, scaled to its proposals: the paper's 2 px cells are wider than a star.
@@ -38,20 +39,20 @@ def staircase(radius: Tensor, outer_step: float) -> Tensor:
 
 
 def merge_proposals(
-    proposals: Ellipses, group: Integers, parameters: Parameters = DEFAULTS, device: torch.device = CPU
+    proposals: Sources, group: Integers, parameters: Parameters = DEFAULTS, device: torch.device = CPU
 ) -> Ellipses:
     """One ellipse for each group. `group` is sorted, and counts up from 0 with no gaps."""
     return _trimmed_extent(proposals, group, parameters, device).grown(1 / _trimmed_unit_circle())
 
 
-def _trimmed_extent(proposals: Ellipses, group: Integers, parameters: Parameters, device: torch.device) -> Ellipses:
+def _trimmed_extent(proposals: Sources, group: Integers, parameters: Parameters, device: torch.device) -> Ellipses:
     starts = np.flatnonzero(np.diff(group, prepend=-1))
     centres = proposals.x + 1j * proposals.y
-    middle = np.add.reduceat(centres * proposals.score, starts) / np.add.reduceat(proposals.score, starts)
+    middle = np.add.reduceat(centres * proposals.confidence, starts) / np.add.reduceat(proposals.confidence, starts)
     extent = np.maximum.reduceat(abs(centres - middle[group]) + proposals.a, starts)
     # From here on, in units of each group's own grid, which runs from -1 to 1.
     offset, unit = (centres - middle[group]) / extent[group], extent[group]
-    columns = offset.real, offset.imag, proposals.a / unit, proposals.b / unit, proposals.theta, proposals.score
+    columns = offset.real, offset.imag, proposals.a / unit, proposals.b / unit, proposals.theta, proposals.confidence
     x, y, a, b, theta, score = torch.tensor(np.array(columns), dtype=torch.float32, device=device)[..., None]
     axis = torch.linspace(-1, 1, _CELLS, device=device)
     cell_x, cell_y = axis.repeat(_CELLS), axis.repeat_interleave(_CELLS)
@@ -65,8 +66,7 @@ def _trimmed_extent(proposals: Ellipses, group: Integers, parameters: Parameters
     angle = torch.atan2((mass * 2 * dx * dy).sum(1), (mass * (dx**2 - dy**2)).sum(1)) / 2
     widths = [_half_width(along, mass, parameters.trim) for along in _turned(dx, dy, angle[:, None])]
     found = torch.stack([centre_x, centre_y, *widths]).cpu().numpy() * extent
-    best = np.maximum.reduceat(proposals.score, starts)
-    return Ellipses.of(found[0] + middle.real, found[1] + middle.imag, found[2], found[3], angle.cpu().numpy(), best)
+    return Ellipses.of(found[0] + middle.real, found[1] + middle.imag, found[2], found[3], angle.cpu().numpy())
 
 
 def _turned(dx: Tensor, dy: Tensor, angle: Tensor) -> tuple[Tensor, Tensor]:
@@ -86,4 +86,4 @@ def _half_width(position: Tensor, mass: Tensor, trim: float) -> Tensor:
 @cache
 def _trimmed_unit_circle() -> float:
     """How much the default trimming shrinks a lone proposal, which should come back as it is."""
-    return float(_trimmed_extent(Ellipses.of(0, 0), np.array([0]), DEFAULTS, CPU).size[0])
+    return float(_trimmed_extent(Sources.at(Ellipses.of(0, 0), confidence=1), np.array([0]), DEFAULTS, CPU).size[0])

@@ -1,1 +1,1 @@
-"""Pretraining on simulations, and Nova Teacher on sparse labels."""
+"""The Nova Teacher trainer, its data sets, and training from random weights."""

@@ -6,10 +6,10 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from nova_engine.detector.network import Architecture
 from nova_engine.errors import NovaError
+from nova_engine.network.base import Architecture
+from nova_engine.network.cgps import TAU, TAU_LOW
 from nova_engine.settings import Settings
-from nova_engine.training.cgps import TAU, TAU_LOW
 
 Share = Annotated[float, Field(ge=0, le=1)]
 
@@ -74,7 +74,7 @@ class TrainingConfig(Settings):
 
 
 COMPACT = TrainingConfig()
-PAPER = COMPACT.but(
+PAPER = COMPACT.replace(
     steps=120_000,
     imagenet=True,
     architecture={"backbone": "resnet50"},
@@ -90,7 +90,7 @@ PAPER = COMPACT.but(
     },
 )
 # Flips would erase what is fixed to the detector, and the pseudo-sources are what the user is correcting.
-RETRAIN = COMPACT.but(
+RETRAIN = COMPACT.replace(
     steps=250,
     loss={"confidence_weight": 1},
     optimiser={"learning_rate": 7e-4, "weight_decay": 0},
@@ -110,6 +110,6 @@ def read_config(name: str | Path) -> TrainingConfig:
         changes = tomllib.loads(Path(name).read_text(encoding="utf-8-sig"))
         if (base := str(changes.pop("base", "compact"))) not in PRESETS:
             raise NovaError(f"base is {' or '.join(PRESETS)}, and not '{base}'.")
-        return PRESETS[base].but(**changes)
+        return PRESETS[base].replace(**changes)
     except (NovaError, tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise NovaError(f"{name}: {error}") from error

@@ -13,11 +13,11 @@ REVIEWED, IGNORED = 1.0, -1.0
 
 @dataclass(frozen=True)
 class LabelledImage:
-    """Significance, with its known sources and rejections. Their scores are those that the first model gave."""
+    """An S/N image with its labelled sources and rejections."""
 
     pixels: Floats
     sources: Ellipses
-    rejections: Ellipses = field(default_factory=Ellipses.of)
+    rejections: Ellipses = field(default_factory=Ellipses.empty)
     coverage: Floats | None = None
     """`REVIEWED` where every source is labelled, `IGNORED` where nothing is to be taught, and 0 elsewhere."""
 

@@ -6,10 +6,11 @@ import numpy as np
 from torch import Tensor
 from torch.nn import functional
 
-from nova_engine.detector.encoding import CORE_FLOOR
-from nova_engine.detector.network import Level
 from nova_engine.geometry.ellipses import Ellipses, Floats, Mask
 from nova_engine.geometry.footprints import covered
+from nova_engine.network.base import Level
+from nova_engine.network.encoding import CORE_FLOOR
+from nova_engine.sources import Sources
 from nova_engine.training.targets import Targets, paint_targets
 
 
@@ -33,9 +34,11 @@ class Grid:
             ellipses = ellipses.rescaled(1 / self.level.stride).grown(1, CORE_FLOOR)
         return covered(ellipses, self.shape)
 
-    def paint(self, sources: Ellipses, background_weight: Floats | float) -> Targets:
+    def paint(self, sources: Sources, background_weight: Floats | float) -> Targets:
         own = sources[(sources.a >= self.level.smallest) & (sources.a < self.level.largest)]
-        return paint_targets(own.rescaled(1 / self.level.stride), self.shape, background_weight)
+        return paint_targets(
+            own.rescaled(1 / self.level.stride), self.shape, background_weight, confidences=own.confidence
+        )
 
 
 def as_batch(targets: Targets) -> Targets:

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 
-from nova_engine.detector.encoding import CENTRALITY, CONFIDENCE, CORE_FLOOR, CORE_SIGMAS, GEOMETRY
 from nova_engine.geometry.ellipses import Floats, Integers
 from nova_engine.geometry.overlap import polygon_iou
+from nova_engine.network.encoding import CENTRALITY, CONFIDENCE, CORE_FLOOR, CORE_SIGMAS, GEOMETRY
 from nova_engine.training.config import LossSettings
 from nova_engine.training.targets import Targets
 

@@ -10,12 +10,13 @@ import torch
 from torch import Tensor, distributed
 from torch.nn.parallel import DistributedDataParallel
 
-from nova_engine.detector.decoding import detections
-from nova_engine.detector.devices import fastest_precision
-from nova_engine.detector.encoding import CONFIDENCE
-from nova_engine.detector.network import Network
-from nova_engine.detector.search import SCORE_FLOOR
+from nova_engine.detection.search import SCORE_FLOOR
 from nova_engine.geometry.ellipses import Ellipses
+from nova_engine.network.base import Network
+from nova_engine.network.decoding import detections
+from nova_engine.network.devices import fastest_precision
+from nova_engine.network.encoding import CONFIDENCE
+from nova_engine.sources import Sources
 from nova_engine.training import supervision
 from nova_engine.training.config import TrainingConfig
 from nova_engine.training.examples import Examples
@@ -113,9 +114,9 @@ class Trainer:
             return total / max(1, sum(int(np.count_nonzero(targets.geometry_weight)) for targets in batches))
         return total / (self.config.views.labelled_crops + self.config.views.other_crops)
 
-    def _pseudo_labels(self, maps: list[Tensor]) -> Ellipses:
+    def _pseudo_labels(self, maps: list[Tensor]) -> Sources:
         found = detections([as_sheet(level) for level in maps], self.teacher.levels, SCORE_FLOOR * self.ceiling**0.5)
-        return replace(found, score=np.minimum(found.score / self.ceiling, 1))
+        return replace(found, confidence=np.minimum(found.confidence / self.ceiling, 1))
 
     def _first_found(self, crops: Tensor, step: int) -> Ellipses | None:
         """What a pretrained start detects is never pseudo-sky, or rejections could snowball through the teacher."""
@@ -123,7 +124,7 @@ class Trainer:
             return None
         with fastest_precision(crops.device, self.config.mixed_precision):
             found = self._pseudo_labels(self._start(crops))
-        return found[found.score > self.config.teacher.tau_low]
+        return found[found.confidence > self.config.teacher.tau_low]
 
     def _track_ceiling(self, finest: Tensor, labelled: Ellipses) -> None:
         """Labelled sources are a fair sample of all, so their confidence is that of any (Elkan and Noto's estimate)."""

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from nova_engine.detector.network import Network
+from nova_engine.network.base import Network
 from nova_engine.training.config import OptimiserSettings
 
 

@@ -4,10 +4,10 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from nova_engine.detector.encoding import cores, encode
 from nova_engine.geometry.ellipses import Ellipses, Floats
 from nova_engine.geometry.footprints import footprints
 from nova_engine.geometry.windows import Window
+from nova_engine.network.encoding import cores, encode
 
 # Between these S/N a source is real but cannot be asked for, so it is neither taught nor punished.
 BACKGROUND_SNR, SOURCE_SNR = 2.5, 4.5
@@ -47,9 +47,13 @@ class Targets:
 
 
 def paint_targets(
-    sources: Ellipses, shape: tuple[int, ...], background_weight: Floats | float, emphasis: Floats | float = 1.0
+    sources: Ellipses,
+    shape: tuple[int, ...],
+    background_weight: Floats | float,
+    emphasis: Floats | float = 1.0,
+    confidences: Floats | float = 1.0,
 ) -> Targets:
-    """Each core has its source's score as its confidence. Every other pixel is background, of the given weight.
+    """Paint each source's core with its value in `confidences`. Every other pixel is background, of the given weight.
 
     `emphasis` is how much each source's geometry counts.
     """
@@ -57,7 +61,7 @@ def paint_targets(
     at = (own.y, own.x)
     confidence, weight, centrality, geometry_weight = np.zeros((4, *shape), np.float32)
     weight[:] = background_weight
-    confidence[at], weight[at] = sources.score[own.row], 1
+    confidence[at], weight[at] = np.broadcast_to(confidences, len(sources))[own.row], 1
     # Eq. 13, with the distances to the sides of the core's rotated box.
     u, v = abs(own.u), abs(own.v)
     centrality[at] = np.sqrt((1 - u) / (1 + u) * (1 - v) / (1 + v))

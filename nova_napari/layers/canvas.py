@@ -6,10 +6,11 @@ from napari.utils.colormaps import Colormap
 from psygnal import Signal
 from qtpy.QtCore import QTimer
 
+from nova_engine.display.quadrants import Quadrant
 from nova_engine.geometry.ellipses import Ellipses, Floats
-from nova_engine.imaging.frame import Frame
-from nova_engine.imaging.quadrants import Quadrant
-from nova_engine.training.cgps import TAU, TAU_LOW, signed_heatmap
+from nova_engine.io.frame import Frame
+from nova_engine.network.cgps import TAU, TAU_LOW, signed_heatmap
+from nova_engine.sources import Sources
 from nova_napari.layers import axes
 from nova_napari.layers.display import Display
 from nova_napari.layers.markers import Marker
@@ -41,7 +42,7 @@ class Canvas:
         self.view.changed.connect(self._on_view)
         self._marked: dict[Marker, Ellipses] = {}
         self._outlines: dict[Marker, list[Floats]] = {}
-        self._scored = Ellipses.of()
+        self._scored = Sources.empty()
         self._hidden_before: set[str] | None = None
         self._stale: list[Marker | str] = []
         self.thinned: set[Marker] = set()
@@ -67,7 +68,7 @@ class Canvas:
             self.view.show(part)
         self._on_view()
 
-    def show_heatmap(self, scored: Ellipses) -> None:
+    def show_heatmap(self, scored: Sources) -> None:
         self._scored = scored
         self._draw_soon(HEATMAP)
 
@@ -81,15 +82,15 @@ class Canvas:
         self._draw(marker)
 
     def forget_markers(self) -> None:
-        self._marked = dict.fromkeys(self._marked, Ellipses.of())
+        self._marked = dict.fromkeys(self._marked, Ellipses.empty())
         self._outlines = {marker: [] for marker in self._outlines}
-        self._scored = Ellipses.of()
+        self._scored = Sources.empty()
         self._draw_soon(HEATMAP, *self._marked, *self._outlines)
 
     def on_show(self, marker: Marker) -> Ellipses:
         """What the user can see of a kind, and so can click on."""
-        ellipses = self._marked.get(marker, Ellipses.of())
-        return ellipses[self.view.holds(ellipses)] if self.is_visible(marker.name) else Ellipses.of()
+        ellipses = self._marked.get(marker, Ellipses.empty())
+        return ellipses[self.view.holds(ellipses)] if self.is_visible(marker.name) else Ellipses.empty()
 
     def is_visible(self, role: str) -> bool:
         return role not in self._stack.hidden

@@ -4,10 +4,10 @@ from typing import Any, Literal
 
 import numpy as np
 
+from nova_engine.display.quadrants import Quadrant
+from nova_engine.display.zscale import exposed_part, zscale
 from nova_engine.geometry.ellipses import Floats
-from nova_engine.imaging.frame import Frame
-from nova_engine.imaging.quadrants import Quadrant
-from nova_engine.imaging.zscale import exposed_part, zscale
+from nova_engine.io.frame import Frame
 from nova_engine.settings import Settings
 
 LARGEST_TEXTURE = 4096

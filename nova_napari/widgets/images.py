@@ -6,7 +6,7 @@ from typing import Any
 from qtpy.QtCore import QAbstractListModel, QModelIndex, Qt
 from qtpy.QtWidgets import QComboBox, QListView
 
-from nova_engine.imaging.quadrants import FOUR_QUADRANTS, Quadrant
+from nova_engine.display.quadrants import FOUR_QUADRANTS, Quadrant
 from nova_engine.project.images import ProjectImage
 from nova_napari import workspace
 from nova_napari.controller import Controller

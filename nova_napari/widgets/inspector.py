@@ -3,8 +3,9 @@
 import numpy as np
 import pyqtgraph as pg
 
+from nova_engine.display.cutout import Cutout
 from nova_engine.geometry.ellipses import DRAWN_SIGMAS, FWHM_PER_SIGMA, Ellipses
-from nova_engine.photometry.closeup import CloseUp
+from nova_engine.sources import Sources
 from nova_napari.layers.markers import DETECTIONS
 from nova_napari.widgets.section import Parts, Section, keyless, note
 
@@ -43,11 +44,11 @@ class Inspector(Section):
         if not (source and frame):
             self.figures.setText("Ctrl-click a source to inspect it.")
         elif source is not self._shown:
-            self._show(source, CloseUp.of(frame.good_pixels, source))
+            self._show(source, Cutout.of(frame.good_pixels, source))
         self._shown = source
 
-    def _show(self, source: Ellipses, close: CloseUp) -> None:
-        x, y, a, b, theta, score = source.columns[:, 0]
+    def _show(self, source: Sources, close: Cutout) -> None:
+        (x, y, a, b, theta), [score] = source.columns[:, 0], source.score
         shades = np.arcsinh(np.nan_to_num(close.stamp) / 3)
         window = close.window
         corner = window.left - 0.5, window.bottom - 0.5

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from napari.utils.notifications import show_info
 
+from nova_engine.label_files.transfer import LABEL_FORMATS, export_labels
 from nova_engine.project.labels import AreaKind, Verdict
-from nova_engine.workflows.label_files import LABEL_FORMATS, export_labels
 from nova_napari.widgets.legend import Legend
 from nova_napari.widgets.section import FileMode, Parts, Section, button, enable, note
 

@@ -5,7 +5,7 @@ from typing import Any, get_args
 from magicgui.widgets import FloatSpinBox, SpinBox
 from qtpy.QtWidgets import QLabel
 
-from nova_engine.candidates import SEP_PRESETS, SepSettings
+from nova_engine.detection.candidates import SEP_PRESETS, SepSettings
 from nova_napari.gestures import KEYS
 from nova_napari.layers.display import Display
 from nova_napari.layers.stack import HEATMAP

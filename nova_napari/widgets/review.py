@@ -3,7 +3,7 @@
 from functools import partial
 
 from nova_engine.project.labels import Verdict
-from nova_engine.workflows.review import precision
+from nova_engine.review.queue import precision
 from nova_napari.widgets.inspector import Inspector
 from nova_napari.widgets.section import Parts, Section, button, enable, note
 

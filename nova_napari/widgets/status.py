@@ -7,7 +7,7 @@ from qtpy.QtCore import QLineF, QRectF, Qt
 from qtpy.QtGui import QPainter, QPaintEvent
 from qtpy.QtWidgets import QWidget
 
-from nova_engine.imaging.readout import Bearings, describe_place
+from nova_engine.display.readout import Bearings, describe_place
 from nova_engine.jobs.worker import Event
 from nova_napari.jobs import VIEWING
 from nova_napari.layers import axes

@@ -8,7 +8,7 @@ from qtpy.QtCore import QAbstractTableModel, QItemSelection, QModelIndex, Qt
 from qtpy.QtGui import QKeyEvent
 from qtpy.QtWidgets import QAbstractItemView, QHeaderView, QTableView
 
-from nova_engine.geometry.ellipses import Ellipses
+from nova_engine.sources import Sources
 from nova_napari.layers.markers import DETECTIONS
 from nova_napari.widgets.inspector import Inspector
 from nova_napari.widgets.section import Parts, Section
@@ -22,7 +22,7 @@ class _Rows(QAbstractTableModel):
 
     def __init__(self) -> None:
         super().__init__()
-        self.ellipses = self.given = Ellipses.of()
+        self.ellipses = self.given = Sources.empty()
         self._sorting = 5, Qt.SortOrder.DescendingOrder
 
     def rowCount(self, parent: QModelIndex | None = None) -> int:  # noqa: N802
@@ -41,7 +41,8 @@ class _Rows(QAbstractTableModel):
     def data(self, index: QModelIndex, role: int = Qt.ItemDataRole.DisplayRole) -> Any:
         if role != Qt.ItemDataRole.DisplayRole:
             return None
-        x, y, a, b, theta, score = self.ellipses[[index.row()]].columns[:, 0]
+        source = self.ellipses[[index.row()]]
+        (x, y, a, b, theta), [score] = source.columns[:, 0], source.score
         return format(
             (x + 1, y + 1, a, b, np.degrees(theta), score)[index.column()], list(_FORMATS.values())[index.column()]
         )
@@ -50,11 +51,14 @@ class _Rows(QAbstractTableModel):
         self._sorting = column, order
         self.beginResetModel()
         self.ellipses = self.given[
-            np.argsort(self.given.columns[column] * (1 if order == Qt.SortOrder.AscendingOrder else -1), kind="stable")
+            np.argsort(
+                [*self.given.columns, self.given.score][column] * (1 if order == Qt.SortOrder.AscendingOrder else -1),
+                kind="stable",
+            )
         ]
         self.endResetModel()
 
-    def show(self, ellipses: Ellipses) -> None:
+    def show(self, ellipses: Sources) -> None:
         if ellipses is not self.given:
             self.given = ellipses
             self.sort(*self._sorting)
@@ -96,7 +100,7 @@ class TableTab(Section):
 
     def refresh(self) -> None:
         self._following = True
-        self.model.show(self.controller.overlays.marked.get(DETECTIONS) or Ellipses.of())
+        self.model.show(cast(Sources, self.controller.overlays.marked.get(DETECTIONS) or Sources.empty()))
         rows, focus = self.model.ellipses, self.editor.focus
         distance = np.hypot(rows.x - focus.x, rows.y - focus.y) if focus else np.empty(0)
         if distance.min(initial=9) < 1.5:

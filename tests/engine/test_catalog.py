@@ -9,11 +9,12 @@ import nova_engine as nova
 from nova_engine.catalog.formats import write_catalog
 from nova_engine.catalog.table import catalog_table
 from nova_engine.geometry.ellipses import Ellipses
-from nova_engine.imaging.files import read_frame
+from nova_engine.io.files import read_frame
+from nova_engine.sources import Sources
 
 
 def test_files_are_one_based_and_in_degrees(image):
-    table = catalog_table(read_frame(image), Ellipses.of([0, 0], [0, 36], 2, 1, np.pi / 4))
+    table = catalog_table(read_frame(image), Sources.at(Ellipses.of([0, 0], [0, 36], 2, 1, np.pi / 4)))
     assert list(table["X_IMAGE", "Y_IMAGE", "THETA_IMAGE"][0]) == pytest.approx([1, 1, 45])
     assert list(table["ALPHA_J2000"]) == pytest.approx([150, 150], abs=1e-9)
     assert list(table["DELTA_J2000"]) == pytest.approx([2, 2.01], abs=1e-7)
@@ -21,7 +22,7 @@ def test_files_are_one_based_and_in_degrees(image):
 
 def test_galactic_axes_become_equatorial(image):
     frame = replace(read_frame(image), wcs=tangent_wcs(("GLON-TAN", "GLAT-TAN"), (0, 0)))
-    [row] = catalog_table(frame, Ellipses.of(0, 0))
+    [row] = catalog_table(frame, Sources.at(Ellipses.of(0, 0)))
     assert (row["ALPHA_J2000"], row["DELTA_J2000"]) == pytest.approx((266.405, -28.936), abs=1e-3)
 
 
@@ -33,7 +34,7 @@ def test_no_wcs_gives_no_sky_columns(tmp_path, detector):
 
 def test_an_empty_catalogue_of_an_accented_name_is_a_valid_table(tmp_path):
     frame = read_frame(write_image(tmp_path / "é.fits", star_field(STARS)))
-    write_catalog(catalog_table(frame, Ellipses.of()), tmp_path / "out.fits")
+    write_catalog(catalog_table(frame, Sources.at(Ellipses.empty())), tmp_path / "out.fits")
     table = Table.read(tmp_path / "out.fits", hdu=1)
     assert (len(table), table.meta["IMAGE"], table["ALPHA_J2000"].unit) == (0, "%C3%A9.fits", "deg")
 
@@ -69,7 +70,7 @@ def test_two_clicks_on_one_star_give_one_row(project, tmp_path):
 def test_the_position_angle_runs_east_of_north(image, centre, parity, rotation):
     wcs, turn = tangent_wcs(centre=centre), np.radians(rotation)
     wcs.wcs.cdelt, wcs.wcs.pc = [parity / 3600, 1 / 3600], [[np.cos(turn), -np.sin(turn)], [np.sin(turn), np.cos(turn)]]
-    [row] = catalog_table(replace(read_frame(image), wcs=wcs), Ellipses.of(20, 30, 4, 2, 0.5))
+    [row] = catalog_table(replace(read_frame(image), wcs=wcs), Sources.at(Ellipses.of(20, 30, 4, 2, 0.5)))
     middle, tip = wcs.pixel_to_world([20, 20 + np.cos(0.5)], [30, 30 + np.sin(0.5)])
     assert (row["THETA_J2000"] - middle.position_angle(tip).deg + 90) % 180 == pytest.approx(90, abs=0.01)
     assert (row["A_WORLD"] * 3600, row["B_WORLD"] * 3600) == pytest.approx((4, 2), rel=1e-4)

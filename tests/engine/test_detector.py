@@ -10,18 +10,20 @@ from skies import STARS, distances, light, positions, star_field
 from torch.nn.functional import leaky_relu, pixel_unshuffle
 
 from nova_engine import Detector, NovaError
-from nova_engine.detector import inference, search
-from nova_engine.detector.calibration import Calibration
-from nova_engine.detector.devices import fastest_precision, torch_arrays
-from nova_engine.detector.encoding import decode, encode
-from nova_engine.detector.model import Model, build_network
-from nova_engine.detector.model_file import load_model, save_model
-from nova_engine.detector.network import Architecture
-from nova_engine.detector.refinement import refine
-from nova_engine.detector.slem import ALPHA, Slem, enhance
+from nova_engine.detection import search
+from nova_engine.detection.refinement import refine
 from nova_engine.geometry.ellipses import Ellipses
+from nova_engine.network import inference
+from nova_engine.network.base import Architecture
+from nova_engine.network.calibration import Calibration
+from nova_engine.network.devices import fastest_precision, torch_arrays
+from nova_engine.network.encoding import decode, encode
+from nova_engine.network.model import Model, build_network
+from nova_engine.network.model_file import load_model, save_model
+from nova_engine.network.slem import ALPHA, Slem, enhance
 from nova_engine.simulation.field import simulate_field
 from nova_engine.simulation.presets import PRESETS
+from nova_engine.sources import Sources
 
 
 @pytest.mark.parametrize("value", [0.5, -0.5, 3.0])
@@ -48,7 +50,7 @@ def test_slem_follows_equations_3_and_5():
 def test_decoding_inverts_encoding():
     sources = Ellipses.of([10.4, 20.1], [5.2, 7.9], [3, 1.5], [1, 1.2], [-1.2, 0.7])
     x, y = np.array([11, 20]), np.array([4, 8])
-    assert decode(encode(sources, x, y), x, y, sources.score).columns == pytest.approx(sources.columns)
+    assert decode(encode(sources, x, y), x, y).columns == pytest.approx(sources.columns)
 
 
 def test_bundled_model_finds_and_measures_sources(detector):
@@ -141,7 +143,7 @@ def test_devices_agree(detector, monkeypatch, way):
 def test_only_bright_isolated_detections_are_measured_again():
     true = Ellipses.of([30.3, 100, 104, 170], [40.6, 80, 80, 100], 2.0, 1.5, 0.3)
     image = 3 + light(true[:3]) + light(true[3:], peak=2)
-    rough = true.shifted(0.3, -0.2).grown(1.15)
+    rough = Sources.at(true.shifted(0.3, -0.2).grown(1.15), confidence=1)
     refined = refine(rough, image)
     assert refined[:1].columns == pytest.approx(true[:1].columns, abs=0.01)
     assert np.array_equal(refined[1:].columns, rough[1:].columns)

@@ -4,10 +4,11 @@ import pytest
 from skies import light
 
 from nova_engine import NovaError
-from nova_engine.datasets.annotations import read_annotations
-from nova_engine.datasets.folder import Dataset
 from nova_engine.evaluation.precision import Outcome
 from nova_engine.geometry.ellipses import Ellipses
+from nova_engine.sources import Sources
+from nova_engine.training.annotations import read_annotations
+from nova_engine.training.dataset import Dataset
 
 TRUTH = Ellipses.of([10, 30, 50, 70], 10, 3, 3)
 
@@ -15,7 +16,7 @@ TRUTH = Ellipses.of([10, 30, 50, 70], 10, 3, 3)
 def test_average_precision_worked_by_hand():
     # Best first: a hit, a duplicate, a miss by overlap, a hit, a hit.
     # The precisions are 1, 2/4 and 3/5, and the second is raised to 3/5.
-    found = Ellipses.of([10, 10.3, 32.9, 50, 70], 10, 3, 3, score=[0.9, 0.8, 0.7, 0.6, 0.5])
+    found = Sources.at(Ellipses.of([10, 10.3, 32.9, 50, 70], 10, 3, 3), score=[0.9, 0.8, 0.7, 0.6, 0.5])
     outcome = Outcome.of(found, TRUTH, "ellipse")
     assert outcome.is_hit.tolist() == [True, False, False, True, True]
     assert (outcome.average_precision, outcome.recall) == pytest.approx(((1 + 0.6 + 0.6) / 4, 0.75))
@@ -23,8 +24,11 @@ def test_average_precision_worked_by_hand():
 
 
 def test_nothing_found_scores_nothing_and_images_rank_together():
-    assert Outcome.of(Ellipses.of(), TRUTH, "box").average_precision == 0
-    hit, stray = Outcome.of(TRUTH[:1], TRUTH[:1], "box"), Outcome.of(Ellipses.of(90, 90, score=2), Ellipses.of(), "box")
+    assert Outcome.of(Sources.empty(), TRUTH, "box").average_precision == 0
+    hit, stray = (
+        Outcome.of(Sources.at(TRUTH[:1], score=1), TRUTH[:1], "box"),
+        Outcome.of(Sources.at(Ellipses.of(90, 90), score=2), Ellipses.empty(), "box"),
+    )
     assert Outcome.join([hit, stray]).average_precision == 0.5
 
 

@@ -7,7 +7,7 @@ from astropy.io import fits
 from skies import tangent_wcs
 
 from nova_engine import NovaError
-from nova_engine.imaging.files import frame_name, image_files, read_frame, read_frames
+from nova_engine.io.files import frame_name, image_files, read_frame, read_frames
 
 PIXELS = np.arange(1200).reshape(30, 40)
 

@@ -5,12 +5,12 @@ import pytest
 from astropy.io import fits
 from skies import STARS, distances, light, star_field, tangent_wcs
 
-from nova_engine.candidates import find_candidates
+from nova_engine.detection.candidates import find_candidates
+from nova_engine.display.quadrants import FOUR_QUADRANTS, Quadrant
+from nova_engine.display.readout import Bearings, describe_place
+from nova_engine.display.zscale import exposed_part, zscale
 from nova_engine.geometry.ellipses import Ellipses
-from nova_engine.imaging.frame import Frame
-from nova_engine.imaging.quadrants import FOUR_QUADRANTS, Quadrant
-from nova_engine.imaging.readout import Bearings, describe_place
-from nova_engine.imaging.zscale import exposed_part, zscale
+from nova_engine.io.frame import Frame
 
 
 def noise(side):

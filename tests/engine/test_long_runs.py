@@ -9,9 +9,9 @@ from astropy.table import Table
 from skies import STARS, star_field, write_image
 
 import nova_engine
-from nova_engine.training import pretrain
+from nova_engine.pretraining import pretrain
+from nova_engine.training import train
 from nova_engine.training.config import COMPACT, PAPER, read_config
-from nova_engine.workflows import train
 
 TINY = "steps = 6\n[architecture]\nwidths = [8, 16]\n[teacher]\ntau = 0.05\n"
 
@@ -20,7 +20,7 @@ TINY = "steps = 6\n[architecture]\nwidths = [8, 16]\n[teacher]\ntau = 0.05\n"
 def data(tmp_path):
     for seed, name in enumerate(["train/a", "train/b", "test/c"]):
         write_image(tmp_path / f"data/{name}.fits", star_field(STARS, seed=seed))
-        np.savetxt(tmp_path / f"data/{name}.txt", STARS.columns[:5].T, header="6", comments="")
+        np.savetxt(tmp_path / f"data/{name}.txt", STARS.columns.T, header="6", comments="")
     (tmp_path / "tiny.toml").write_text(TINY)
     return tmp_path / "data"
 
@@ -94,7 +94,7 @@ def test_two_processes_under_torchrun_learn_from_different_batches(data, tmp_pat
 
 def test_a_file_changes_only_what_it_names(tmp_path):
     (path := tmp_path / "a.toml").write_text('base = "paper"\n[teacher]\ncvcm = false\n')
-    assert read_config(path) == PAPER.but(teacher={"cvcm": False})
+    assert read_config(path) == PAPER.replace(teacher={"cvcm": False})
     assert read_config(path).teacher.momentum == 0.9996 != COMPACT.teacher.momentum
     for text, cause in (
         ("[teacher]\ncvmc = false", "teacher.cvmc: there is no such setting"),
@@ -108,7 +108,7 @@ def test_a_file_changes_only_what_it_names(tmp_path):
 
 def test_the_papers_configuration_trains_and_detects(data, tmp_path):
     pytest.importorskip("torchvision", reason="needs the extra 'paper'")
-    config = PAPER.but(steps=3, imagenet=False, views={"side": 128, "other_crops": 0}, teacher={"burn_in": 0.4})
+    config = PAPER.replace(steps=3, imagenet=False, views={"side": 128, "other_crops": 0}, teacher={"burn_in": 0.4})
     detector = nova_engine.Detector(train.train(data, tmp_path / "run", config, device="cpu"), threshold=0)
     assert detector.model.network.levels[0].stride == 8
     assert np.isfinite(detector.catalog(data / "test/c.fits", photometry=None)["A_IMAGE"]).all()

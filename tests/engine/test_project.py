@@ -7,11 +7,11 @@ import pytest
 from skies import STARS, distances, star_field, write_image
 
 import nova_engine as nova
+from nova_engine.annotation.editing import click, erase, label_all
 from nova_engine.geometry.ellipses import Ellipses
 from nova_engine.geometry.polygons import box_outline
 from nova_engine.project.image_index import ImageIndex
 from nova_engine.project.labels import Square
-from nova_engine.workflows.labelling import click, erase, label_all
 
 
 def verdicts(project):

@@ -11,14 +11,14 @@ from skies import tangent_wcs, write_image
 import nova_engine as nova
 from nova_engine.geometry.ellipses import Ellipses
 from nova_engine.geometry.overlap import iou
-from nova_engine.imaging.wcs import equatorial, sky_to_pixels
+from nova_engine.io.wcs import equatorial, sky_to_pixels
 
 quick = settings(derandomize=True, max_examples=40, deadline=None, database=None)
 ellipses = st.builds(Ellipses.of, *[st.floats(-4, 4)] * 2, *[st.floats(0.5, 9)] * 2, st.floats(-7, 7))
 
 
 def as_shapely(ellipse, shape):
-    x, y, a, b, theta, _ = ellipse.columns[:, 0]
+    x, y, a, b, theta = ellipse.columns[:, 0]
     unit = shapely.box(-1, -1, 1, 1) if shape == "box" else shapely.Point(0, 0).buffer(1, 128)
     turned = shapely.affinity.rotate(shapely.affinity.scale(unit, a, b), theta, (0, 0), use_radians=True)
     return shapely.affinity.translate(turned, x, y)

@@ -3,14 +3,15 @@ import pytest
 from skies import STARS, distances, light, positions, star_field, write_image
 
 import nova_engine as nova
-from nova_engine.active.cases import REASONS, Cases
-from nova_engine.active.queue import precision_in_words, spread_out
 from nova_engine.geometry.ellipses import Ellipses
-from nova_engine.workflows.review import precision
+from nova_engine.review.cases import REASONS, Cases
+from nova_engine.review.queue import precision
+from nova_engine.review.ranking import precision_in_words, spread_out
+from nova_engine.sources import Sources
 
 
 def test_each_signal_raises_a_place_and_gives_its_reason():
-    scored = Ellipses.of([20, 40, 60, 80], 20, score=[0.99, 0.5, 0.99, 0.99])
+    scored = Sources.at(Ellipses.of([20, 40, 60, 80], 20), score=[0.99, 0.5, 0.99, 0.99])
     second_view, candidates = scored[[0, 1, 3]], Ellipses.of([20, 40, 60, 100], 20)
     cases = Cases.find(scored, second_view, 0.5, candidates, light(Ellipses.join([scored, candidates[3:]]), (40, 120)))
     cases = cases[np.argsort(cases.points[:, 0])]

@@ -4,13 +4,14 @@ from astropy.table import Table
 from skies import STARS, distances, light, positions, star_field, write_image
 
 import nova_engine as nova
-from nova_engine.evaluation.comparison import Census, Comparison, Trial, injection_errors
+from nova_engine.background.sky import snr_image_of
 from nova_engine.geometry.ellipses import Ellipses
-from nova_engine.imaging.sky import significance
-from nova_engine.project.models import bundled_model
-from nova_engine.training.template import Template
-from nova_engine.workflows import curriculum
-from nova_engine.workflows.lessons import Lesson, gather_lessons
+from nova_engine.network.model_paths import bundled_model
+from nova_engine.retraining import plan as planning
+from nova_engine.retraining.acceptance import Census, Comparison, Trial, injection_errors
+from nova_engine.retraining.patches import TrainingPatch, gather_patches
+from nova_engine.retraining.template import Template
+from nova_engine.sources import Sources
 
 
 def ghosted_field(seed):
@@ -40,7 +41,7 @@ def test_a_few_rejections_remove_their_whole_kind_from_another_frame(tmp_path, d
 
 
 def test_a_worse_model_is_kept_in_the_history_but_not_used(project, monkeypatch):
-    monkeypatch.setattr(curriculum, "learning_rate_for", lambda *_: 0.3)
+    monkeypatch.setattr(planning, "learning_rate_for", lambda *_: 0.3)
     nova.mark(project, "stars", *STARS.centres[0] + 1, "reject")
     assert nova.retrain(project, steps=8) == bundled_model()
     assert "Worse than before, so it is not used" in project.models.get(1).summary
@@ -64,9 +65,10 @@ def test_a_reviewed_area_of_empty_sky_is_enough_to_train_on(project):
 
 
 def test_labels_that_confirm_the_model_move_it_less_than_corrections():
-    sure, every = Ellipses.of(np.arange(30), 0, score=0.9), np.ones(30, bool)
+    sure, every = Sources.at(Ellipses.of(np.arange(30), 0), score=0.9), np.ones(30, bool)
     confirming, correcting = (
-        curriculum.learning_rate_for([Lesson(None, sure, None, marks, every, None)], 0.5) for marks in (every, ~every)
+        planning.learning_rate_for([TrainingPatch(None, sure, None, marks, every, None, every)])
+        for marks in (every, ~every)
     )
     assert 0 < confirming < correcting / 10
 
@@ -94,20 +96,20 @@ def test_a_model_that_loses_most_sure_detections_needs_more_than_its_own_copies_
 def test_sources_are_injected_into_a_crowded_field_too(detector):
     pixels, stars, _ = ghosted_field(0)
     rng = np.random.default_rng(0)
-    template, crowd = Template.of([(significance(pixels), stars)]), Ellipses.circles(rng.uniform(0, 256, (900, 2)), 1.2)
-    assert injection_errors([detector.model], template, significance(pixels), crowd, rng).size > 20
+    template, crowd = Template.of([(snr_image_of(pixels), stars)]), Ellipses.circles(rng.uniform(0, 256, (900, 2)), 1.2)
+    assert injection_errors([detector.model], template, snr_image_of(pixels), crowd, rng).size > 20
 
 
 def test_neighbours_that_line_up_by_chance_stay_out_of_a_small_stack():
     stars = Ellipses.of(30 + 50 * np.arange(5), 40, 1.5, 1.5)
     pixels = star_field(Ellipses.join([stars, stars[:3].shifted(0, 12)]), (80, 260))
-    assert Template.of([(significance(pixels), stars.centres)]).reach < 8
+    assert Template.of([(snr_image_of(pixels), stars.centres)]).reach < 8
 
 
 def test_a_large_frame_is_held_only_round_its_labels(tmp_path, detector):
     project = nova.Project.create(tmp_path / "p", write_image(tmp_path / "a.fits", np.tile(star_field(STARS), (12, 9))))
     nova.mark(project, "a", 31 + 4 * 224, 27 + 5 * 160)
-    lessons = gather_lessons(project, detector, np.random.default_rng(0), lambda *_: None)
+    lessons = gather_patches(project, detector, np.random.default_rng(0), lambda *_: None)
     assert sum(lesson.pixels.size for lesson in lessons) < 0.4 * 12 * 9 * 160 * 224
     [own] = [lesson for lesson in lessons if lesson.is_own.any()]
     assert own.ellipses.values_in(own.pixels) == pytest.approx([39], abs=4)
@@ -121,18 +123,18 @@ def test_generated_ellipses_can_be_corrected_and_are_then_taught_and_exported(pr
     table["LABEL_A"], table["LABEL_THETA"] = 2.5, 30
     table.write(path, overwrite=True)
     assert nova.import_labels(project, path) == 1
-    [lesson] = gather_lessons(project, detector, np.random.default_rng(0), lambda *_: None)
+    [lesson] = gather_patches(project, detector, np.random.default_rng(0), lambda *_: None)
     assert (lesson.ellipses.a.tolist(), lesson.ellipses.theta.tolist()) == ([2.5], [pytest.approx(np.pi / 6)])
     assert max(Table.read(nova.export(project, tmp_path)[0])["A_IMAGE"]) == 2.5
 
 
 def test_rough_clicks_stack_into_a_sharp_template():
     pixels, stars, _ = ghosted_field(0)
-    image, clicks = significance(pixels), stars + np.random.default_rng(0).normal(0, 0.7, stars.shape)
+    image, clicks = snr_image_of(pixels), stars + np.random.default_rng(0).normal(0, 0.7, stars.shape)
     template, ghosted = Template.of([(image, clicks)]), Ellipses.of([20, 26], [20, 23], 1.5, 1.5)
     true = light(ghosted[:1], (41, 41), 20) + light(ghosted[1:], (41, 41), 9)
     assert np.vdot(template.stamp, true) / np.linalg.norm(true) > 0.98
-    assert template.fitted(image, clicks).centres == pytest.approx(stars, abs=0.35)
+    assert template.fitted(image, clicks)[0].centres == pytest.approx(stars, abs=0.35)
     assert Template.of([(image, clicks[:4])]) is None
 
 
@@ -144,9 +146,7 @@ def test_only_a_star_that_the_model_mistakes_is_taught_from_copies(tmp_path, pro
     for each, places in ((project, STARS.centres), (ghosted, stars[:14]), (ghosted_few, stars[:7])):
         for x, y in places + 1:
             nova.mark(each, "#1", x, y)
-        plan = curriculum.Curriculum.plan(
-            detector.model, gather_lessons(each, detector, rng, lambda *_: None), 1, 0, rng
-        )
+        plan = planning.TrainingPlan.of(detector.model, gather_patches(each, detector, rng, lambda *_: None), 1, 0, rng)
         assert plan.template is not None
         counts.append(len(plan.copies))
-    assert counts == [0, curriculum.FIELDS_OF_COPIES, 0]
+    assert counts == [0, planning.FIELDS_OF_COPIES, 0]

@@ -4,10 +4,10 @@ from astropy.modeling.models import Sersic2D
 from scipy import ndimage, special
 from skies import distances, light, positions, star_field
 
-from nova_engine.detector import confusion
+from nova_engine.detection import confusion
 from nova_engine.geometry.ellipses import Ellipses
+from nova_engine.pretraining.calibrate import judged_detections
 from nova_engine.simulation.artefacts import bleed
-from nova_engine.training.calibrate import judged_detections
 
 SHAPE = (640, 640)
 FOREGROUND = Ellipses.of([60, 250, 400, 580], [70, 360, 300, 560], 1.5, 1.5)

@@ -7,10 +7,10 @@ import sep
 import torch
 from skies import light
 
-from nova_engine.detector.devices import torch_arrays
+from nova_engine.background.arrays import Arrays
+from nova_engine.background.sky import measure_sky, snr_image_of
 from nova_engine.geometry.ellipses import Ellipses
-from nova_engine.imaging.arrays import Arrays
-from nova_engine.imaging.sky import measure_sky, significance
+from nova_engine.network.devices import torch_arrays
 
 # Like a GPU, this device refuses to mix with numpy's arrays.
 ELSEWHERE = Arrays(
@@ -32,13 +32,13 @@ def stars(count, side):
 
 @pytest.mark.parametrize("value", [0, 7, 1e20, np.nan])
 def test_a_featureless_frame_has_no_significance(value):
-    assert not np.nan_to_num(significance(np.full((40, 40), value, "f4"))).any()
+    assert not np.nan_to_num(snr_image_of(np.full((40, 40), value, "f4"))).any()
 
 
 @pytest.mark.parametrize(("unit", "pedestal"), [(1, 0), (1e-20, 0), (1e20, 0), (1, 1e9)])
 def test_significance_is_free_of_units(unit, pedestal):
     sigmas = noise(256)
-    found = significance((sigmas + np.linspace(0, 3, 256)) * unit + pedestal)
+    found = snr_image_of((sigmas + np.linspace(0, 3, 256)) * unit + pedestal)
     assert np.std(found - sigmas) < 0.25
     assert found.std() == pytest.approx(1, abs=0.05)
 
@@ -46,8 +46,8 @@ def test_significance_is_free_of_units(unit, pedestal):
 def test_padding_is_blank_but_zero_counts_are_not():
     padded = 50 + noise(128)
     padded[:, :30] = 0
-    assert np.array_equal(np.isnan(significance(padded)), padded == 0)
-    assert np.isfinite(significance(np.random.default_rng(0).poisson(0.02, (128, 128)).astype("f4"))).all()
+    assert np.array_equal(np.isnan(snr_image_of(padded)), padded == 0)
+    assert np.isfinite(snr_image_of(np.random.default_rng(0).poisson(0.02, (128, 128)).astype("f4"))).all()
 
 
 def test_the_noise_holds_among_crowded_stars():
@@ -59,7 +59,7 @@ def test_the_level_is_sextractors():
     y, x = np.indices((320, 320))
     pixels = 100 + stars(300, 320) + noise(320) + np.sin(x / 90) + y / 100
     sky = measure_sky(pixels)
-    level = pixels - sky.significance * sky.scaled_noise(np.s_[:, :]) * sky.unit
+    level = pixels - sky.snr_image * sky.scaled_noise(np.s_[:, :]) * sky.unit
     assert abs(level - sep.Background(pixels).back()).mean() < 0.02
 
 
@@ -68,5 +68,5 @@ def test_the_level_is_sextractors():
 def test_the_sky_is_the_same_on_a_device(arrays, dtype):
     pixels = (100 + stars(50, 230) + noise(230))[:201].astype(dtype)
     pixels[:20], pixels[100:170, :80], pixels[50, 50] = 0, np.nan, np.inf
-    found = arrays.download(measure_sky(pixels, arrays).significance)
-    assert found == pytest.approx(significance(pixels), abs=1e-3, nan_ok=True)
+    found = arrays.download(measure_sky(pixels, arrays).snr_image)
+    assert found == pytest.approx(snr_image_of(pixels), abs=1e-3, nan_ok=True)

@@ -8,9 +8,9 @@ from astropy.table import Table
 from distributed import LocalCluster
 from skies import STARS, star_field, write_image
 
-from nova_engine.project.models import bundled_model
-from nova_engine.workflows.cluster import run_on_cluster
-from nova_engine.workflows.survey import Survey, plan
+from nova_engine.batch.cluster import run_on_cluster
+from nova_engine.batch.survey import Survey, plan
+from nova_engine.network.model_paths import bundled_model
 
 
 @pytest.fixture

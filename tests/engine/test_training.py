@@ -5,14 +5,15 @@ import pytest
 import torch
 from skies import light
 
-from nova_engine.detector.encoding import decode, encode
-from nova_engine.detector.model import build_network
-from nova_engine.detector.network import Architecture, Level
 from nova_engine.geometry.ellipses import Ellipses
 from nova_engine.geometry.overlap import iou
 from nova_engine.geometry.windows import Window
+from nova_engine.network.base import Architecture, Level
+from nova_engine.network.cgps import signed_heatmap
+from nova_engine.network.encoding import decode, encode
+from nova_engine.network.model import build_network
+from nova_engine.sources import Sources
 from nova_engine.training import supervision
-from nova_engine.training.cgps import signed_heatmap
 from nova_engine.training.config import COMPACT, PAPER, RETRAIN
 from nova_engine.training.examples import IGNORED, REVIEWED, Examples, LabelledImage
 from nova_engine.training.grid import Grid
@@ -22,10 +23,10 @@ from nova_engine.training.optimiser import Optimiser
 from nova_engine.training.targets import Targets, paint_targets
 from nova_engine.training.views import Views, draw_views
 
-NONE, GRID, TEACHER = Ellipses.of(), Grid((64, 64), Level()), COMPACT.teacher
+NONE, GRID, TEACHER = Ellipses.empty(), Grid((64, 64), Level()), COMPACT.teacher
 TINY = Architecture(widths=(8, 16))
 # Along y = 10: a high, a doubtful and a low pseudo-label.
-SCORED = Ellipses.of([10, 30, 50], 10, 1.5, 1.5, score=[0.9, 0.3, 0.1])
+SCORED = Sources.at(Ellipses.of([10, 30, 50], 10, 1.5, 1.5), confidence=[0.9, 0.3, 0.1])
 
 
 def views(sources=NONE, rejections=NONE, dimming=1.0, coverage=None, sky=0):
@@ -38,7 +39,8 @@ def geometry(ellipses):
 
 
 def test_the_heatmap_follows_equation_7():
-    assert signed_heatmap(SCORED, (20, 64))[10, [10, 20, 30, 50]] == pytest.approx([0.9, 0, 0, -0.1])
+    heatmap = signed_heatmap(Sources.at(SCORED, score=SCORED.confidence), (20, 64))
+    assert heatmap[10, [10, 20, 30, 50]] == pytest.approx([0.9, 0, 0, -0.1])
 
 
 def test_centrality_follows_equation_13():
@@ -79,9 +81,9 @@ def test_turning_the_targets_is_painting_the_turned_sources(turn):
 
 def test_a_coarse_level_encodes_its_own_sources_in_cells():
     small, large = Ellipses.of(21.3, 30.6, 5, 3, 0.4), Ellipses.of(40, 40, 70, 70)
-    targets = Grid((64, 64), Level(8, 0, 64)).paint(Ellipses.join([small, large]), 1)
+    targets = Grid((64, 64), Level(8, 0, 64)).paint(Sources.at(Ellipses.join([small, large]), confidence=1), 1)
     y, x = np.nonzero(targets.confidence)
-    decoded = decode(targets.geometry[:, y, x], x, y, np.ones(len(x)), stride=8)
+    decoded = decode(targets.geometry[:, y, x], x, y, stride=8)
     assert decoded.columns == pytest.approx(np.repeat(small.columns, len(x), 1), abs=1e-4)
 
 
@@ -111,7 +113,7 @@ def test_cgps_teaches_high_and_low_labels_and_leaves_the_doubtful():
 
 
 def test_without_cgps_all_under_the_threshold_is_plain_sky():
-    targets = supervision.from_weak_teacher(views(), GRID, SCORED, 1, TEACHER.but(cgps=False))
+    targets = supervision.from_weak_teacher(views(), GRID, SCORED, 1, TEACHER.replace(cgps=False))
     assert targets.confidence[10, [10, 30, 50]].tolist() == [1, 0, 0]
     assert (targets.confidence_weight[10, [10, 30, 50]] == 1).all()
 
@@ -143,7 +145,7 @@ def test_a_star_in_a_dark_lane_is_not_taught_as_sky():
 
 
 def test_what_a_pretrained_start_detects_is_not_sky_once_the_teacher_has_forgotten_it(detector, monkeypatch):
-    config = RETRAIN.but(steps=2, teacher={"burn_in": 0}, views={"deepest_dimming": 1})
+    config = RETRAIN.replace(steps=2, teacher={"burn_in": 0}, views={"deepest_dimming": 1})
     trainer, taught = Trainer(detector.model.network, config, pretrained=True), []
     trainer.teacher.head.bias -= 1000
     guide = supervision.from_weak_teacher
@@ -156,7 +158,7 @@ def test_what_a_pretrained_start_detects_is_not_sky_once_the_teacher_has_forgott
 def test_labels_follow_their_pixels_onto_the_sheet():
     source = Ellipses.of(70.0, 40.0, 1.5, 1.5)
     examples = Examples.of([LabelledImage(light(source, (100, 120)).astype("f4"), source)])
-    drawn = draw_views(examples, COMPACT.views.but(other_crops=0), np.random.default_rng(0))
+    drawn = draw_views(examples, COMPACT.views.replace(other_crops=0), np.random.default_rng(0))
     assert drawn.weak.sources.values_in(drawn.weak.pixels) == pytest.approx([40] * 4)
     assert drawn.crops.shape == (8, 64, 64)
 
@@ -172,7 +174,7 @@ def test_the_teacher_is_a_moving_average():
 def test_the_total_follows_equation_9_after_the_burn_in(switches, monkeypatch):
     monkeypatch.setattr(Trainer, "_pseudo_labels", lambda *_: SCORED)
     teacher = {"burn_in": 0.5, "tau": 0.2, "unsupervised_weight": 2} | switches
-    config = COMPACT.but(steps=4, teacher=teacher, views={"flips": False})
+    config = COMPACT.replace(steps=4, teacher=teacher, views={"flips": False})
     trainer, examples = Trainer(build_network(TINY), config, pretrained=False), Examples.of([views(SCORED[:1]).weak])
     first, *_, last = (trainer.step(examples, step) for step in range(4))
     assert first["total"] == first["supervised"]
@@ -182,7 +184,7 @@ def test_the_total_follows_equation_9_after_the_burn_in(switches, monkeypatch):
 
 def test_the_unsupervised_terms_rise_linearly_after_the_burn_in(monkeypatch):
     monkeypatch.setattr(Trainer, "_loss", lambda trainer, *_, **__: 0 * trainer.student.head.weight.sum() + 1)
-    trainer = Trainer(build_network(TINY), COMPACT.but(steps=10, teacher={"burn_in": 0.3}), pretrained=False)
+    trainer = Trainer(build_network(TINY), COMPACT.replace(steps=10, teacher={"burn_in": 0.3}), pretrained=False)
     weights = [trainer.step(Examples.of([views(SCORED).weak]), step)["teacher_student"] for step in range(9)]
     assert weights == pytest.approx([0, 0, 0, 0, 0.25, 0.5, 0.75, 1, 1])
 

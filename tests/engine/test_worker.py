@@ -7,7 +7,7 @@ import pytest
 
 import nova_engine as nova
 from nova_engine.jobs.worker import Job, Worker
-from nova_engine.workflows.analyse import Analysis
+from nova_engine.project.analysis import Analysis
 
 
 class Watched:

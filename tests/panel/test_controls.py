@@ -13,10 +13,10 @@ from qtpy.QtWidgets import QAbstractButton, QComboBox
 from skies import EMPTY_SKY, STARS, star_field, write_image
 
 import nova_engine as nova
+from nova_engine.display.quadrants import Quadrant
+from nova_engine.display.zscale import zscale
 from nova_engine.geometry.polygons import box_outline
-from nova_engine.imaging.quadrants import Quadrant
-from nova_engine.imaging.zscale import zscale
-from nova_engine.workflows.analyse import Analysis
+from nova_engine.project.analysis import Analysis
 from nova_napari.dock import TABS
 from nova_napari.layers import display
 from nova_napari.layers.markers import CANDIDATES, DETECTIONS, IGNORED, LOST, REJECTIONS, SHAPES, SOURCES
@@ -220,7 +220,7 @@ def test_dragging_the_inspectors_ellipse_sets_the_labels_shape(panel, shown, pro
     handle.setSize((20, 10), center=(0.5, 0.5))
     assert (
         pytest.approx(np.array([[*STARS.centres[0], 4, 2, np.pi / 6]]), abs=0.1)
-        == project.labels.on(1).ellipses.columns[:5].T
+        == project.labels.on(1).ellipses.columns.T
     )
     assert len(shown.overlays.marked[SHAPES]) == 1
 

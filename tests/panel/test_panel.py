@@ -10,8 +10,8 @@ from qtpy.QtGui import QDropEvent
 from skies import EMPTY_SKY, STARS, star_field, write_image
 
 from nova_engine import Verdict
+from nova_engine.display.quadrants import Quadrant
 from nova_engine.geometry.ellipses import Ellipses
-from nova_engine.imaging.quadrants import Quadrant
 from nova_napari.dock import open_panel, show_panel
 from nova_napari.layers.canvas import MOST_DRAWN, SAMPLE_DRAWN
 from nova_napari.layers.markers import DETECTIONS, SOURCES

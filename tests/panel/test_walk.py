@@ -12,9 +12,9 @@ from hand import Hand
 from skies import distances, positions
 
 from nova_engine import Project
-from nova_engine.imaging.quadrants import Quadrant
-from nova_engine.imaging.zscale import zscale
-from nova_engine.workflows.simulate import simulate
+from nova_engine.display.quadrants import Quadrant
+from nova_engine.display.zscale import zscale
+from nova_engine.simulation.files import simulate
 from nova_napari.dock import NovaDock
 from nova_napari.layers.markers import CANDIDATES, DETECTIONS, REJECTIONS, SOURCES
 from nova_napari.layers.stack import HEATMAP

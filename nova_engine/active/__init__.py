@@ -1,1 +1,0 @@
-"""Choosing what the user should look at next."""

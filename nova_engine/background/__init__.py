@@ -1,0 +1,1 @@
+"""The level and the noise of a frame's sky."""

@@ -1,0 +1,62 @@
+"""The sky's level in each cell, by SExtractor's estimate of the mode."""
+
+import numpy as np
+from scipy import ndimage
+
+from nova_engine.background.arrays import HOST, Array, Arrays
+from nova_engine.background.mesh import cell_side, cells_of, filled, interpolated
+from nova_engine.geometry.ellipses import Floats, Integers
+
+_CLIP, _MOST_ROUNDS, _CROWDED = 3.0, 40, 0.3
+
+
+def cell_levels(cells: Array, arrays: Arrays) -> tuple[Floats, Integers]:
+    """And how many of each cell's pixels are not blank. Every fourth in order of value says as much as all."""
+    xp = arrays.xp
+    values = xp.reshape(cells, (cells.shape[0], -1))
+    counts = values.shape[1] - arrays.download(xp.count_nonzero(xp.isnan(values), axis=1)).astype(int)
+    count = -(-values.shape[1] // 4)
+    places = (counts[:, None] * ((np.arange(count) + 0.5) / count)).astype(np.int64)
+    ordered = xp.sort(xp.where(xp.isnan(values), np.inf, values), axis=1, stable=False)
+    quantiles = arrays.download(xp.take_along_axis(ordered, arrays.upload(places), axis=1))
+    return _mode(np.where(counts[:, None] > 0, quantiles, 0)), counts
+
+
+def level_mesh(levels: Floats, counts: Integers, rows: int) -> Floats:
+    mesh = filled(levels.reshape(rows, -1), counts.reshape(rows, -1) >= 0.5 * counts.max())
+    # Along an edge the median runs along it, and a corner is left as it is, so that a gradient stays straight.
+    smooth = ndimage.median_filter(mesh, 3)
+    smooth[[0, -1]] = ndimage.median_filter(mesh[[0, -1]], (1, 3), mode="nearest")
+    smooth[:, [0, -1]] = ndimage.median_filter(mesh[:, [0, -1]], (3, 1), mode="nearest")
+    return smooth.astype(np.float32)
+
+
+def local_level(image: Floats, side: int) -> Floats:
+    """At each pixel of an image that is NaN where blank, from small cells of about this side."""
+    cell = [cell_side(length, side) for length in image.shape]
+    mesh = level_mesh(*cell_levels(cells_of(image, cell[0], cell[1], HOST), HOST), -(-len(image) // cell[0]))
+    return interpolated(mesh, image.shape, (slice(None), slice(None)))
+
+
+def _mode(ordered: Floats) -> Floats:
+    """Clip round the median until nothing changes. Where what is left is still skewed, the median is the safer."""
+    cells = np.arange(len(ordered))
+    middle = ordered[:, ordered.shape[1] // 2].astype(float)
+    centred = ordered - middle[:, None].astype(np.float32)
+    sums = np.zeros((2, len(ordered), ordered.shape[1] + 1))
+    np.cumsum([centred, centred**2], axis=2, dtype=float, out=sums[..., 1:])
+    low = np.zeros(len(ordered), int)
+    high = np.full(len(ordered), ordered.shape[1])
+    changing = cells
+    for _ in range(_MOST_ROUNDS):
+        mean, square = (sums[:, cells, high] - sums[:, cells, low]) / (high - low)
+        median = (centred[cells, (low + high - 1) // 2] + centred[cells, (low + high) // 2]) / 2
+        sigma = np.sqrt((square - mean**2).clip(0))
+        values = centred[changing]
+        (lowest, highest) = (median + np.outer([-_CLIP, _CLIP], sigma))[:, changing, None]
+        limits = np.count_nonzero([values < np.float32(lowest), values <= np.float32(highest)], axis=2)
+        moved = (limits != [low[changing], high[changing]]).any(0) & (limits[1] > limits[0])
+        if not len(changing := changing[moved]):
+            break
+        low[changing], high[changing] = limits[:, moved]
+    return middle + np.where(abs(mean - median) < _CROWDED * sigma, 2.5 * median - 1.5 * mean, median)

@@ -1,0 +1,1 @@
+"""Telling stars, galaxies and the user's own classes apart."""

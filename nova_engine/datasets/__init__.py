@@ -1,1 +1,0 @@
-"""Labelled training sets, laid out as LAMOST-DET is."""

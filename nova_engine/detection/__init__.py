@@ -1,0 +1,1 @@
+"""Finding the sources of a frame, with the network or with SEP."""

@@ -1,1 +1,0 @@
-"""The Nova Teacher network, its model files, and inference."""

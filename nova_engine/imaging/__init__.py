@@ -1,1 +1,0 @@
-"""FITS frames, their quadrants, display limits, sky and noise."""

@@ -1,0 +1,1 @@
+"""Reading images: FITS files, pictures, their error and mask planes, and their WCS."""

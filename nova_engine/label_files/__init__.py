@@ -1,0 +1,1 @@
+"""Importing and exporting labels as tables and DS9 regions."""

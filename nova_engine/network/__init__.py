@@ -1,0 +1,1 @@
+"""The neural network, its model files, and how its output is read."""

@@ -1,0 +1,59 @@
+"""Running the network over an image of any size."""
+
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from nova_engine.background.arrays import Array
+from nova_engine.geometry.ellipses import Floats
+from nova_engine.geometry.tiles import Tile, tiles
+from nova_engine.network.base import Level, Network
+from nova_engine.network.devices import fastest_precision
+from nova_engine.parallel import in_threads, thread_count
+from nova_engine.progress import Progress, silent
+from nova_engine.sources import Sources
+
+# Multiples of the compact network's stride. Pixels beyond the margin sway an output too little to leave a seam.
+TILE, GPU_TILE, MARGIN = 1024, 2048, 80
+
+Decode = Callable[[Sequence[Tensor], Sequence[Level], float], Sources]
+
+
+def scan(
+    network: Network,
+    snr_image: Array,
+    decode: Decode,
+    floor: float,
+    progress: Progress = silent,
+    near: Floats | None = None,
+) -> Sources:
+    """Decode an image tile by tile: all of it, or the tiles `near` some (x, y) points."""
+    side = GPU_TILE if network.device.type == "cuda" and network.architecture.backbone == "compact" else TILE
+    needed = [tile for tile in tiles(snr_image.shape, side, MARGIN) if near is None or tile.is_near(near)]
+    cores = torch.get_num_threads()
+    threads = min(cores, thread_count(len(needed))) if network.device.type == "cpu" else 1
+
+    def work(tile: Tile) -> Sources:
+        # Whole tiles share out better than the network's many small steps, and one can decode while another computes.
+        torch.set_num_threads(cores // threads)
+        return tile.own(decode(_forward(network, tile.cut(snr_image)), network.levels, floor))
+
+    parts = []
+    try:
+        for part in in_threads(work, needed, threads):
+            parts.append(part)
+            progress(len(parts) / len(needed), "Detecting")
+    finally:
+        torch.set_num_threads(cores)
+    return Sources.join(parts)
+
+
+@torch.inference_mode()
+def _forward(network: Network, tile: Array) -> list[Tensor]:
+    rows, columns = (-side % network.multiple for side in tile.shape)
+    padded = functional.pad(torch.as_tensor(tile, device=network.device), (0, columns, 0, rows), value=torch.nan)
+    with fastest_precision(network.device):
+        maps = network(padded[None])
+    return [output[0] for output in maps]

@@ -1,0 +1,1 @@
+"""Training on simulated fields, which is how the bundled model is made."""

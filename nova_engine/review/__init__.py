@@ -1,0 +1,1 @@
+"""The review queue, which chooses the places that the user should look at next."""

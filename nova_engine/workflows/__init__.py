@@ -1,1 +1,0 @@
-"""What the panel, the command line and Python all call."""
