@@ -15,12 +15,14 @@ from nova_engine.display.quadrants import Quadrant
 from nova_engine.errors import USER_ERRORS
 from nova_engine.io.files import image_files, read_frame
 from nova_engine.io.frame import Frame
-from nova_engine.jobs.worker import Event
+from nova_engine.jobs.imports import AddImages
+from nova_engine.jobs.job import Changes, Event, Job, Lane, Outcome
 from nova_engine.project.analysis import Analysis
 from nova_engine.project.images import ProjectImage
 from nova_engine.project.project import Project
 from nova_napari import workspace
-from nova_napari.jobs import VIEWING, Jobs
+from nova_napari.jobs import Jobs
+from nova_napari.keys import Keys
 from nova_napari.layers.canvas import Canvas
 from nova_napari.layers.display import Display
 from nova_napari.notices import refusals_shown
@@ -34,7 +36,7 @@ class Controller:
     changed = Signal()
 
     def __init__(self, viewer: ViewerModel) -> None:
-        self.canvas, self.jobs = Canvas(viewer), Jobs()
+        self.canvas, self.jobs, self.keys = Canvas(viewer), Jobs(), Keys(viewer)
         self.overlays = Overlays(self.canvas, self.jobs)
         self.project: Project | None = None
         self.images: list[ProjectImage] = []
@@ -58,7 +60,7 @@ class Controller:
         files = image_files(paths)
         for place, path in enumerate(files):
             if place and self.project and self.frame and len(files) > OPENED_AT_ONCE:
-                self.jobs.submit(self.project, "add_images", paths=[str(file.absolute()) for file in files[place:]])
+                self.jobs.submit(AddImages(self.project, tuple(file.absolute() for file in files[place:])))
                 return
             with refusals_shown():
                 self.open_frame(read_frame(path))
@@ -77,7 +79,7 @@ class Controller:
         if reopened:
             self._restore_view()
         if frame.chips > 1:
-            self.jobs.submit(project, "add_images", paths=[str(frame.path.absolute())])
+            self.jobs.submit(AddImages(project, (frame.path.absolute(),)))
         for notice in frame.notices:
             show_warning(notice)
 
@@ -107,7 +109,7 @@ class Controller:
         self._show(None, None)
 
     def close(self) -> None:
-        if self.jobs.training.jobs or self.jobs.errands.jobs:
+        if self.jobs.under_way(Lane.TRAINING, Lane.GENERAL):
             show_info("Closing the panel stopped its work. Your labels are saved.")
         self.close_project()
         self.jobs.close()
@@ -213,16 +215,14 @@ class Controller:
             if view["camera"]:
                 self.canvas.view.look_at(*view["camera"])
 
-    def _on_job(self, event: Event) -> None:
-        if event.state == "running" or event.job.task in VIEWING or not self.project:
-            return
-        if event.job.project == self.project.folder:
-            # Even a job that failed or was cancelled may have got as far as changing the project.
-            with refusals_shown():
-                if event.job.task == "add_images":
-                    self.images = self.project.images.all()
-                elif event.job.task == "import_labels":
-                    self.overlays.load_labels()
-                elif event.job.task in ("retrain", "import_model"):
-                    self.reload_results()
-        self.changed.emit()
+    @refusals_shown()
+    def _on_job(self, job: Job[Any], event: Event) -> None:
+        # Even a job that failed or was cancelled may have got as far as changing the project.
+        if isinstance(event, Outcome) and job.project == self.project and job.changes:
+            if Changes.IMAGES in job.changes:
+                self.images = job.project.images.all()
+            if Changes.MODEL in job.changes:
+                self.reload_results()
+            elif Changes.LABELS in job.changes:
+                self.overlays.load_labels()
+            self.changed.emit()

@@ -65,6 +65,7 @@ class NovaDock(QWidget):
         self.setMinimumWidth(_WIDTH)
         self._listeners = (
             Gestures(napari_viewer, controller, self.editor, self.reviewer),
+            controller.keys,
             Adoption(napari_viewer, controller),
         )
         self.reviewer.asked.connect(self._show_review)

@@ -6,7 +6,7 @@ from psygnal import Signal
 
 from nova_engine.annotation import editing
 from nova_engine.geometry.ellipses import DRAWN_SIGMAS, Ellipses, Floats
-from nova_engine.geometry.polygons import box_outline
+from nova_engine.geometry.polygons import box_outline, inside_polygon
 from nova_engine.project.analysis import Analysis
 from nova_engine.project.labels import AreaKind, Label, Verdict
 from nova_engine.sources import Sources
@@ -22,6 +22,8 @@ class Editor:
         self._controller, self._canvas, self._overlays = controller, controller.canvas, controller.overlays
         self.outline: Floats | None = None
         """The box or lasso."""
+        self.selection = Sources.empty()
+        """The sources that are selected, on the image, in the table or in the plot."""
         self.focus: Sources | None = None
         """The one source that is being inspected."""
         self._showing: Analysis | None = None
@@ -55,7 +57,15 @@ class Editor:
 
     def select(self, outline: Floats | None) -> None:
         self.outline = outline
+        shown = self._overlays.detections.accepted if self._overlays.detections else Sources.empty()
+        self.selection = Sources.empty() if outline is None else shown[inside_polygon(outline, shown.centres)]
         self._canvas.show_outlines(SELECTION, [] if outline is None else [outline])
+        self.changed.emit()
+
+    def select_sources(self, sources: Sources) -> None:
+        """Select sources wherever they lie, as the plot, the table and the gallery do."""
+        self.select(None)
+        self.selection = sources
         self.changed.emit()
 
     def label_focus(self, verdict: Verdict) -> None:

@@ -51,6 +51,8 @@ class Gestures:
             "0": partial(reviewer.step, -1),
         }
         self._keys |= {key: partial(self._judge, verdict) for key, verdict in zip("JKU", Verdict, strict=True)}
+        for key, action in self._keys.items():
+            controller.keys.bind(key, action)
         self._double_click_callbacks: list[Any] = []
 
     def attach(self) -> None:
@@ -61,8 +63,6 @@ class Gestures:
         # napari zooms on two quick clicks, which would move the frame under someone who labels fast.
         self._double_click_callbacks = list(viewer.mouse_double_click_callbacks)
         viewer.mouse_double_click_callbacks[:] = [self._on_click]
-        for key, action in self._keys.items():
-            viewer.bind_key(key, lambda _viewer, action=action: action(), overwrite=True)
 
     def detach(self) -> None:
         viewer = self._viewer
@@ -70,8 +70,6 @@ class Gestures:
             return
         viewer.mouse_drag_callbacks.remove(self._on_press)
         viewer.mouse_double_click_callbacks[:] = self._double_click_callbacks
-        for key in self._keys:
-            viewer.bind_key(key, None, overwrite=True)
 
     def _judge(self, verdict: Verdict) -> None:
         if self._editor.outline is not None:

@@ -3,55 +3,56 @@
 from collections.abc import Callable
 from typing import Any
 
-from napari.utils.notifications import show_error
 from psygnal import Signal
 from qtpy import QtCore
 
-from nova_engine.jobs.worker import Event, Job, Worker
-from nova_engine.project.project import Project
+from nova_engine.jobs.job import Event, Finished, Job, Lane, Outcome, Progressed, Result
+from nova_engine.jobs.worker import Worker
 from nova_napari.notices import refusals_shown
-
-VIEWING = ("candidates", "detections", "ellipses")
-"""These serve the image on show, and are dropped when the user moves on."""
 
 
 class _Bridge(QtCore.QObject):
-    reported = QtCore.Signal(object)
+    reported = QtCore.Signal(object, object)
 
 
 class Jobs:
-    """Three workers, each started when first needed, so that neither training nor an export holds up the view."""
+    """One worker for each lane, started when it is first needed."""
 
-    reported = Signal(Event)
+    reported = Signal(object, object)
+    """Gives a job and one of its events."""
     started_or_ended = Signal()
 
     def __init__(self) -> None:
         self._bridge = _Bridge()
         self._bridge.reported.connect(self._receive, QtCore.Qt.ConnectionType.QueuedConnection)
-        self.viewing, self.training, self.errands = (Worker(self._bridge.reported.emit) for _ in range(3))
-        self._sequels: dict[int, Callable[[str], None]] = {}
+        self.workers = {lane: Worker(self._bridge.reported.emit) for lane in Lane}
+        self._pending: list[tuple[Job[Any], Callable[[Any], object] | None]] = []
 
-    def submit(self, project: Project, task: str, then: Callable[[str], None] | None = None, **arguments: Any) -> None:
-        """`then` gets the job's message if it succeeds. A job that is waiting already is not added again."""
-        job = Job(task, project.folder, arguments)
-        worker = self.viewing if task in VIEWING else self.training if task == "retrain" else self.errands
-        if job not in worker.jobs:
-            if then:
-                self._sequels[id(job)] = then
-            worker.submit(job)
-            self.reported.emit(Event(job, "running", "Starting", 0))
+    def under_way(self, *lanes: Lane) -> list[Job[Any]]:
+        """Return the jobs whose outcome has not been reported yet, in these lanes or else in all."""
+        return [job for job, _ in self._pending if job.lane in (lanes or Lane)]
+
+    def submit(self, job: Job[Result], then: Callable[[Result], object] | None = None) -> None:
+        """Run a job, unless an equal one is under way. If it succeeds, `then` gets its result on Qt's thread."""
+        if job not in self.under_way():
+            self._pending.append((job, then))
+            self.workers[job.lane].submit(job)
+            self.reported.emit(job, Progressed(0, job.title))
             self.started_or_ended.emit()
 
     def close(self) -> None:
-        for worker in (self.viewing, self.training, self.errands):
+        self._pending.clear()
+        for worker in self.workers.values():
             worker.close()
 
     @refusals_shown()
-    def _receive(self, event: Event) -> None:
-        if event.state == "failed":
-            show_error(event.message)
-        self.reported.emit(event)
-        if event.state != "running":
+    def _receive(self, job: Job[Any], event: Event) -> None:
+        if not (sequels := [then for other, then in self._pending if other is job]):
+            return
+        if isinstance(event, Outcome):
+            self._pending = [entry for entry in self._pending if entry[0] is not job]
+        self.reported.emit(job, event)
+        if isinstance(event, Outcome):
             self.started_or_ended.emit()
-            if (then := self._sequels.pop(id(event.job), None)) and event.state == "done":
-                then(event.message)
+        if isinstance(event, Finished) and sequels[0]:
+            sequels[0](event.result)

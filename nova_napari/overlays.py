@@ -1,12 +1,16 @@
 """What is known about the image on show, as the markers that stand for it."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 from psygnal import Signal
 
 from nova_engine.geometry.ellipses import Ellipses
 from nova_engine.geometry.matching import pair_up
+from nova_engine.jobs.images import Detect, FindCandidates, GenerateEllipses
+from nova_engine.jobs.job import Job, Lane
 from nova_engine.network.encoding import reach
 from nova_engine.project.analysis import Analysis, Detections
 from nova_engine.project.label_ellipses import stored_ellipses
@@ -39,7 +43,7 @@ class Overlays:
         """Of another image, another model, or other settings."""
         self.analysis, self.labels, self.detections, self.marked = analysis, None, None, {}
         self._asked.clear()
-        self._jobs.viewing.withdraw(lambda _job: True)
+        self._jobs.workers[Lane.VIEW].withdraw()
         self._canvas.forget_markers()
         self.load_labels()
         self.load_results()
@@ -67,13 +71,13 @@ class Overlays:
         if analysis := self.analysis:
             if CANDIDATES not in self.marked:
                 if (candidates := analysis.stored_candidates()) is None:
-                    self._request(analysis, "candidates")
+                    self._request(FindCandidates(analysis.project, analysis.image.id), self.load_results)
                 else:
                     self._set(CANDIDATES, candidates)
             if self.detections is None:
                 self.detections = analysis.stored_detections()
                 if self.detections is None:
-                    self._request(analysis, "detections")
+                    self._request(Detect(analysis.project, analysis.image.id), self.load_results)
                 else:
                     self._canvas.show_heatmap(self.detections.scored)
                     self.set_threshold(self.detections.threshold)
@@ -86,6 +90,10 @@ class Overlays:
             self._set(DETECTIONS, found.accepted)
             self._set(PSEUDO_LABELS, found.scored[found.scored.score < threshold])
             self.changed.emit()
+
+    def show_classes(self, names: NDArray[np.str_], colours: dict[str, str]) -> None:
+        """Colour the outlines by class. `names` has an entry for each row of `detections.scored`."""
+        self.class_names, self.class_colours = names, colours
 
     def generate_ellipses(self, wanted: bool) -> None:
         self.generates_ellipses = wanted
@@ -100,7 +108,7 @@ class Overlays:
         shapes = labels.ellipses[labels.is_source & ~np.isnan(labels.ellipses.a)]
         if self.generates_ellipses and labels.is_source.any():
             if (generated := stored_ellipses(analysis, labels)) is None:
-                self._request(analysis, "ellipses", labels.checksum)
+                self._request(GenerateEllipses(analysis.project, analysis.image.id), self.load_labels, labels.checksum)
                 return
             shapes = generated
         self._set(SHAPES, shapes)
@@ -110,7 +118,7 @@ class Overlays:
         if self.compared_with is not None and self.detections:
             other = Analysis(analysis.project, analysis.image, analysis.project.models.get(self.compared_with).path)
             if (theirs := other.stored_detections()) is None:
-                self._request(analysis, "detections", model=self.compared_with)
+                self._request(Detect(analysis.project, analysis.image.id, self.compared_with), self.load_results)
             else:
                 ours, old = self.detections.accepted, theirs.accepted
                 partner = pair_up(reach(old), ours.centres)
@@ -119,14 +127,11 @@ class Overlays:
         self._set(GAINED, gained)
         self._set(LOST, lost)
 
-    def _request(self, analysis: Analysis, task: str, version: str = "", **arguments: int) -> None:
+    def _request(self, job: Job[None], load: Callable[[], None], version: str = "") -> None:
         """Once only, whatever comes of it. A job under way may have begun with other inputs, so its end is awaited."""
-        arguments["image"] = analysis.image.id
-        under_way = any(job.task == task and job.arguments == arguments for job in self._jobs.viewing.jobs)
-        if not under_way and (task, version, arguments) not in self._asked:
-            self._asked.append((task, version, arguments))
-            load = self.load_labels if task == "ellipses" else self.load_results
-            self._jobs.submit(analysis.project, task, lambda _: load(), **arguments)
+        if job not in self._jobs.under_way() and (job, version) not in self._asked:
+            self._asked.append((job, version))
+            self._jobs.submit(job, lambda _: load())
 
     def _set(self, marker: Marker, ellipses: Ellipses) -> None:
         earlier, self.marked[marker] = self.marked.get(marker), ellipses

@@ -1,15 +1,14 @@
 """Going through the review queue, one case at a time."""
 
-import json
-
 from psygnal import Signal
 
 from nova_engine.display.quadrants import Quadrant
+from nova_engine.jobs.review import BuildQueue
 from nova_engine.label_files.rows import AUDIT_REASON
 from nova_engine.network.model_paths import model_checksum
 from nova_engine.project.label_store import SAME_PLACE
 from nova_engine.project.labels import Label, Square, Verdict
-from nova_engine.review.queue import Question
+from nova_engine.review.queue import Question, Queue
 from nova_napari.controller import Controller
 from nova_napari.editing import Editor
 
@@ -49,7 +48,7 @@ class Reviewer:
         elif project := self._controller.project:
             made_for = self._state()
             self._editor.inspect(None)  # An answer given during the wait must not go to what was inspected before.
-            self._controller.jobs.submit(project, "queue", lambda text: self._take(text, made_for))
+            self._controller.jobs.submit(BuildQueue(project), lambda queue: self._take(queue, made_for))
 
     def answer(self, verdict: Verdict) -> None:
         if (case := self.question) and (analysis := self._controller.overlays.analysis):
@@ -63,11 +62,9 @@ class Reviewer:
             self._controller.show_image(self.worth_visiting[0])
             self._controller.show_quadrant(self.worth_visiting[1])
 
-    def _take(self, text: str, made_for: object) -> None:
+    def _take(self, queue: Queue, made_for: object) -> None:
         if made_for == self._state():
-            queue, self._made_for = json.loads(text), made_for
-            self.questions = [Question(**values) for values in queue["questions"]]
-            self.worth_visiting = (visit := queue["worth_visiting"]) and (visit[0], Quadrant(visit[1]))
+            self.questions, self.worth_visiting, self._made_for = queue.questions, queue.worth_visiting, made_for
             self._go_to(0 if self.questions else -1)
 
     def _go_to(self, place: int) -> None:

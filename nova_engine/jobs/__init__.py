@@ -1,1 +1,1 @@
-"""The worker process in which the panel runs slow work, with progress and cancel."""
+"""Slow work that the panel runs in a worker process, with progress reports and a way to cancel."""

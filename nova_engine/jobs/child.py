@@ -1,63 +1,74 @@
-"""The worker's own program. It reads one JSON job a line, and writes one JSON event a line."""
+"""The worker's own program. It reads pickled jobs from its parent's pipe, and writes pickled events back."""
 
-import json
 import os
+import pickle
 import threading
 import time
 import traceback
+from collections.abc import Callable
 from queue import SimpleQueue
-from typing import TextIO
+from typing import BinaryIO
 
 from nova_engine.errors import OUT_OF_MEMORY, USER_ERRORS, is_out_of_memory
+from nova_engine.jobs.job import Event, Failed, Finished, Noticed, Progressed
+from nova_engine.progress import Progress
 from nova_engine.startup import collect_seldom
 
 REPORT_SECONDS = 0.5
+"""The shortest time between two reports of one step. Each repaints the window, on cores that the job needs."""
 
 
-def _listen(requests: TextIO, jobs: SimpleQueue[str]) -> None:
-    for line in requests:
-        jobs.put(line)
-    # The pipe closes when the parent ends, however it ends. Every write is atomic, so stopping at once is safe.
-    os._exit(0)
+def _listen(requests: BinaryIO, jobs: SimpleQueue[bytes]) -> None:
+    try:
+        while True:
+            jobs.put(pickle.load(requests))
+    finally:
+        # The pipe closes when the parent ends, however it ends. Every write is atomic, so stopping at once is safe.
+        os._exit(0)
+
+
+def _throttled(send: Callable[[Event], None]) -> Progress:
+    last_step, last_time = "", 0.0
+
+    def progress(share: float, message: str) -> None:
+        nonlocal last_step, last_time
+        if (step := message.partition(",")[0]) != last_step or time.monotonic() > last_time + REPORT_SECONDS:
+            last_step, last_time = step, time.monotonic()
+            send(Progressed(float(share), message))
+
+    return progress
+
+
+def _failure(error: Exception) -> Failed:
+    if isinstance(error, USER_ERRORS):
+        return Failed(str(error))
+    if is_out_of_memory(error):
+        return Failed(OUT_OF_MEMORY)
+    traceback.print_exc()
+    return Failed(f"The job failed with {type(error).__name__}: {error}")
 
 
 def main() -> None:
     # The pipes move off the standard streams, where a library's printing or probing would disturb them.
-    requests, events = os.fdopen(os.dup(0)), os.fdopen(os.dup(1), "w")
+    requests, events = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     nowhere = os.open(os.devnull, os.O_RDWR)
     os.dup2(nowhere, 0)
     os.dup2(nowhere, 1)
-    jobs: SimpleQueue[str] = SimpleQueue()
+    # Jobs arrive as bytes, so that the listening thread never waits for a job's imports.
+    jobs: SimpleQueue[bytes] = SimpleQueue()
     threading.Thread(target=_listen, args=(requests, jobs), daemon=True).start()
     collect_seldom()
-    from nova_engine.jobs.tasks import TASKS
-    from nova_engine.project.project import Project
 
-    last_step, last_time = "", 0.0
-
-    def progress(share: float, message: str) -> None:
-        """Each report repaints the window, on cores that the job needs."""
-        nonlocal last_step, last_time
-        if (step := message.partition(",")[0]) != last_step or time.monotonic() > last_time + REPORT_SECONDS:
-            last_step, last_time = step, time.monotonic()
-            send("running", message, share)
-
-    def send(state: str, message: str, share: float = 1.0) -> None:
-        print(json.dumps({"state": state, "message": message, "share": share}), file=events, flush=True)
+    def send(event: Event) -> None:
+        events.write(pickle.dumps(event))
+        events.flush()
 
     while True:
-        job = json.loads(jobs.get())
+        request = jobs.get()
         try:
-            task, project = TASKS[job["task"]], Project.open(job["project"])
-            send("done", task(project, progress, **job["arguments"]))
-        except USER_ERRORS as error:
-            send("failed", str(error))
+            send(Finished(pickle.loads(request).run(_throttled(send), lambda message: send(Noticed(message)))))
         except Exception as error:
-            if is_out_of_memory(error):
-                send("failed", OUT_OF_MEMORY)
-                continue
-            traceback.print_exc()
-            send("failed", f"The job failed with {type(error).__name__}: {error}")
+            send(_failure(error))
 
 
 if __name__ == "__main__":

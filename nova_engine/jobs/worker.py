@@ -1,81 +1,64 @@
 """The parent's side of a worker process."""
 
-import json
+import pickle
 import subprocess
 import sys
 import threading
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any, Literal
+from typing import IO, Any, cast
 
-
-@dataclass(frozen=True)
-class Job:
-    task: str
-    """A key of `tasks.TASKS`."""
-    project: Path
-    arguments: dict[str, Any] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class Event:
-    job: Job
-    state: Literal["running", "done", "failed", "cancelled"]
-    message: str
-    share: float = 1.0
+from nova_engine.jobs.job import Cancelled, Event, Failed, Job, Outcome
 
 
 class Worker:
-    """Runs jobs in order in a child process, which stays warm between them. `report` is called from other threads.
+    """Runs jobs in order in a child process, which stays alive between them.
 
-    Every job ends in exactly one event that is not `running`.
+    `report` is called with each job and its events, from other threads.
     """
 
-    def __init__(self, report: Callable[[Event], None]) -> None:
+    def __init__(self, report: Callable[[Job[Any], Event], None]) -> None:
         self._report = report
         self._lock = threading.Lock()
-        self._process: subprocess.Popen[str] | None = None
-        self._jobs: deque[Job] = deque()
+        self._process: subprocess.Popen[bytes] | None = None
+        self._jobs: deque[Job[Any]] = deque()
 
     @property
-    def jobs(self) -> list[Job]:
-        """The running job, and those that wait."""
+    def jobs(self) -> list[Job[Any]]:
+        """The running job, and then those that wait."""
         with self._lock:
             return list(self._jobs)
 
-    def submit(self, job: Job) -> None:
+    def submit(self, job: Job[Any]) -> None:
         with self._lock:
             self._jobs.append(job)
             if len(self._jobs) == 1:
                 self._send_next()
 
-    def withdraw(self, unwanted: Callable[[Job], bool]) -> None:
-        """Drop jobs that have not started."""
+    def withdraw(self) -> None:
+        """Drop the jobs that have not started."""
         with self._lock:
-            dropped = [job for job in list(self._jobs)[1:] if unwanted(job)]
-            self._jobs = deque(job for place, job in enumerate(self._jobs) if place == 0 or not unwanted(job))
+            dropped = [self._jobs.pop() for _ in range(len(self._jobs) - 1)]
         for job in dropped:
-            self._report(Event(job, "cancelled", "Cancelled."))
+            self._report(job, Cancelled())
 
     def cancel(self) -> None:
-        """End the process and all its jobs. The next job starts a new one."""
+        """End the process and all its jobs. The next job starts a new process."""
         with self._lock:
             process, jobs = self._detach()
         if process:
             process.kill()
             process.wait()
         for job in jobs:
-            self._report(Event(job, "cancelled", "Cancelled."))
+            self._report(job, Cancelled())
 
     def close(self) -> None:
-        """Cancel, and report nothing more."""
-        self._report = lambda event: None
+        """Cancel all jobs, and report nothing more."""
+        self._report = lambda job, event: None
         self.cancel()
 
-    def _detach(self) -> tuple[subprocess.Popen[str] | None, deque[Job]]:
+    def _detach(self) -> tuple[subprocess.Popen[bytes] | None, deque[Job[Any]]]:
         detached = self._process, self._jobs
         self._process, self._jobs = None, deque()
         return detached
@@ -84,26 +67,27 @@ class Worker:
         if self._process is None:
             # Its own module, so that no script of the user's runs again. -P keeps the working folder off its path.
             command = [sys.executable, "-P", "-m", "nova_engine.jobs.child"]
-            self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+            self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
             threading.Thread(target=self._listen, args=(self._process,), daemon=True).start()
-        job = self._jobs[0]
-        request = {"task": job.task, "project": str(job.project), "arguments": job.arguments}
+        requests = cast(IO[bytes], self._process.stdin)
         with suppress(OSError):  # If the process has just died, its listener says so.
-            print(json.dumps(request), file=self._process.stdin, flush=True)
+            pickle.dump(pickle.dumps(self._jobs[0]), requests)
+            requests.flush()
 
-    def _listen(self, process: subprocess.Popen[str]) -> None:
-        with suppress(OSError), process:
-            for line in process.stdout or ():
+    def _listen(self, process: subprocess.Popen[bytes]) -> None:
+        with suppress(OSError, EOFError, pickle.UnpicklingError), process:
+            while True:
+                event = pickle.load(cast(IO[bytes], process.stdout))
                 with self._lock:
-                    if process is not self._process or not line.endswith("\n"):
+                    if process is not self._process:
                         break
-                    event = Event(self._jobs[0], **json.loads(line))
-                    if event.state != "running":
+                    job = self._jobs[0]
+                    if isinstance(event, Outcome):
                         self._jobs.popleft()
                         if self._jobs:
                             self._send_next()
-                self._report(event)
+                self._report(job, event)
         with self._lock:
             lost = self._detach()[1] if process is self._process else deque()
         for job in lost:
-            self._report(Event(job, "failed", f"The worker stopped with code {process.wait()}. Your labels are safe."))
+            self._report(job, Failed(f"The worker stopped with code {process.wait()}. Your labels are safe."))

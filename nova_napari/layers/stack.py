@@ -72,7 +72,11 @@ class Stack:
 
     def _insert(self, role: str, layer: Layer) -> Any:
         layers = self._viewer.layers
-        above = [layers.index(self.get(other)) for other in ROLES[ROLES.index(role) + 1 :] if self.get(other)]
+        above = [
+            layers.index(self.get(other))
+            for other in (ROLES[ROLES.index(role) + 1 :] if role in ROLES else ())
+            if self.get(other)
+        ]
         self._layers[role], layer.visible = layer, role not in self.hidden
         layers.insert(min(above, default=len(layers)), layer)
         # With the frame selected, napari shows its contrast controls, and none of its keys edits a marker.

@@ -8,6 +8,7 @@ from qtpy.QtGui import QPixmap
 from qtpy.QtWidgets import QLabel
 
 from nova_engine.errors import NovaError
+from nova_engine.jobs.catalogs import ExportCatalogs, MeasureCompleteness, SendCatalog
 from nova_engine.photometry.settings import Photometry
 from nova_napari.notices import refusals_shown
 from nova_napari.widgets.section import FileMode, Parts, Section, button, check_box, combo_box, enable, note
@@ -35,7 +36,7 @@ class ExportTab(Section):
         self.export = button(
             "Export…", lambda: self.ask_for_path("Export to a folder", FileMode.Directory, self._export)
         )
-        self.send = button("Send by SAMP", lambda: self._for_image("send"))
+        self.send = button("Send by SAMP", lambda: self.submit(SendCatalog(self.project, self.image.id)))
         self.completeness = button(
             "Completeness…",
             lambda: self.ask_for_path("Where to write the table and plot", FileMode.Directory, self._measure),
@@ -82,18 +83,8 @@ class ExportTab(Section):
             raise NovaError(f"The {name.replace('_', ' ')} '{text}' is not a number. Write it like 1234.5.") from None
         self.controller.change_settings(photometry={name: value})
 
-    def _for_image(self, task: str) -> None:
-        if image := self.controller.image:
-            self.submit(task, image=image.id)
-
     def _export(self, folder: Path) -> None:
-        self.submit(
-            "export",
-            folder=str(folder),
-            format=self.format.value,
-            model_only=self.model_only.value,
-            combined=self.combined.value,
-        )
+        self.submit(ExportCatalogs(self.project, folder, self.format.value, self.model_only.value, self.combined.value))
 
     def _measure(self, folder: Path) -> None:
         if not (image := self.controller.image):
@@ -104,4 +95,4 @@ class ExportTab(Section):
             picture = QPixmap(str(folder / f"{image.name}.completeness.png"))
             self.plot.setPixmap(picture.scaledToWidth(_PLOT_WIDTH, Qt.TransformationMode.SmoothTransformation))
 
-        self.submit("completeness", show, image=image.id, folder=str(folder))
+        self.submit(MeasureCompleteness(self.project, image.id, folder), show)

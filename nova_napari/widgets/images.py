@@ -7,6 +7,7 @@ from qtpy.QtCore import QAbstractListModel, QModelIndex, Qt
 from qtpy.QtWidgets import QComboBox, QListView
 
 from nova_engine.display.quadrants import FOUR_QUADRANTS, Quadrant
+from nova_engine.jobs.job import Lane
 from nova_engine.project.images import ProjectImage
 from nova_napari import workspace
 from nova_napari.controller import Controller
@@ -73,18 +74,18 @@ class ImagesSection(Section):
         )
         self.close_project = button("Close", controller.close_project)
         self.remove = button("Remove image", controller.remove_image)
-        self.image, self._list = keyless(QComboBox()), _ImageList(controller)
-        narrow(self.image)
-        self.image.setView(view := QListView())
+        self.chooser, self._list = keyless(QComboBox()), _ImageList(controller)
+        narrow(self.chooser)
+        self.chooser.setView(view := QListView())
         view.setUniformItemSizes(True)
-        self.image.setModel(self._list)
-        self.image.activated.connect(lambda row: controller.show_image(self._list.images[row].id))
+        self.chooser.setModel(self._list)
+        self.chooser.activated.connect(lambda row: controller.show_image(self._list.images[row].id))
         self.quadrant = combo_box([(quadrant.value, quadrant) for quadrant in Quadrant], controller.show_quadrant)
         self.done = check_box("Done", lambda _: controller.toggle_done())
         self.where = note()
         self.add_row("Open", self.open_images, self.open_folder, self.open_project)
         self.add_row(self.save_as, self.close_project, self.remove)
-        self.add_row(self.image)
+        self.add_row(self.chooser)
         self.add_row(self.quadrant, self.done)
         self.add_row(self.where)
 
@@ -92,13 +93,13 @@ class ImagesSection(Section):
         controller = self.controller
         project, image = controller.project, controller.image
         self._list.follow()
-        self.image.setCurrentIndex(controller.place)
-        self.image.update()
+        self.chooser.setCurrentIndex(controller.place)
+        self.chooser.update()
         self.quadrant.value = controller.quadrant
         self.done.value = bool(image and image.is_done(controller.quadrant))
         no_project = None if project else NO_IMAGE
-        busy = "Wait for Retrain to end, or cancel it." if controller.jobs.training.jobs else None
-        enable(self.image, no_project, "The project's images (N)")
+        busy = "Wait for Retrain to end, or cancel it." if controller.jobs.under_way(Lane.TRAINING) else None
+        enable(self.chooser, no_project, "The project's images (N)")
         enable(
             self.remove, None if image else NO_IMAGE, "Take this image out of the project. Its labels return with it."
         )

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from napari.utils.notifications import show_info
 
+from nova_engine.jobs.imports import ImportLabels
 from nova_engine.label_files.transfer import LABEL_FORMATS, export_labels
 from nova_engine.project.labels import AreaKind, Verdict
 from nova_napari.widgets.legend import Legend
@@ -65,7 +66,7 @@ class LabelTab(Section):
 
     def _import(self, file: Path) -> None:
         if image := self.controller.image:
-            self.submit("import_labels", file=str(file), on_show=image.id)
+            self.submit(ImportLabels(self.project, image.id, file))
 
     def _export(self, file: Path) -> None:
         if self.controller.project and (image := self.controller.image):

@@ -11,6 +11,10 @@ from qtpy.QtCore import Qt
 from qtpy.QtGui import QShowEvent
 from qtpy.QtWidgets import QComboBox, QFileDialog, QHBoxLayout, QLabel, QSizePolicy, QVBoxLayout, QWidget
 
+from nova_engine.errors import NovaError
+from nova_engine.jobs.job import Job, Result
+from nova_engine.project.images import ProjectImage
+from nova_engine.project.project import Project
 from nova_napari.controller import Controller
 from nova_napari.editing import Editor
 from nova_napari.notices import refusals_shown
@@ -85,9 +89,23 @@ class Section(QWidget):
     def ask_for_path(self, title: str, mode: FileMode, then: Callable[[Path], object], file_types: str = "") -> None:
         self.ask_for_paths(title, mode, lambda paths: then(paths[0]), file_types)
 
-    def submit(self, task: str, then: Callable[[str], None] | None = None, **arguments: Any) -> None:
-        if self.controller.project:
-            self.controller.jobs.submit(self.controller.project, task, then, **arguments)
+    @property
+    def project(self) -> Project:
+        """The open project. Disable the controls that need one while `no_image` says so."""
+        if self.controller.project is None:
+            raise NovaError(NO_IMAGE)
+        return self.controller.project
+
+    @property
+    def image(self) -> ProjectImage:
+        """The image on show."""
+        if self.controller.image is None:
+            raise NovaError(NO_IMAGE)
+        return self.controller.image
+
+    def submit(self, job: Job[Result], then: Callable[[Result], object] | None = None) -> None:
+        """Run a job in a worker. If it succeeds, `then` gets its result."""
+        self.controller.jobs.submit(job, then)
 
 
 def button(text: str, action: Callable[[], object]) -> PushButton:

@@ -1,5 +1,7 @@
 """The foot of the panel: the place under the pointer, the compass and scale bar, and the work under way."""
 
+from typing import Any
+
 import numpy as np
 from magicgui.widgets import ProgressBar
 from napari.components import ViewerModel
@@ -8,14 +10,11 @@ from qtpy.QtGui import QPainter, QPaintEvent
 from qtpy.QtWidgets import QWidget
 
 from nova_engine.display.readout import Bearings, describe_place
-from nova_engine.jobs.worker import Event
-from nova_napari.jobs import VIEWING
+from nova_engine.jobs.job import Cancelled, Event, Failed, Finished, Job, Lane, Noticed, Progressed
 from nova_napari.layers import axes
 from nova_napari.widgets.section import Parts, Section, button, enable, note
 
 _ARM, _LONGEST_BAR = 11, 70
-_QUIET = ("queue", "retrain", "completeness", *VIEWING)
-"""Their results show elsewhere."""
 
 
 class Compass(QWidget):
@@ -61,7 +60,7 @@ class StatusSection(Section):
 
     def refresh(self) -> None:
         jobs = self.controller.jobs
-        busy = bool(jobs.training.jobs or jobs.errands.jobs or jobs.viewing.jobs)
+        busy = bool(jobs.under_way())
         enable(
             self.cancel,
             None if busy else "No work is under way.",
@@ -77,7 +76,7 @@ class StatusSection(Section):
 
     def _cancel(self) -> None:
         jobs = self.controller.jobs
-        next((worker for worker in (jobs.errands, jobs.training) if worker.jobs), jobs.viewing).cancel()
+        jobs.workers[next((lane for lane in (Lane.GENERAL, Lane.TRAINING) if jobs.under_way(lane)), Lane.VIEW)].cancel()
 
     def _read_out(self) -> None:
         if (frame := self.controller.frame) and self.isVisible():
@@ -91,13 +90,15 @@ class StatusSection(Section):
         self.compass.zoom = self.controller.canvas.view.zoom
         self.compass.update()
 
-    def _show_job(self, event: Event) -> None:
-        jobs, task = self.controller.jobs, event.job.task
-        in_front = jobs.errands.jobs or jobs.training.jobs
-        if event.state == "running" and (not in_front or task == in_front[0].task):
-            self.progress.value = round(100 * event.share)
-            self.message.setText(f"{event.message}…")
-        elif event.state != "running" and not (task in VIEWING and in_front):
-            quiet = task in VIEWING if event.state == "cancelled" else task in _QUIET and event.state == "done"
-            self.message.setText("" if quiet else event.message)
+    def _show_job(self, job: Job[Any], event: Event) -> None:
+        match event:
+            case Progressed(share, message):
+                self.progress.value = round(100 * share)
+                self.message.setText(f"{message}…")
+            case Noticed(message) | Failed(message):
+                self.message.setText(message)
+            case Finished(result):
+                self.message.setText(job.describe(result))
+            case Cancelled():
+                self.message.setText("" if job.lane is Lane.VIEW else "Cancelled.")
         self.refresh()

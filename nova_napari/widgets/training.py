@@ -7,6 +7,8 @@ from qtpy.QtCore import Qt
 from qtpy.QtGui import QPixmap
 from qtpy.QtWidgets import QLabel
 
+from nova_engine.jobs.job import Lane
+from nova_engine.jobs.training import ImportModel, Retrain
 from nova_engine.project.models import ModelStore
 from nova_napari.layers.markers import GAINED, LOST
 from nova_napari.widgets.section import FileMode, Parts, Section, button, check_box, combo_box, enable, note
@@ -18,7 +20,7 @@ class LearnTab(Section):
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
         self.thorough = check_box("Thorough")
-        self.retrain = button("Retrain", lambda: self.submit("retrain", show_info, thorough=self.thorough.value))
+        self.retrain = button("Retrain", lambda: self.submit(Retrain(self.project, self.thorough.value)))
         self.ellipses = check_box("Show the ellipses made from my clicks", self.controller.overlays.generate_ellipses)
         self.model = combo_box([], lambda _: self._choose())
         self.compare = check_box("Blink against the one in use", lambda _: self._choose())
@@ -55,7 +57,7 @@ class LearnTab(Section):
         )
         enable(
             self.retrain,
-            "Training is under way." if self.controller.jobs.training.jobs else unlabelled,
+            "Training is under way." if self.controller.jobs.under_way(Lane.TRAINING) else unlabelled,
             "Learn from all the project's labels",
         )
         enable(self.thorough, unlabelled, "Train four times as long")
@@ -126,4 +128,4 @@ class LearnTab(Section):
         show_info(f"Wrote {file.name}.")
 
     def _import(self, file: Path) -> None:
-        self.submit("import_model", file=str(file))
+        self.submit(ImportModel(self.project, file))

@@ -1,0 +1,89 @@
+"""The jobs that measure sources, and write or send catalogues."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from nova_engine.catalog.formats import catalog_path, write_catalog
+from nova_engine.jobs.images import ImageJob
+from nova_engine.jobs.job import Job
+from nova_engine.progress import Notify, Progress
+from nova_engine.project.export import export, image_catalog
+
+
+@dataclass(frozen=True)
+class SaveCatalog(ImageJob[int]):
+    """Write one image's catalogue to a file, and count its rows."""
+
+    title = "Measuring"
+
+    file: Path
+
+    def run(self, progress: Progress, notify: Notify) -> int:
+        self.project.check_not_an_image(self.file)
+        write_catalog(table := image_catalog(self.analysis()), self.file)
+        return len(table)
+
+    def describe(self, result: int) -> str:
+        return f"Wrote {result:,} sources to {self.file.name}."
+
+
+@dataclass(frozen=True)
+class SendCatalog(ImageJob[int]):
+    """Send one image's catalogue by SAMP, and count the programs that took it."""
+
+    title = "Sending the catalogue"
+
+    def run(self, progress: Progress, notify: Notify) -> int:
+        from nova_engine.catalog.samp import send_catalog
+
+        name = self.project.images.get(self.image).name
+        path = catalog_path(self.project.results.folder, name, (), suffix="vot")
+        SaveCatalog(self.project, self.image, path).run(progress, notify)
+        return send_catalog(path)
+
+    def describe(self, result: int) -> str:
+        return f"Sent to {result} of the programs on the SAMP hub."
+
+
+@dataclass(frozen=True)
+class ExportCatalogs(Job[list[Path]]):
+    title = "Writing catalogues"
+
+    folder: Path
+    format: str = "fits"
+    model_only: bool = False
+    combined: bool = False
+
+    def run(self, progress: Progress, notify: Notify) -> list[Path]:
+        return export(
+            self.project,
+            self.folder,
+            format=self.format,
+            model_only=self.model_only,
+            combined=self.combined,
+            progress=progress,
+        )
+
+    def describe(self, result: list[Path]) -> str:
+        return f"Wrote {result[0].name if len(result) == 1 else f'{len(result)} catalogues'} to {self.folder.name}."
+
+
+@dataclass(frozen=True)
+class MeasureCompleteness(ImageJob[str]):
+    """Inject stars, write the table and plot of their recovery, and return the limits in words."""
+
+    title = "Measuring the PSF"
+
+    folder: Path
+
+    def run(self, progress: Progress, notify: Notify) -> str:
+        from nova_engine.evaluation.completeness import completeness, limits_in_words, write_completeness
+
+        analysis = self.analysis()
+        settings = analysis.settings
+        detector = analysis.detector.at_threshold(settings.threshold)
+        table = completeness(
+            analysis.frame, detector, photometry=settings.photometry, sep=settings.sep, progress=progress
+        )
+        write_completeness(table, self.folder, analysis.image.name)
+        return limits_in_words(table)
