@@ -43,10 +43,10 @@ class NovaDock(QWidget):
         self.controller = controller = Controller(napari_viewer)
         self.editor = Editor(controller)
         self.reviewer = Reviewer(controller, self.editor)
-        self._parts = Parts(controller, self.editor, self.reviewer)
-        self.images = ImagesSection(self._parts)
+        self.parts = Parts(controller, self.editor, self.reviewer)
+        self.images = ImagesSection(self.parts)
         self.tabs = QTabWidget()
-        self.status = StatusSection(self._parts, napari_viewer)
+        self.status = StatusSection(self.parts, napari_viewer)
         self._pages = {title: QScrollArea() for title in TABS}
         for title, page in self._pages.items():
             page.setWidgetResizable(True)
@@ -75,7 +75,7 @@ class NovaDock(QWidget):
         """Bring a tab to the front, and return it."""
         page = self._pages[title]
         if page.widget() is None:
-            section = getattr(import_module(f"nova_napari.widgets.{TABS[title]}"), f"{title}Tab")(self._parts)
+            section = getattr(import_module(f"nova_napari.widgets.{TABS[title]}"), f"{title}Tab")(self.parts)
             if title != "Table":
                 section.rows.addStretch()
             for field in section.findChildren(QLineEdit):  # A field that kept the focus would swallow Nova's keys.
