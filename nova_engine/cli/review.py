@@ -20,7 +20,7 @@ def queue(project: "nova.Project", count: int, seed: int, device: str) -> None:
     from nova_engine.catalog.formats import as_cell
 
     with progress_bar() as progress:
-        table = nova.review_queue(project, count, device, progress, seed, notify)
+        table = nova.review_queue(project, count, device, seed, progress=progress, notify=notify)
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(table.colnames)
     for image, x, y, score, reason in table:

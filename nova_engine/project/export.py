@@ -24,11 +24,12 @@ def export(
     project: Project,
     folder: str | Path,
     device: str = "auto",
-    progress: Progress = silent,
-    notify: Notify = silent,
     format: str = "fits",
     model_only: bool = False,
     combined: bool = False,
+    *,
+    progress: Progress = silent,
+    notify: Notify = silent,
 ) -> list[Path]:
     """Write `folder/NAME.cat.FORMAT` for each image, or one file for all, and return the paths.
 

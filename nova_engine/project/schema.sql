@@ -1,4 +1,4 @@
--- Format 2. Positions are 0-based, and angles are in radians.
+-- Format 3. Positions are 0-based, and angles are in radians.
 CREATE TABLE images (
     id INTEGER PRIMARY KEY,
     name TEXT NOT NULL UNIQUE COLLATE NOCASE,  -- what the image's catalogue is named after
@@ -23,6 +23,18 @@ CREATE TABLE edits (
 );
 CREATE INDEX edits_by_state ON edits (undone, id);
 
+-- One row for each version of a class: a change removes one row and adds another, so that it can be undone.
+-- Numbers that have been given the same name are merged. Star (1) and galaxy (2) exist without a row.
+CREATE TABLE classes (
+    id INTEGER PRIMARY KEY,
+    number INTEGER NOT NULL,        -- what labels refer to
+    name TEXT NOT NULL,
+    colour TEXT NOT NULL,           -- #rrggbb
+    key TEXT NOT NULL,              -- the key that gives the class in the panel, or ''
+    added_by INTEGER NOT NULL REFERENCES edits ON DELETE CASCADE,
+    removed_by INTEGER REFERENCES edits ON DELETE SET NULL
+);
+
 CREATE TABLE labels (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     image INTEGER NOT NULL REFERENCES images,
@@ -36,7 +48,9 @@ CREATE TABLE labels (
     a REAL,                         -- an ellipse that the user has set
     b REAL,
     theta REAL,
-    audit_of TEXT                   -- the checksum of the model among whose detections it was drawn at random
+    audit_of TEXT,                  -- the checksum of the model among whose detections it was drawn at random
+    class_number INTEGER,           -- of a source whose class the user has given
+    automatic INTEGER NOT NULL DEFAULT 0  -- made by Nova from other frames, and not by the user
 );
 CREATE INDEX labels_by_place ON labels (image, x);
 CREATE INDEX labels_by_addition ON labels (added_by);
@@ -59,6 +73,12 @@ JOIN edits AS addition ON addition.id = added_by
 LEFT JOIN edits AS removal ON removal.id = removed_by
 WHERE NOT addition.undone AND coalesce(removal.undone, 1);
 
+CREATE VIEW current_classes AS
+SELECT classes.* FROM classes
+JOIN edits AS addition ON addition.id = added_by
+LEFT JOIN edits AS removal ON removal.id = removed_by
+WHERE NOT addition.undone AND coalesce(removal.undone, 1);
+
 CREATE VIEW current_areas AS
 SELECT areas.* FROM areas
 JOIN images ON images.id = image AND NOT images.removed
@@ -72,7 +92,8 @@ CREATE TABLE models (
     file TEXT NOT NULL,             -- in the folder models/
     created TEXT NOT NULL DEFAULT CURRENT_TIMESTAMP,
     retired INTEGER NOT NULL DEFAULT 0,
-    summary TEXT NOT NULL DEFAULT ''  -- how it compared with the model before it
+    summary TEXT NOT NULL DEFAULT '',  -- how it compared with the model before it
+    base INTEGER NOT NULL DEFAULT 0    -- the user has chosen it as the model that Retrain starts from
 );
 
 CREATE TABLE settings (

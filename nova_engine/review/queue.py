@@ -50,8 +50,9 @@ def review_queue(
     project: Project,
     count: int = 20,
     device: str = "auto",
-    progress: Progress = silent,
     seed: int = 0,
+    *,
+    progress: Progress = silent,
     notify: Notify = silent,
 ) -> Table:
     """The unlabelled places most worth a verdict, in the order of asking, at 1-based positions."""
