@@ -10,16 +10,29 @@ from nova_engine.geometry.ellipses import Floats, Integers
 _CLIP, _MOST_ROUNDS, _CROWDED = 3.0, 40, 0.3
 
 
-def cell_levels(cells: Array, arrays: Arrays) -> tuple[Floats, Integers]:
-    """And how many of each cell's pixels are not blank. Every fourth in order of value says as much as all."""
+def cell_levels(cells: Array, arrays: Arrays, block: int = 1) -> tuple[Floats, Integers]:
+    """Return the level of each cell, and how many values it was measured on.
+
+    With few counts in a pixel the mode lies far below the mean, so the pixels are first averaged in `block` squares.
+    """
     xp = arrays.xp
+    if (block := min(block, *cells.shape[1:])) > 1:
+        cells = _block_means(cells, block, arrays)
     values = xp.reshape(cells, (cells.shape[0], -1))
     counts = values.shape[1] - arrays.download(xp.count_nonzero(xp.isnan(values), axis=1)).astype(int)
-    count = -(-values.shape[1] // 4)
+    count = -(-values.shape[1] // (4 if block == 1 else 1))  # Every fourth pixel in order of value says as much as all.
     places = (counts[:, None] * ((np.arange(count) + 0.5) / count)).astype(np.int64)
     ordered = xp.sort(xp.where(xp.isnan(values), np.inf, values), axis=1, stable=False)
     quantiles = arrays.download(xp.take_along_axis(ordered, arrays.upload(places), axis=1))
     return _mode(np.where(counts[:, None] > 0, quantiles, 0)), counts
+
+
+def _block_means(cells: Array, block: int, arrays: Arrays) -> Array:
+    xp = arrays.xp
+    rows, columns = (side // block for side in cells.shape[1:])
+    blocks = xp.reshape(cells[:, : rows * block, : columns * block], (-1, rows, block, columns, block))
+    known = xp.sum(xp.astype(~xp.isnan(blocks), xp.float32), axis=(2, 4))
+    return xp.sum(xp.where(xp.isnan(blocks), 0.0, blocks), axis=(2, 4)) / xp.where(known > 0, known, np.nan)
 
 
 def level_mesh(levels: Floats, counts: Integers, rows: int) -> Floats:
@@ -50,7 +63,9 @@ def _mode(ordered: Floats) -> Floats:
     changing = cells
     for _ in range(_MOST_ROUNDS):
         mean, square = (sums[:, cells, high] - sums[:, cells, low]) / (high - low)
-        median = (centred[cells, (low + high - 1) // 2] + centred[cells, (low + high) // 2]) / 2
+        # The mean of the middle third stands for the median, which on integer pixels would jump by whole counts.
+        third = (high - low) // 3
+        median = (sums[0, cells, high - third] - sums[0, cells, low + third]) / (high - low - 2 * third)
         sigma = np.sqrt((square - mean**2).clip(0))
         values = centred[changing]
         (lowest, highest) = (median + np.outer([-_CLIP, _CLIP], sigma))[:, changing, None]

@@ -21,29 +21,43 @@ _CLIP, _FEWEST_SAMPLES = 3.5, 100
 
 @dataclass(frozen=True)
 class Graininess:
-    """How coarsely a frame's values are stepped, beside its noise."""
+    """How coarse the steps between a frame's values are, compared with its noise."""
 
     ties: float
     """The share of the differences that are zero."""
     step: float
+    """The median of the differences that are not zero."""
+    at_minimum: float
+    """The share of the pixels that have the lowest value, as where a frame is clipped at zero."""
 
     @classmethod
     def of(cls, sample: Floats) -> Self:
-        """From pixels on a grid, NaN where blank."""
+        """Measure it on a grid of pixels, in which NaN marks the blank ones."""
         difference = _four_pixels(sample)[0]
         steps = difference[difference > 0]
         ties = (difference == 0).sum() / max(1, np.isfinite(difference).sum())
-        return cls(float(ties), float(np.median(steps)) if steps.size else 1.0)
+        known = sample[~np.isnan(sample)]
+        at_minimum = np.mean(known == known.min()) if known.size else 0.0
+        return cls(float(ties), float(np.median(steps)) if steps.size else 1.0, float(at_minimum))
+
+    @property
+    def has_floor(self) -> bool:
+        """Whether the darkest pixels all have one value, and so show none of the noise."""
+        return self.ties > 0.2 or self.at_minimum > 0.05
+
+    @property
+    def block(self) -> int:
+        """The side of the squares of pixels whose means have a nearly Gaussian noise."""
+        return 8 if self.ties > 0.3 else 4 if self.ties > 0.08 or self.has_floor else 1
 
 
 def cell_variances(cells: Array, graininess: Graininess, arrays: Arrays) -> tuple[Floats, Integers]:
-    """And the number of samples that each cell has."""
+    """Return the variance of the noise in each cell, and the number of samples that it was measured on."""
     xp = arrays.xp
     grid = xp.asarray(cells[:, ::NOISE_LAG, ::NOISE_LAG], copy=True)
     difference, level = (xp.reshape(values, (cells.shape[0], -1)) for values in _four_pixels(grid))
     usable = arrays.download(xp.count_nonzero(~xp.isnan(level), axis=1)).astype(np.int64)
-    # With only a few counts in a pixel, the darkest hold none and show no scatter.
-    darkest = np.maximum(usable // (1 if graininess.ties > 0.2 else 4), np.minimum(usable, _FEWEST_SAMPLES)) - 1
+    darkest = np.maximum(usable // (1 if graininess.has_floor else 4), np.minimum(usable, _FEWEST_SAMPLES)) - 1
     ordered = xp.sort(xp.where(xp.isnan(level), np.inf, level), axis=1, stable=False)
     chosen = level <= xp.take_along_axis(ordered, arrays.upload(darkest.clip(0)[:, None]), axis=1)
     difference = xp.where(chosen, difference, 0.0)

@@ -15,6 +15,9 @@ from nova_engine.parallel import in_threads
 
 # Beyond this, a pixel is a flag value or a fault, and would overflow single precision when squared.
 LARGEST_SNR = 1e7
+WIDEST_RANGE, NOISE_FREE_RANGE = 1e5, 1e3
+"""No detector has a thousandth of its pixels above the first number of sigmas. A frame that does is a model with no
+noise, and is given a noise that puts them at the second."""
 _SAMPLE = 50_000
 
 
@@ -51,7 +54,7 @@ def snr_image_of(pixels: Floats) -> Floats:
 def measure_sky(pixels: Floats, arrays: Arrays = HOST) -> Sky:
     """The snr_image stays where `arrays` has made it. A frame with no noise to measure has one of zero."""
     padding, xp = _padding(pixels), arrays.xp
-    centre, unit, graininess = _scale_of(pixels, padding)
+    centre, unit, brightest, graininess = _scale_of(pixels, padding)
     if not unit or min(pixels.shape) <= NOISE_LAG:
         flat = np.where(blank_pixels(pixels), np.float32(np.nan), np.float32(0))
         return Sky(arrays.upload(flat), np.zeros((1, 1), np.float32), 0.0)
@@ -64,12 +67,14 @@ def measure_sky(pixels: Floats, arrays: Arrays = HOST) -> Sky:
         part = pixels[rows] if padding is None else np.where(padding[rows], np.nan, pixels[rows])
         scaled[rows, :] = strip = _scaled(arrays.upload(part), centre, unit, arrays)
         cells = cells_of(strip, cell[0], cell[1], arrays)
-        return *cell_levels(cells, arrays), *cell_variances(cells, graininess, arrays)
+        return *cell_levels(cells, arrays, graininess.block), *cell_variances(cells, graininess, arrays)
 
     levels, counts, variance, usable = map(np.concatenate, zip(*in_threads(survey, strips), strict=True))
     rows_of_cells = -(-len(pixels) // cell[0])
     level = level_mesh(levels, counts, rows_of_cells)
     noise = noise_mesh(variance, usable, rows_of_cells, graininess)
+    if np.median(noise) * unit < brightest / WIDEST_RANGE:
+        noise = np.full((1, 1), brightest / (NOISE_FREE_RANGE * unit), np.float32)
     level_on, noise_on = (
         _map_of(mesh, weights, pixels.shape, arrays)
         for mesh, weights in ((level, spline_weights), (noise, linear_weights))
@@ -101,8 +106,11 @@ def _padding(pixels: Floats) -> Mask | None:
     return None if (zero & ~padding).sum() > 0.3 * (~padding).sum() else padding
 
 
-def _scale_of(pixels: Floats, padding: Mask | None) -> tuple[float, float, Graininess]:
-    """A centre and a unit, without which single precision would lose a large pedestal or values of 1e-20."""
+def _scale_of(pixels: Floats, padding: Mask | None) -> tuple[float, float, float, Graininess]:
+    """Return a centre, a unit, the height of the bright pixels, and the graininess.
+
+    Without the centre and the unit, single precision would lose a large pedestal, or values of 1e-20.
+    """
     # From a sample, or from every pixel where that shows too little.
     for step in (max(NOISE_LAG, int((pixels.size / _SAMPLE) ** 0.5) | 1), 1):
         sample = pixels[::step, ::step].astype(float if step > 1 else pixels.dtype)
@@ -113,7 +121,10 @@ def _scale_of(pixels: Floats, padding: Mask | None) -> tuple[float, float, Grain
         unit = float(np.median(away) or away.mean(dtype=float)) if known.size else 0.0
         if unit and (away > 0).sum() > 100:
             break
-    return centre, unit, Graininess.of(_scaled(sample, centre, unit or 1, HOST))
+    brightest = float(np.quantile(known - centre, 0.999)) if known.size else 0.0
+    if brightest > LARGEST_SNR * unit / 100 and np.mean(away > 1e3 * unit) > 0.02:
+        unit = brightest / NOISE_FREE_RANGE
+    return centre, unit, brightest, Graininess.of(_scaled(sample, centre, unit or 1, HOST))
 
 
 def _scaled(pixels: Array, centre: float, unit: float, arrays: Arrays) -> Array:

@@ -8,7 +8,6 @@ from nova_engine.cli import images, labels, measure, models, projects, review, t
 from nova_engine.errors import OUT_OF_MEMORY, USER_ERRORS, is_out_of_memory
 from nova_engine.startup import collect_seldom
 
-
 _GROUPS = (images, measure, projects, labels, review, models, training)
 
 

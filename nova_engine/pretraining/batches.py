@@ -15,12 +15,12 @@ from nova_engine.geometry.windows import Window
 from nova_engine.network.encoding import cores
 from nova_engine.simulation.draws import chance
 from nova_engine.simulation.field import Field, simulate_field
-from nova_engine.simulation.recipe import confused_recipe
+from nova_engine.simulation.recipe import magnified_recipe
 from nova_engine.training.targets import BACKGROUND_SNR, SOURCE_SNR, Targets, paint_targets
 
 FIELD_SIDE, CROP_SIDE, BATCH = 256, 128, 8
 FIELDS_PER_ROUND, STEPS_PER_ROUND = 50, 100
-MAGNIFIED_SHARE = 0.04
+MAGNIFIED_SHARE = 0.18
 _GIANT_SIGMA = 8.0
 
 Example = tuple[Floats, Targets]
@@ -49,8 +49,8 @@ def simulated_batches(seed: int, steps: range, workers: int) -> Iterator[Example
 def _field_as_shown(rng: Generator) -> Field:
     """In S/N, and magnified if it is as crowded as the parts of a frame that the detector magnifies."""
     if chance(rng, MAGNIFIED_SHARE):
-        field = simulate_field(rng, FIELD_SIDE // 2, confused_recipe(rng))
-        return Field(magnified(snr_image_of(field.pixels)), field.sources.rescaled(2), field.snr)
+        field = simulate_field(rng, FIELD_SIDE // 2, magnified_recipe(rng))
+        return replace(field, pixels=magnified(snr_image_of(field.pixels)), sources=field.sources.rescaled(2))
     field = simulate_field(rng, FIELD_SIDE)
     return replace(field, pixels=snr_image_of(field.pixels))
 
@@ -60,7 +60,7 @@ def _example(field: Field) -> Example:
     sources, snr = field.sources[taught], field.snr[taught]
     # Faint round stars outnumber all else, but it is the bright, large and elongated that teach shapes.
     telling = (snr / 15).clip(0.3, 2) * (sources.size / 1.5).clip(1, 3)
-    telling *= np.where(snr > 15, (sources.a / sources.b).clip(1, 2), 1)
+    telling *= np.where(snr > 15, (sources.a / sources.b).clip(1, 3), 1)
     marginal = field.sources[(field.snr >= BACKGROUND_SNR) & ~taught]
     targets = paint_targets(sources, shape, ~covered(cores(marginal), shape) * np.float32(1), telling)
     # Unweighted, a crowded crop would count for a hundred sparse ones, and a wide core for ten narrow ones.

@@ -20,16 +20,23 @@ from nova_engine.training.loss import detection_loss
 from nova_engine.training.optimiser import Optimiser
 
 OPTIMISER = OptimiserSettings(learning_rate=1e-3, weight_decay=0.05)
+CONTINUED = OPTIMISER.replace(learning_rate=5e-4)
 CHECKPOINT_EVERY = 500
 
 
 def pretrain_network(
-    steps: int, seed: int, device: torch.device, workers: int, checkpoint_file: Path, progress: Progress
+    steps: int,
+    seed: int,
+    device: torch.device,
+    workers: int,
+    checkpoint_file: Path,
+    progress: Progress,
+    start: Network | None = None,
 ) -> Network:
     """Train, going on from the checkpoint if an interrupted run left one."""
     torch.manual_seed(seed)
-    network = Compact(Architecture()).to(device)
-    optimiser = Optimiser(network, OPTIMISER, steps)
+    network = start or Compact(Architecture()).to(device)
+    optimiser = Optimiser(network, CONTINUED if start else OPTIMISER, steps)
     checkpoint = Checkpoint(
         checkpoint_file, {"steps": steps, "seed": seed}, {"network": network, "optimiser": optimiser}
     )

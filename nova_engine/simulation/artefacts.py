@@ -19,25 +19,29 @@ def _either_way(rng: Generator, image: Floats) -> Floats:
 
 def satellite(rng: Generator, image: Floats, sigma: float) -> None:
     along, across = _across_a_line(rng, len(image), rng.uniform(0, np.pi))
-    flicker = 1 + rng.uniform(0, 0.3) * np.sin(along / rng.uniform(5, 40))
-    image += log_uniform(rng, 0.7, 100) * flicker / (1 + (across / (sigma * rng.uniform(2, 4))) ** 2) ** 3
+    # It brightens and fades as it tumbles, and the shutter may open or close while it is on the frame.
+    knots = np.arange(-2 * len(image), 2 * len(image), sigma * log_uniform(rng, 1.5, 20))
+    flicker = np.interp(along, knots, rng.lognormal(0, rng.uniform(0, 0.5), len(knots)))
+    if chance(rng, 0.4):
+        flicker *= np.clip((rng.uniform(70, 130) - abs(along)) / (2 * sigma), 0, 1)
+    image += log_uniform(rng, 0.7, 200) * flicker / (1 + (across / (sigma * rng.uniform(2, 4))) ** 2) ** 3
 
 
 def hot_pixels(rng: Generator, image: Floats) -> None:
     """Hot and cold pixels. Some leak into the next pixel along the readout."""
-    count = rng.poisson(log_uniform(rng, 5e-5, 1e-2) * image.size)
+    count = rng.poisson(log_uniform(rng, 5e-5, 2e-2) * image.size)
     y, x = rng.integers(0, len(image) - 1, (2, count))
     heights = power_law(rng, count, 3, 3000, rng.uniform(0.2, 1.2))
     heights = np.where(rng.random(count) < rng.uniform(0, 0.2), -heights.clip(0, 30), heights)
     image = _either_way(rng, image)
     image[y, x] += heights
-    image[y, x + 1] += heights * rng.uniform(0, 0.3) * chance(rng, 0.4)
+    image[y, x + 1] += heights * rng.uniform(0, 0.6) * chance(rng, 0.4)
 
 
-def cosmic_rays(rng: Generator, image: Floats) -> None:
+def cosmic_rays(rng: Generator, image: Floats, sigma: float) -> None:
     """Spots, straight tracks and worms, all sharper than a star."""
     count = rng.poisson(log_uniform(rng, 2e-5, 1e-3) * image.size)
-    longest = log_uniform(rng, 3, 25)
+    longest = log_uniform(rng, 3, 50)
     steps = np.arange(0, longest, 0.4)
     bend = rng.normal(0, 0.2, (count, len(steps))) * (rng.random((count, 1)) < 0.25)
     heading = np.exp(1j * (rng.uniform(0, 2 * np.pi, (count, 1)) + bend.cumsum(1)))
@@ -48,7 +52,8 @@ def cosmic_rays(rng: Generator, image: Floats) -> None:
     charge *= steps <= longest * rng.random((count, 1)) ** 1.5
     hits = np.zeros_like(image)
     np.add.at(hits, (track.imag.astype(int) % len(image), track.real.astype(int) % len(image)), charge)
-    image += ndimage.gaussian_filter(hits, rng.uniform(0.25, 0.45)) if chance(rng, 0.5) else hits
+    diffusion = rng.uniform(0.25, np.clip(0.45 * sigma, 0.3, 0.7))  # The charge spreads in a thick CCD.
+    image += ndimage.gaussian_filter(hits, diffusion) if chance(rng, 0.5) else hits
 
 
 def bad_columns(rng: Generator, image: Floats) -> None:
@@ -83,6 +88,20 @@ def bleed(image: Floats, full_well: float) -> None:
                 room = (full_well - side).clip(0)
                 side += (spilled - (room.cumsum() - room)).clip(0, room)
     np.minimum(image, full_well, out=image)
+
+
+def interpolate_over(image: Floats, bad: Mask) -> None:
+    """Replace bad pixels by interpolation along their rows, as a survey's pipeline does."""
+    columns = np.arange(image.shape[1])
+    for row in np.flatnonzero(bad.any(1) & ~bad.all(1)):
+        image[row] = np.interp(columns, columns[~bad[row]], image[row, ~bad[row]])
+
+
+def interpolated_columns(rng: Generator, image: Floats) -> None:
+    bad = np.zeros(image.shape, bool)
+    for column in rng.integers(0, len(image), rng.integers(1, 8)):
+        bad[:, column : column + rng.integers(1, 4)] = True
+    interpolate_over(_either_way(rng, image), bad)
 
 
 def masked_area(rng: Generator, size: int) -> Mask:

@@ -1,17 +1,17 @@
 """A whole simulated frame: a scene recorded by a detector, with the truth about its sources."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.random import Generator
 from scipy import ndimage
 
-from nova_engine.geometry.ellipses import Ellipses, Floats
+from nova_engine.geometry.ellipses import Ellipses, Floats, Mask
 from nova_engine.simulation import artefacts
 from nova_engine.simulation.draws import chance, log_uniform, white_noise
 from nova_engine.simulation.psf import random_psf
 from nova_engine.simulation.recipe import Recipe, random_recipe
-from nova_engine.simulation.scene import random_scene
+from nova_engine.simulation.scene import Scene, random_scene
 
 
 @dataclass(frozen=True)
@@ -21,32 +21,40 @@ class Field:
     pixels: Floats
     sources: Ellipses
     snr: Floats
+    is_star: Mask
 
 
 def simulate_field(rng: Generator, size: int, recipe: Recipe | None = None) -> Field:
-    """A square field made to `recipe`, or of any kind that the bundled model is trained on."""
+    """Simulate a square field from a recipe, or of any kind that the bundled model is trained on."""
     recipe = recipe or random_recipe(rng)
-    psf = random_psf(rng, recipe.fwhm)
-    scene = random_scene(rng, size, psf, recipe)
-    light = scene.light.copy()
 
     def has(probability: float) -> bool:
         return chance(rng, probability * recipe.defects)
 
-    if has(0.12):
+    psf = random_psf(rng, recipe)
+    scene = random_scene(rng, size, psf, recipe)
+    if has(0.2):
+        scene = _with_varying_psf(rng, scene, psf.sigma)
+    light = scene.light.copy()
+    if has(0.14):
         artefacts.satellite(rng, light, psf.sigma)
-    counts_photons = has(0.03)
-    sky_electrons = log_uniform(rng, 0.05, 10) if counts_photons else log_uniform(rng, 15, 1e5)
+    counts_photons = has(0.09)
+    sky_electrons = log_uniform(rng, 0.03, 5) if counts_photons else log_uniform(rng, 15, 1e5)
     variance = 1 + light.clip(0) / sky_electrons**0.5
     if counts_photons:
         noise = (rng.poisson(variance * sky_electrons) - variance * sky_electrons) / sky_electrons**0.5
     else:
         noise = white_noise(rng, light.shape) * np.sqrt(variance)
-    for probability, add in ((0.4, artefacts.hot_pixels), (0.35, artefacts.cosmic_rays)):
-        if has(probability):
-            add(rng, noise)
     smoothing = min(log_uniform(rng, 0.35, 2), rng.uniform(0.6, 1) * psf.sigma) if has(0.35) else 0.0
-    noise, noise_area = _correlate(noise, smoothing)
+    # Smoothed that much, a hot pixel could not be told from a star. Pipelines remove them before they resample.
+    if smoothing < 0.55 * psf.sigma and not counts_photons:
+        if has(0.5):
+            artefacts.hot_pixels(rng, noise)
+        if has(0.4):
+            artefacts.cosmic_rays(rng, noise, psf.sigma)
+    noise, noise_area = _correlate(noise, smoothing * np.array([1, rng.uniform(0.2, 1) if has(0.25) else 1]))
+    if recipe.faintest > 30 and has(0.3):  # A model image has no noise.
+        noise *= 0
     pixels = (light + noise).astype(np.float32)
 
     if has(0.35):
@@ -55,6 +63,8 @@ def simulate_field(rng: Generator, size: int, recipe: Recipe | None = None) -> F
         for probability, add in _READOUT_FAULTS:
             if has(probability):
                 add(rng, pixels)
+        if has(0.04):  # Negative values are clipped once the sky has been subtracted.
+            pixels = pixels.clip(np.quantile(pixels[::4, ::4], rng.uniform(0.1, 0.65)))
         if has(0.1):
             step = rng.uniform(0.3, 1.2)
             pixels = np.rint(pixels / step) * step + 100
@@ -66,37 +76,52 @@ def simulate_field(rng: Generator, size: int, recipe: Recipe | None = None) -> F
         masked = artefacts.masked_area(rng, size)
         pixels[masked] = np.nan
         snr *= np.sqrt(ndimage.uniform_filter((~masked).astype(float), 3)[y, x].clip(0))
-    return Field(pixels, scene.sources, snr)
+    return Field(pixels, scene.sources, snr, scene.is_star)
 
 
 _READOUT_FAULTS = (
     (0.15, artefacts.bad_columns),
+    (0.08, artefacts.interpolated_columns),
     (0.12, artefacts.banding),
     (0.15, artefacts.amplifier_step),
     (0.3, artefacts.gradient),
 )
 
 
-def _correlate(noise: Floats, sigma: float) -> tuple[Floats, float]:
-    """Noise as resampling leaves it, with the variance kept, and the area in pixels that it is correlated over."""
-    if not sigma:
+def _with_varying_psf(rng: Generator, scene: Scene, sigma: float) -> Scene:
+    """Blur the scene more and more towards one side, and more along one axis than along the other."""
+    blur = sigma * rng.uniform(0.3, 0.9) * rng.permutation([1, rng.random()])
+    share = np.linspace(0, 1, len(scene.light), dtype=np.float32) ** 2
+    light = scene.light + share * (ndimage.gaussian_filter(scene.light, blur) - scene.light)
+    x, y = scene.sources.x, scene.sources.y
+    added = np.outer([blur[1] ** 2, blur[0] ** 2, 0], np.interp(x, np.arange(len(share)), share))
+    sources = Ellipses.from_moments(x, y, scene.sources.moments + added)
+    return replace(scene, light=light, sources=sources, snr=scene.snr * scene.sources.size / sources.size)
+
+
+def _correlate(noise: Floats, sigmas: Floats) -> tuple[Floats, float]:
+    """Smooth noise as resampling does but keep its variance, and return the area that it is then correlated over."""
+    if not sigmas.any():
         return noise, 1.0
-    kernel = ndimage.gaussian_filter1d(np.eye(21)[10], sigma)
-    kept = float((kernel**2).sum())
-    return ndimage.gaussian_filter(noise, sigma, mode="wrap") / kept, kept**-2
+    kept = float(np.prod([np.linalg.norm(ndimage.gaussian_filter1d(np.eye(21)[10], sigma)) for sigma in sigmas]))
+    return ndimage.gaussian_filter(noise, sigmas, mode="wrap") / kept, kept**-2
 
 
 def _saturate(rng: Generator, pixels: Floats) -> None:
-    """Clip, bleed, roll off as a photographic plate does, or blank the cores as a pipeline does."""
+    """Clip, bleed, roll off as a photographic plate does, or blank or interpolate the cores as a pipeline does."""
     # Above most of the frame, so that the sources saturate and the sky does not.
-    level = max(log_uniform(rng, 60, 4000), 3 * float(np.quantile(pixels[::4, ::4], 0.97)))
-    match rng.choice(["clip", "bleed", "plate", "blank"], p=[0.25, 0.45, 0.2, 0.1]):
+    level = max(log_uniform(rng, 40, 8000), 3 * float(np.quantile(pixels[::4, ::4], 0.97)))
+    columns = pixels.T if chance(rng, 0.5) else pixels
+    match rng.choice(["clip", "bleed", "interpolate", "plate", "blank"], p=[0.2, 0.3, 0.17, 0.23, 0.1]):
         case "clip":
             np.minimum(pixels, level, out=pixels)
         case "bleed":
-            artefacts.bleed(pixels.T if chance(rng, 0.5) else pixels, level)
+            artefacts.bleed(columns, level)
+        case "interpolate":
+            artefacts.bleed(columns, level)
+            artefacts.interpolate_over(columns, ndimage.binary_dilation(columns >= level))
         case "plate":
-            level = min(level, log_uniform(rng, 30, 200) + 2 * float(np.median(pixels)))
+            level = min(level, log_uniform(rng, 15, 200) + 2 * abs(float(np.median(pixels))))
             pixels[:] = level * np.tanh(pixels / level) + 0.3 * white_noise(rng, pixels.shape)
         case _:
             pixels[pixels > level] = np.nan

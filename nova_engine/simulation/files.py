@@ -31,4 +31,12 @@ def simulate(path: Path, kind: str | None = None, size: int = 512, seed: int = 0
     sources, snr = field.sources[near], field.snr[near]
     required = (snr >= REQUIRED_SNR) & sources.on_frame(field.pixels.shape, margin=-EDGE - 0.5)
     columns = {"x": sources.x, "y": sources.y, "a": sources.a, "b": sources.b, "theta": np.degrees(sources.theta)}
-    return Table(columns | {"snr": snr, "radius": np.maximum(sources.size, 1.5), "required": required.astype(int)})
+    return Table(
+        columns
+        | {
+            "snr": snr,
+            "radius": np.maximum(sources.size, 1.5),
+            "required": required.astype(int),
+            "kind": np.where(field.is_star[near], "star", "galaxy"),
+        }
+    )

@@ -54,7 +54,7 @@ class Galaxies:
             radius = np.sqrt(u**2 + v**2 + 0.1 / (a * b))
             light = np.exp(-slope * radius ** float(1 / index))
             light = np.maximum(light - np.exp(-slope * (reach / a) ** (1 / index)).item(), 0)
-            if index <= 1.5 and chance(rng, np.interp(a / OVERSAMPLING, [3, 10], [0, 0.85])):
+            if index <= 1.5 and chance(rng, np.interp(a / OVERSAMPLING, [2.5, 8], [0, 0.85])):
                 light = _with_structure(rng, light, u, v, radius)
             light *= (1 - bulge) / light.sum()
             if bulge:
@@ -91,7 +91,8 @@ def _with_structure(rng: Generator, disc: Floats, u: Floats, v: Floats, radius: 
     strength = rng.uniform(0.1, 1.3) * np.minimum(2 * radius, 1)
     if min(disc.shape) > 60 and chance(rng, 0.6):  # Dust lanes and star clouds.
         arms = arms + rng.uniform(0, 0.6) * turbulence(rng, len(disc), rng.uniform(2.2, 3.2), OVERSAMPLING)
-    light: Floats = disc * np.exp(strength * arms)
+    lopsided = np.tanh(rng.normal(0, 0.3) * u + rng.normal(0, 0.3) * v)
+    light: Floats = disc * np.exp(strength * arms + lopsided)
     if chance(rng, 0.6):
         count = rng.integers(3, 20 + len(disc) // 2)
         likely = np.cumsum(light * np.minimum(radius, 1), dtype=float)

@@ -6,9 +6,10 @@ import numpy as np
 from numpy.random import Generator
 from scipy import fft, ndimage, optimize, signal
 
-from nova_engine.geometry.ellipses import FWHM_PER_SIGMA, Ellipses, Floats
-from nova_engine.geometry.moments import adaptive_moments
+from nova_engine.geometry.ellipses import Ellipses, Floats
+from nova_engine.geometry.moments import adaptive_moments, matched_snr
 from nova_engine.simulation.draws import OVERSAMPLING, chance, log_uniform, rotated_grid, turbulence
+from nova_engine.simulation.recipe import Recipe
 
 STAMP = 256
 CENTRE = STAMP // 2
@@ -38,15 +39,23 @@ class Psf:
         return float(self.seen.size[0])
 
 
-def random_psf(rng: Generator, fwhm: float) -> Psf:
+def random_psf(rng: Generator, recipe: Recipe) -> Psf:
+    fwhm = recipe.fwhm
     image = _diffraction(rng, fwhm) if 1.1 < fwhm < 8 and chance(rng, 0.22) else _seeing(rng, fwhm)
+    if fwhm < 6 and chance(rng, recipe.odd_optics):
+        image = signal.fftconvolve(image, _defocus(rng) if chance(rng, 0.5) else _tracking_error(rng, fwhm), "same")
+    if recipe.doubled:
+        jump = OVERSAMPLING * fwhm * rng.uniform(1.3, 4) * np.exp(2j * np.pi * rng.random())
+        image = image + rng.uniform(0.15, 0.9) * np.roll(image, (round(jump.real), round(jump.imag)), (0, 1))
     for probability, wing in ((0.45, _halo), (0.25, _spikes), (0.2, _charge_trail)):
         if chance(rng, probability):
             image = image + wing(rng, image, fwhm)
     image = _unit(image * _TAPER)
-    guess = OVERSAMPLING * max(fwhm / FWHM_PER_SIGMA, 0.7)
     sampled = ndimage.gaussian_filter(image, _SAMPLING_SIGMA)
-    fine = adaptive_moments(sampled, Ellipses.of(CENTRE, CENTRE, guess, guess))
+    trials = Ellipses.of(CENTRE, CENTRE, sigmas := OVERSAMPLING * np.geomspace(0.7, 10, 7), sigmas)
+    fine = trials[[int(matched_snr(sampled, trials).argmax())]]
+    for _ in range(2):  # One round lets an axis grow threefold at most, which is too little for a trail.
+        fine = adaptive_moments(sampled, fine, sigmas=5, iterations=8)
     fluxes, scales = _concentric_gaussians(sampled, fine)
     moments = fine.moments / OVERSAMPLING**2
     x, y = (fine.centres[0] - CENTRE) / OVERSAMPLING
@@ -70,7 +79,7 @@ def _seeing(rng: Generator, fwhm: float) -> Floats:
     core = _moffat(along**2 * ratio + across**2 / ratio, fwhm, beta)
     if chance(rng, 0.4):
         for _ in range(rng.integers(1, 4)):
-            dx, dy = rng.normal(0, 0.28 * fwhm, 2).clip(-0.5 * fwhm, 0.5 * fwhm).tolist()
+            dx, dy = rng.normal(0, 0.3 * fwhm, 2).clip(-0.55 * fwhm, 0.55 * fwhm).tolist()
             offset2 = (_OFFSETS - dx) ** 2 + (_OFFSETS[:, None] - dy) ** 2
             core = core + rng.uniform(0.1, 0.6) * _moffat(offset2, fwhm * rng.uniform(0.9, 1.8), beta)
     return _unit(core)
@@ -107,6 +116,27 @@ def _diffraction(rng: Generator, fwhm: float) -> Floats:
         phase = phase + roughness[np.ix_(cells, cells)]
         image += _unit(abs(fft.fft2((pupil * np.exp(1j * phase)).astype(np.complex64), (STAMP, STAMP))) ** 2)
     return _unit(ndimage.gaussian_filter(fft.fftshift(image), rng.uniform(0.05, 0.25) * fwhm * OVERSAMPLING))
+
+
+def _defocus(rng: Generator) -> Floats:
+    """Draw the pupil as it appears out of focus: a ring, which poor collimation makes lopsided."""
+    radius = log_uniform(rng, 1.8, 9)
+    axis = np.arange(-round(1.4 * radius * OVERSAMPLING), round(1.4 * radius * OVERSAMPLING) + 1) / OVERSAMPLING
+    along, across = rotated_grid(axis, axis, rng.uniform(0, 2 * np.pi))
+    across = across / rng.uniform(0.8, 1)
+    hole = np.hypot(along - rng.uniform(0, 0.15) * radius, across) - rng.uniform(0.2, 0.75) * radius
+    ring = np.clip(radius - np.hypot(along, across), 0, 0.5) * np.clip(hole, 0, 0.5)
+    return _unit(ring * np.exp(rng.uniform(0, 0.4) * along / radius))
+
+
+def _tracking_error(rng: Generator, fwhm: float) -> Floats:
+    """Draw the path of a star during the exposure, which may bend a little."""
+    length = OVERSAMPLING * min(fwhm * log_uniform(rng, 1.2, 12), 42)
+    steps = np.linspace(-0.5, 0.5, 200)
+    path = (length * steps + 1j * rng.normal(0, 1.2 * fwhm) * steps**2) * np.exp(2j * np.pi * rng.random())
+    edges = np.arange(-round(length / 2) - 8, round(length / 2) + 10) - 0.5
+    dwell = 1 + rng.uniform(0, 0.25) * np.cos(rng.uniform(5, 25) * steps + rng.uniform(0, 6))
+    return _unit(np.histogram2d(path.real, path.imag, [edges, edges], weights=dwell)[0])
 
 
 def _halo(rng: Generator, core: Floats, fwhm: float) -> Floats:

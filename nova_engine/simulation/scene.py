@@ -6,7 +6,7 @@ import numpy as np
 from numpy.random import Generator
 from scipy import fft
 
-from nova_engine.geometry.ellipses import Ellipses, Floats
+from nova_engine.geometry.ellipses import Ellipses, Floats, Mask
 from nova_engine.simulation.draws import OVERSAMPLING, chance, log_uniform, power_law, turbulence
 from nova_engine.simulation.galaxies import random_galaxies
 from nova_engine.simulation.psf import CENTRE, STAMP, Psf
@@ -14,7 +14,6 @@ from nova_engine.simulation.recipe import Recipe
 
 MARGIN = 16
 """Sources this far outside the frame still shine into it."""
-FAINTEST_SNR = 1.5
 
 
 @dataclass(frozen=True)
@@ -24,6 +23,7 @@ class Scene:
     light: Floats
     sources: Ellipses
     snr: Floats
+    is_star: Mask
 
 
 def random_scene(rng: Generator, size: int, psf: Psf, recipe: Recipe) -> Scene:
@@ -48,25 +48,48 @@ def random_scene(rng: Generator, size: int, psf: Psf, recipe: Recipe) -> Scene:
     seen, snr_per_flux = galaxies.seen_through(psf)
     galaxies.render(rng, snr[extended] / snr_per_flux, canvas)
 
+    trails, trail_snr = _asteroids(rng, canvas, psf, recipe.asteroids)
+
     light = _observe(canvas, psf)
     if recipe.nebula:
         light += recipe.nebula * _nebula(rng, side, psf.sigma)
-    sources = Ellipses.join([stars, seen]).shifted(psf.seen.x - MARGIN, psf.seen.y - MARGIN)
+    sources = Ellipses.join([stars, seen, trails]).shifted(psf.seen.x - MARGIN, psf.seen.y - MARGIN)
     frame = slice(MARGIN, MARGIN + size)
-    return Scene(light[frame, frame], sources, np.concatenate([snr[~extended], snr[extended]]))
+    snr = np.concatenate([snr[~extended], snr[extended], trail_snr])
+    return Scene(light[frame, frame], sources, snr, np.arange(len(sources)) < len(stars))
 
 
 def _population(rng: Generator, side: int, psf: Psf, recipe: Recipe) -> tuple[Floats, Floats, Floats]:
     """Positions and S/N: a power law, sometimes with a cluster, and a few very bright sources."""
     slope = rng.uniform(0.25, 1.0 if recipe.crowding < 0.1 else 0.7)
-    count = rng.poisson(recipe.crowding * side**2 / (4 * np.pi * psf.sigma**2) * (5 / FAINTEST_SNR) ** slope)
+    count = rng.poisson(recipe.crowding * side**2 / (4 * np.pi * psf.sigma**2) * max(5 / recipe.faintest, 1) ** slope)
+    if recipe.faintest > 5:
+        slope = log_uniform(rng, 0.4, 20)
     bright = rng.poisson(1.5 * (side / 288) ** 2) if recipe.crowding and chance(rng, 0.5) else 0
-    snr = np.append(power_law(rng, count, FAINTEST_SNR, 1e4, slope), power_law(rng, bright, 300, 3e5, 0.1))
+    snr = np.append(power_law(rng, count, recipe.faintest, 1e4, slope), power_law(rng, bright, 300, 1e6, 0.1))
     places = rng.uniform(0, side - 1, (len(snr), 2))
-    if chance(rng, 0.15):
+    if recipe.faintest > 5 and chance(rng, 0.4):  # Artificial stars on a shaken grid.
+        across = int(np.sqrt(len(snr))) + 1
+        cells = np.array(np.divmod(np.arange(len(snr)), across)).T
+        places = (cells + rng.uniform(-0.5, 0.5, cells.shape) * rng.random()) * side / across
+    elif chance(rng, 0.15):
         members = rng.random(len(snr)) < 0.5
         places[members] = rng.normal(rng.uniform(0, side, 2), side * rng.uniform(0.1, 0.3), (members.sum(), 2))
     return places[:, 0] % (side - 1), places[:, 1] % (side - 1), snr
+
+
+def _asteroids(rng: Generator, canvas: Floats, psf: Psf, count: int) -> tuple[Ellipses, Floats]:
+    """Add the trails of moving objects to the canvas, and return their ellipses and S/N."""
+    side, steps = len(canvas) // OVERSAMPLING, np.linspace(-0.5, 0.5, 150)
+    x, y = rng.uniform(0.12 * side, 0.88 * side, (2, count))
+    length, angle = np.exp(rng.uniform(np.log(6), np.log(60), count)), rng.uniform(0, np.pi, count)
+    snr = power_law(rng, count, 8, 1000, 0.2)
+    flux = snr * np.sqrt(psf.noise_area * np.hypot(1, length / (3.5 * psf.sigma)))
+    along_x, along_y = (np.outer(length * part(angle), steps) for part in (np.cos, np.sin))
+    _place_points(canvas, (x[:, None] + along_x).ravel(), (y[:, None] + along_y).ravel(), (flux / 150).repeat(150))
+    # The Gaussian that best matches a uniform line has a sigma of 0.357 of its length, or 0.289 if the line is short.
+    sigma = length * np.interp(length / psf.sigma, [2, 15], [0.289, 0.355])
+    return Ellipses.from_moments(x, y, Ellipses.of(x, y, sigma, 0, angle).moments + psf.seen.moments), snr
 
 
 def _place_points(canvas: Floats, x: Floats, y: Floats, flux: Floats) -> None:
