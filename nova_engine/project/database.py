@@ -12,7 +12,7 @@ from typing import Any
 from nova_engine.atomic import replacing
 from nova_engine.errors import NovaError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 @dataclass(frozen=True)

@@ -84,7 +84,7 @@ def test_creating_never_replaces_a_project_or_leaves_half_of_one(project, image,
 
 def test_a_newer_format_is_refused(project):
     with closing(sqlite3.connect(project.folder / "project.sqlite")) as connection:
-        connection.execute("PRAGMA user_version = 3")
+        connection.execute("PRAGMA user_version = 99")
     with pytest.raises(nova.NovaError, match="newer Nova"):
         nova.Project.open(project.folder)
 
