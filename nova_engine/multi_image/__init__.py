@@ -1,1 +1,1 @@
-"""Measuring one list of sources on many images, for colours and light curves."""
+"""Measuring one list of sources on many images of one sky: colours, light curves and reference catalogues."""
