@@ -10,6 +10,7 @@ from nova_engine.exposure import Exposure
 from nova_engine.geometry.ellipses import Ellipses
 from nova_engine.io.frame import Frame
 from nova_engine.network.model_paths import model_checksum
+from nova_engine.photometry.settings import Photometry
 from nova_engine.progress import Progress, silent
 from nova_engine.project.cache import Result
 from nova_engine.project.images import ProjectImage
@@ -54,6 +55,11 @@ class Analysis:
     @cached_property
     def settings(self) -> ProjectSettings:
         return self.project.settings.get()
+
+    @property
+    def photometry(self) -> Photometry:
+        """The photometry settings of this image."""
+        return self.settings.photometry_of(self.image.id)
 
     @cached_property
     def frame(self) -> Frame:

@@ -10,6 +10,7 @@ from nova_engine.errors import NovaError
 from nova_engine.io.files import Hdu, as_frames, image_files
 from nova_engine.progress import Notify, silent
 from nova_engine.project.cache import ResultStore
+from nova_engine.project.classes import ClassStore
 from nova_engine.project.database import Database
 from nova_engine.project.image_index import ImageIndex
 from nova_engine.project.images import ImageStore, ProjectImage
@@ -86,6 +87,10 @@ class Project:
     @property
     def labels(self) -> LabelStore:
         return LabelStore(self._database)
+
+    @property
+    def classes(self) -> ClassStore:
+        return ClassStore(self._database)
 
     @property
     def models(self) -> ModelStore:
