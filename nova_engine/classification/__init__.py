@@ -1,1 +1,1 @@
-"""Telling stars, galaxies and the user's own classes apart."""
+"""Telling stars from galaxies without labels, and learning the user's own classes from labels."""
