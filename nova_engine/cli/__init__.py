@@ -1,5 +1,7 @@
 """The `nova` commands that need no display. Each imports its workflow when it runs, so that help is instant."""
 
+import io
+import sys
 from typing import Any
 
 import click
@@ -33,3 +35,5 @@ class _Commands(click.Group):
 def main() -> None:
     """Find the sources in astronomical images, and teach the detector by example."""
     collect_seldom()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A file name need not be valid UTF-8.
+        sys.stdout.reconfigure(errors="surrogateescape")

@@ -24,14 +24,14 @@ WIDE_SEEING = (2.8, 5.0)
 """A star's sigma, in pixels. Beyond this range, halving lost more than it gained in simulations."""
 
 
-def find_sources(model: Model, image: Exposure, progress: Progress = silent) -> Sources:
+def find_sources(model: Model, image: Exposure, progress: Progress = silent, scale: float | None = None) -> Sources:
     """Every detection above the floor, best first."""
     network = model.network
     on_device = image.snr_image_in(arrays_for(network.device))
     snr_image = image.snr_image
     floor = SCORE_FLOOR * min(1, 2 * model.threshold)  # Training on sparse labels can leave every score low.
     found = scan(network, on_device, detections, floor, stage(progress, 0, 0.9))
-    if model.halves and has_wide_seeing(found):
+    if model.scales and model.scales.widest and has_wide_seeing(found):
         found = scan(network, image.halved, detections, floor).rescaled(2)
     if model.pretrained:
         found = magnify_confused_parts(network, snr_image, found, floor)

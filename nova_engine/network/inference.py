@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from nova_engine.background.arrays import Array
+from nova_engine.background.scales import magnified
 from nova_engine.geometry.ellipses import Floats
 from nova_engine.geometry.tiles import Tile, tiles
 from nova_engine.network.base import Level, Network
@@ -28,17 +29,25 @@ def scan(
     floor: float,
     progress: Progress = silent,
     near: Floats | None = None,
+    magnify: bool = False,
 ) -> Sources:
-    """Decode an image tile by tile: all of it, or the tiles `near` some (x, y) points."""
+    """Run the network on an image tile by tile: on all of it, or on the tiles `near` some (x, y) points.
+
+    With `magnify`, the network sees each tile at twice its scale. The result is always in the image's own pixels.
+    """
     side = GPU_TILE if network.device.type == "cuda" and network.architecture.backbone == "compact" else TILE
-    needed = [tile for tile in tiles(snr_image.shape, side, MARGIN) if near is None or tile.is_near(near)]
+    zoom = 2 if magnify else 1
+    needed = [
+        tile for tile in tiles(snr_image.shape, side // zoom, MARGIN // zoom) if near is None or tile.is_near(near)
+    ]
     cores = torch.get_num_threads()
     threads = min(cores, thread_count(len(needed))) if network.device.type == "cpu" else 1
 
     def work(tile: Tile) -> Sources:
         # Whole tiles share out better than the network's many small steps, and one can decode while another computes.
         torch.set_num_threads(cores // threads)
-        return tile.own(decode(_forward(network, tile.cut(snr_image)), network.levels, floor))
+        pixels = magnified(tile.cut(snr_image)) if magnify else tile.cut(snr_image)
+        return tile.own(decode(_forward(network, pixels), network.levels, floor).rescaled(1 / zoom))
 
     parts = []
     try:

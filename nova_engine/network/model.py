@@ -7,6 +7,18 @@ from nova_engine.errors import needs_extra
 from nova_engine.network.base import Architecture, Network
 from nova_engine.network.calibration import Calibration
 from nova_engine.network.compact import Compact
+from nova_engine.settings import Settings
+
+
+class Scales(Settings):
+    """The stars that a model detects well. A frame is magnified or binned until its stars are like these."""
+
+    narrowest: float = 0.75
+    """The smallest sigma of a star, in pixels. A narrower star is hard to tell from a hot pixel."""
+    widest: float | None = 2.8
+    """The largest sigma. The network sees too few wider stars at once. With None, a frame is never binned."""
+    densest: float = 0.015
+    """The most peaks to a pixel. Above it, neighbouring stars often share one peak of the network's output."""
 
 
 @dataclass(frozen=True)
@@ -22,8 +34,10 @@ class Model:
 
     A model trained from random weights gives the kind of ellipse that it was taught, at the scale that it was taught.
     """
-    halves: bool = False
-    """Whether a frame of wide stars is searched at half its scale. An odd PSF is learned at the frame's own."""
+    scales: Scales | None = None
+    """With None, every frame is searched at its own scale alone."""
+    clumps: bool = False
+    """Whether the clumps of a large galaxy are listed beside it. Each then has that galaxy as its `parent`."""
 
 
 def build_network(architecture: Architecture, imagenet: bool = False) -> Network:

@@ -1,5 +1,6 @@
-"""A model file: weights, configuration and threshold together, as safetensors, which runs no code on loading."""
+"""Model files, which hold the weights and all that detections depend on. As safetensors, they run no code."""
 
+import hashlib
 import json
 from pathlib import Path
 from typing import Any
@@ -13,9 +14,10 @@ from nova_engine.atomic import replacing
 from nova_engine.errors import NovaError
 from nova_engine.network.base import Architecture
 from nova_engine.network.calibration import Calibration
-from nova_engine.network.model import Model, build_network
+from nova_engine.network.model import Model, Scales, build_network
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+_DISK_BLOCK = 4096
 
 
 def save_model(model: Model, path: Path) -> None:
@@ -26,10 +28,12 @@ def save_model(model: Model, path: Path) -> None:
         "history": model.history,
         "calibration": model.calibration and model.calibration.model_dump(),
         "pretrained": model.pretrained,
-        "halves": model.halves,
+        "clumps": model.clumps,
+        "scales": model.scales and model.scales.model_dump(),
     }
+    weights = {name: values.detach().cpu().float() for name, values in model.network.state_dict().items()}
     with replacing(path) as scratch:
-        scratch.write_bytes(save(model.network.state_dict(), {"nova": json.dumps(card)}))
+        scratch.write_bytes(save(weights, {"nova": json.dumps(card | {"checksum": _checksum(card, weights)})}))
 
 
 def load_model(path: Path, device: torch.device) -> Model:
@@ -39,8 +43,12 @@ def load_model(path: Path, device: torch.device) -> Model:
             if card["format"] > FORMAT_VERSION:
                 raise NovaError(f"{path}: this model comes from a newer Nova. Upgrade Nova to use it.")
             weights = {name: stored.get_tensor(name).float().clone() for name in stored.keys()}  # noqa: SIM118
+        if _is_damaged(card, weights):
+            raise NovaError(f"{path}: this model file is damaged. Copy it again from its source, or retrain.")
         if card["format"] == 1:
             _upgrade_format_1(card, weights)
+        if card["format"] <= 2:
+            _upgrade_format_2(card)
         with torch.random.fork_rng(devices=[]):
             network = build_network(Architecture.model_validate(card["architecture"]))
         network.load_state_dict(weights)
@@ -50,15 +58,37 @@ def load_model(path: Path, device: torch.device) -> Model:
             list(card["history"]),
             calibration,
             bool(card["pretrained"]),
-            bool(card["halves"]),
+            Scales.model_validate(card["scales"]) if card["scales"] else None,
+            bool(card["clumps"]),
         )
     except (SafetensorError, LookupError, ValueError, TypeError, RuntimeError) as error:
         raise NovaError(f"{path}: this is not a Nova model file.") from error
     return Model(network.to(device), *settings)
 
 
+def _checksum(card: dict[str, Any], weights: dict[str, Tensor]) -> str:
+    digest = hashlib.sha256(json.dumps({key: card[key] for key in card if key != "checksum"}).encode())
+    for name in sorted(weights):
+        digest.update(weights[name].contiguous().numpy().tobytes())
+    return digest.hexdigest()
+
+
+def _is_damaged(card: dict[str, Any], weights: dict[str, Tensor]) -> bool:
+    if card["format"] >= 3:
+        return bool(card["checksum"] != _checksum(card, weights))
+    # The older formats have no checksum. A trained kernel is finite, and never holds half a disk block of zeros.
+    kernels = [values for values in weights.values() if values.ndim > 1]
+    return any(not each.isfinite().all() or bytes(_DISK_BLOCK // 2) in each.numpy().tobytes() for each in kernels)
+
+
+def _upgrade_format_2(card: dict[str, Any]) -> None:
+    """Describe the scales that such a model was trained for, which did not include magnified undersampled stars."""
+    scales = {"narrowest": 0, "widest": Scales().widest if card["halves"] else None}
+    card |= {"scales": scales if card["pretrained"] else None, "clumps": False}
+
+
 def _upgrade_format_1(card: dict[str, Any], weights: dict[str, Tensor]) -> None:
-    """It had three input planes, of four channels each. The two that follow them now get no weight."""
+    """Give no weight to the two input planes that were added after the first three, of four channels each."""
     card |= {"architecture": {"widths": card["widths"]}, "calibration": None, "pretrained": True, "halves": False}
     fuse = weights["slem.fuse.weight"]
     weights["slem.fuse.weight"] = torch.cat([fuse[:, :12], torch.zeros(len(fuse), 8), fuse[:, 12:]], 1)

@@ -9,7 +9,7 @@ import torch
 from nova_engine.network.base import Architecture, Network
 from nova_engine.network.compact import Compact
 from nova_engine.network.devices import choose_device, fastest_precision
-from nova_engine.network.model import Model
+from nova_engine.network.model import Model, Scales
 from nova_engine.network.model_file import save_model
 from nova_engine.pretraining.batches import BATCH, simulated_batches
 from nova_engine.pretraining.calibrate import fit_calibration
@@ -67,6 +67,6 @@ def pretrain(
     workers = 1 if chosen.type == "cpu" else max(1, (os.cpu_count() or 2) // 2)
     network = pretrain_network(steps, seed, chosen, workers, checkpoint, stage(progress, 0, 0.99))
     progress(0.99, "Calibrating the score")
-    model = Model(network, history=[{"training": "pretrain", "steps": steps, "seed": seed}], halves=True)
+    model = Model(network, history=[{"training": "pretrain", "steps": steps, "seed": seed}], scales=Scales())
     save_model(replace(model, calibration=fit_calibration(model, steps // STEPS_TO_A_CALIBRATION_FIELD, seed)), path)
     checkpoint.unlink(missing_ok=True)

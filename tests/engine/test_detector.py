@@ -103,7 +103,7 @@ def test_a_model_file_keeps_weights_and_settings(tmp_path):
 
 def test_pickles_and_newer_models_are_refused(tmp_path):
     torch.save(build_network(Architecture(widths=(8, 16))).state_dict(), tmp_path / "pickle")
-    save_file({}, tmp_path / "newer", {"nova": json.dumps({"format": 3})})
+    save_file({}, tmp_path / "newer", {"nova": json.dumps({"format": 4})})
     with pytest.raises(NovaError, match="not a Nova model"):
         Detector(tmp_path / "pickle")
     with pytest.raises(NovaError, match="newer Nova"):
