@@ -10,7 +10,7 @@ from nova_engine.geometry.ellipses import Ellipses, Floats, Integers
 from nova_engine.geometry.footprints import footprints
 from nova_engine.geometry.matching import points_inside
 from nova_engine.photometry.flags import Flag
-from nova_engine.photometry.patch import Patch
+from nova_engine.photometry.old_patch import Patch
 from nova_engine.psf.model import Psf
 
 KRON_FACTOR, SMALLEST_KRON, KRON_REACH = 2.5, 3.5, 6.0

@@ -10,7 +10,7 @@ from scipy.sparse.linalg import spsolve
 from nova_engine.background.level import local_level
 from nova_engine.geometry.ellipses import Ellipses, Floats
 from nova_engine.geometry.footprints import Footprints
-from nova_engine.photometry.patch import Patch
+from nova_engine.photometry.old_patch import Patch
 from nova_engine.psf.model import REACH, Profiles, Psf
 
 MODEL_ERROR = 0.02

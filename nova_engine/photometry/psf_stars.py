@@ -10,7 +10,7 @@ from nova_engine.geometry.footprints import footprints
 from nova_engine.geometry.windows import Window
 from nova_engine.io.frame import Frame
 from nova_engine.photometry.fit import fit_fluxes
-from nova_engine.photometry.patch import Patch
+from nova_engine.photometry.old_patch import Patch
 from nova_engine.photometry.settings import Photometry
 from nova_engine.psf.model import BETAS, REACH, Psf, moffat
 

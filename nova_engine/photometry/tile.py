@@ -12,7 +12,7 @@ from nova_engine.io.frame import Frame
 from nova_engine.photometry.apertures import Columns, measure_apertures, weighted_errors
 from nova_engine.photometry.fit import fit_patch
 from nova_engine.photometry.flags import Flag
-from nova_engine.photometry.patch import Patch
+from nova_engine.photometry.old_patch import Patch
 from nova_engine.photometry.settings import Photometry
 from nova_engine.psf.model import Psf
 

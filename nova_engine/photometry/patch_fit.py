@@ -1,0 +1,225 @@
+"""The fit of all the sources of one patch, and of the sky beneath them."""
+
+import numpy as np
+
+from nova_engine.geometry.ellipses import Ellipses, Floats, Integers, Mask
+from nova_engine.photometry import local_sky, solver, statistics
+from nova_engine.photometry.mixtures import concentration_of, psf_mixture, sersic_index, sersic_shares
+from nova_engine.photometry.patch import Patch
+from nova_engine.photometry.profiles import RADIUS_PER_SIGMA, TYPICAL_INDEX, Profiles
+from nova_engine.photometry.rendering import CONCENTRATION, E1, E2, FLUX, LOG_RADIUS, PARAMETERS, SKY, Optics, X, Y
+from nova_engine.photometry.windows import windows_of
+from nova_engine.psf.table import Psf
+
+_ASSUMED_SKY_COUNTS = 25.0
+"""The weights take the sky's noise to be this many electrons. They then suit most frames, and no gain moves a flux."""
+_POSITION_PRIOR = 0.4
+"""How far a detector's position may be out, in sigmas of the source."""
+_SHAPE_PRIOR = {LOG_RADIUS: 0.7, E1: 0.7, E2: 0.7, CONCENTRATION: 1.2}
+"""The widths of the priors on a galaxy's shape. They matter only to galaxies that are too faint to show one."""
+_FIRST_SKY_ERROR = 0.1
+"""Of the frame's own sky, in sigmas of a pixel's noise."""
+_SKY_CELL, _SMALLEST_SKY_CELL = 10.0, 8
+"""The side of the sky's finest cells, in the PSF's sigmas and in pixels. Finer ones would take in faint stars."""
+_NOISE_BOX, _SMALLEST_NOISE_BOX = 3.0, 4
+"""The side of the boxes whose scatter scales the errors, in the same units: about the area of a star."""
+_SIGNIFICANT_SPREAD = 2.0
+"""In errors: a source with a lower spread is fitted as a star."""
+_SMALLEST_SPREAD, _BLEND_SPREAD = 0.06, 4.0
+"""Nor is one whose spread could be the PSF's error, or an unseen companion's, which grows as the crowding squared."""
+
+
+class PatchFit:
+    """A fit in progress. Positions are the patch's own, and fluxes are in its `unit`.
+
+    Parameters
+    ----------
+    patch, psf
+        The pixels, and the PSF of their frame.
+    terms
+        The PSF's spatial terms at each source.
+    profiles
+        Where the fit starts.
+    reach
+        The furthest that each source's window may extend, in pixels.
+    frozen
+        The sources that have been fitted elsewhere, and are only subtracted.
+    hold
+        Whether positions and shapes are held, and fluxes may be negative.
+    """
+
+    def __init__(
+        self, patch: Patch, psf: Psf, terms: Floats, profiles: Profiles, reach: Floats, frozen: Mask, hold: bool
+    ) -> None:
+        self.patch, self.psf, self._reach, self._frozen, self._hold = patch, psf, reach, frozen, hold
+        self.light, self.sky, self.noise_factor = patch.light.copy(), patch.sky.copy(), 1.0
+        self.model = np.zeros_like(self.light)
+        self._variance = patch.variance if patch.saturated is None else patch.variance * ~patch.saturated
+        self._weighing = self._variance
+        sample = patch.variance[::7, ::7]
+        self._noise = float(np.sqrt(np.median(sample[sample > 0]))) if sample.any() else 1.0
+        self._optics = Optics(psf.basis, psf.oversampling, *psf_mixture(psf), sersic_shares())
+        self._sections: list[tuple[slice, slice]] = []
+
+        parameters, width = _parameters(profiles), np.ones((len(profiles), PARAMETERS))
+        width[:, SKY] = _FIRST_SKY_ERROR * self._noise
+        width[:, [X, Y]] = _POSITION_PRIOR * profiles.as_seen(psf).size[:, None]
+        width[:, list(_SHAPE_PRIOR)] = list(_SHAPE_PRIOR.values())
+        mean = parameters.copy()
+        mean[:, CONCENTRATION] = concentration_of(np.array(TYPICAL_INDEX))
+        windows, starts, stamps = np.zeros((len(profiles), 4), int), np.zeros(1, int), np.zeros(0, np.float32)
+        self._models = solver.Models(
+            parameters, mean, width, profiles.is_galaxy, terms, windows, starts, stamps, -1e300 if hold else 0.0
+        )
+        self._lay_out(np.where(np.isnan(profiles.flux), self._rough_flux(profiles), profiles.flux))
+
+    @property
+    def profiles(self) -> Profiles:
+        """The sources as they are fitted so far."""
+        p = self._models.parameters.T
+        s = np.sqrt(1 + p[E1] ** 2 + p[E2] ** 2)
+        shapes = Ellipses.from_moments(p[X], p[Y], np.exp(2 * p[LOG_RADIUS]) * np.array([s + p[E1], s - p[E1], p[E2]]))
+        return Profiles.of_shapes(
+            shapes, np.where(self._models.is_galaxy, sersic_index(p[CONCENTRATION]), np.nan), p[FLUX]
+        )
+
+    def fit_fluxes(self, sweeps: int) -> None:
+        """Fit the fluxes alone."""
+        self._sweep(np.full(len(self._frozen), solver.FLUX_ONLY), sweeps)
+
+    def fit(self, sweeps: int) -> None:
+        """Fit every parameter that is not held."""
+        self._sweep(self._freedom, sweeps)
+
+    def fit_sky(self) -> None:
+        """Measure the sky again, on the image less the present model."""
+        side = max(_SMALLEST_SKY_CELL, round(_SKY_CELL * self.psf.star.size[0]))
+        if not self._sections:
+            self._sections = local_sky.find_seams(self.light, self.model, self._variance, self.patch.count)
+            self._measure_noise()
+        galaxies = np.zeros_like(self.model)
+        solver.add_stamps(galaxies, self._models, np.flatnonzero(self._models.is_galaxy))
+        x, y = np.rint(self._models.parameters[:, [X, Y]]).astype(int).clip(0, np.array(self.model.shape[::-1]) - 1).T
+        for part in self._sections:
+            light, sky = self.light[part], self.sky[part]
+            change, weight = local_sky.cell_means(
+                light, self.model[part], self._weighing[part], (side, side), self.patch.count
+            )
+            # A galaxy's outskirts look like sky, so a cell is no surer than the galaxies' light in it is faint.
+            weight /= 1 + weight * local_sky.cell_averages(galaxies[part], side) ** 2
+            level, variance = local_sky.smooth_sky(local_sky.cell_averages(sky, side) + change, weight)
+            light += sky
+            sky[:] = local_sky.enlarged(level.astype(np.float32), side, sky.shape)
+            light -= sky
+            rows, columns = part
+            on = (y >= rows.start) & (y < rows.stop) & (x >= columns.start) & (x < columns.stop)
+            cells = (y[on] - rows.start) // side, (x[on] - columns.start) // side
+            self._models.prior_width[on, SKY] = np.sqrt(variance[cells]).clip(1e-4 * self._noise)
+
+    def choose_models(self, stars: Mask) -> None:
+        """Make galaxies of the sources that are wider than a star, and stars of the others and of `stars`."""
+        models, profiles = self._models, self.profiles
+        spread, error = self.spreads(np.arange(len(profiles)))
+        floor = _SMALLEST_SPREAD + _BLEND_SPREAD * self._crowding(profiles) ** 2
+        wider = (spread > _SIGNIFICANT_SPREAD * error) & (spread > floor.clip(max=1))
+        # A faint, wide galaxy has too little light in its core for a spread.
+        diffuse = models.is_galaxy & (profiles.size > 2 * RADIUS_PER_SIGMA * self.psf.star.size) & ~(spread < 0)
+        is_galaxy = np.where(self._frozen, models.is_galaxy, (wider | diffuse) & ~stars)
+        new = is_galaxy & ~models.is_galaxy
+        extra_variance = spread[new] / (1 - spread[new].clip(max=1.5) / 2)
+        radius = RADIUS_PER_SIGMA * self.psf.star.size * np.sqrt(extra_variance.clip(max=6))
+        models.parameters[new, LOG_RADIUS] = models.prior_mean[new, LOG_RADIUS] = np.log(radius)
+        models.is_galaxy[:] = is_galaxy
+        self.resize_windows()
+
+    def resize_windows(self) -> None:
+        """Give each source the window that its present flux and shape call for."""
+        self._lay_out(self._models.parameters[:, FLUX])
+
+    def spreads(self, rows: Integers) -> Floats:
+        """Return the spreads of these sources, and their errors."""
+        sigma = float(self.psf.star.size[0])
+        return statistics.spreads(self._optics, self._pixels, self._models, rows, sigma, self._scratch)
+
+    def errors(self, rows: Integers) -> Floats:
+        """Return the flux errors, position errors and reduced chi-squared of these sources."""
+        noise, profiles = self.patch.noise_variance(self.model, self.noise_factor), self.profiles
+        arguments = self._optics, self._pixels, self._models, rows, self._freedom, noise, self._scratch
+        errors = statistics.fit_errors(*arguments)
+        seen = profiles.as_seen(self.psf)
+        # The pixels give a position to about sqrt(2) sigma / (S/N).
+        snr2 = profiles.flux.clip(0) ** 2 / (4 * np.pi * (seen.size * self._noise * self.noise_factor) ** 2)
+        freedom = snr2 / (snr2 + 2 / _POSITION_PRIOR**2) * (not self._hold)
+        errors[:2] *= statistics.blending_factors(seen, freedom)[rows]
+        return errors
+
+    def residual_snr(self) -> Floats:
+        """Return the residual over the noise that the weights assume, with NaN where a pixel is unusable."""
+        variance = self._variance + np.float32(self._pixels.per_light) * self.model.clip(0)
+        variance += (np.float32(solver.STAR_MODEL_ERROR) * self.model) ** 2
+        return (self.light - self.model) / np.sqrt(np.where(self._variance > 0, variance, np.float32(np.nan)))
+
+    @property
+    def _freedom(self) -> Integers:
+        moving = np.where(self._models.is_galaxy, solver.GALAXY, solver.STAR)
+        return np.full(len(moving), solver.FLUX_ONLY) if self._hold else moving
+
+    @property
+    def _pixels(self) -> solver.Pixels:
+        per_light = max(self._noise * self.noise_factor / _ASSUMED_SKY_COUNTS, self.patch.count)
+        return solver.Pixels(self.light, self._weighing, self.model, per_light)
+
+    def _sweep(self, freedom: Integers, sweeps: int) -> None:
+        freedom = np.where(self._frozen, solver.FROZEN, freedom)
+        solver.sweep(self._optics, self._pixels, self._models, self._order, freedom, sweeps, self._scratch)
+
+    def _rough_flux(self, profiles: Profiles) -> Floats:
+        """Estimate fluxes from the central pixels. One that is unusable may well be bright."""
+        peak = np.where(profiles.values_in(self._variance) > 0, profiles.values_in(self.light), 1e3 * self._noise)
+        return peak * 2 * np.pi * profiles.as_seen(self.psf).size ** 2
+
+    def _lay_out(self, flux: Floats) -> None:
+        """Draw the model afresh, on windows that suit these fluxes."""
+        windows = windows_of(self.profiles, abs(flux) / self._noise, self.psf, self._reach, self.model.shape)
+        areas = (windows[:, 1] - windows[:, 0]) * (windows[:, 3] - windows[:, 2])
+        stamps, starts = np.empty(areas.sum(), np.float32), np.append(0, areas.cumsum())
+        self._models = self._models._replace(windows=windows, starts=starts, stamps=stamps)
+        self._scratch = np.empty(solver.PLANES * areas.max(initial=0))
+        self._order = np.argsort(-flux, kind="stable")
+        self.model[:] = 0
+        solver.draw_stamps(self._optics, self._models, self._order, self._scratch)
+        solver.add_stamps(self.model, self._models, self._order)
+
+    def _measure_noise(self) -> None:
+        """Find how much more sums of pixels scatter than white noise would, by resampling and undetected sources."""
+        side = max(_SMALLEST_NOISE_BOX, round(_NOISE_BOX * self.psf.star.size[0]))
+        means, weights = local_sky.cell_means(self.light, self.model, self._variance, (side, side), self.patch.count)
+        corners = [(slice(2, None), slice(None, -2))[side] for side in (0, 1)]
+        boxes = [(rows, columns) for rows in corners for columns in corners]
+        # A mixed difference of four boxes cancels the sky's slope.
+        mixed = sum(sign * means[box] for sign, box in zip((1, -1, -1, 1), boxes, strict=True))
+        with np.errstate(divide="ignore"):
+            variance = sum(1 / weights[box] for box in boxes)
+        squares = np.asarray(mixed**2 / variance)[np.isfinite(variance)]
+        if len(squares) > 50:
+            self.noise_factor = max(1.0, float(np.sqrt(squares[squares <= 20 * np.median(squares)].mean())))
+            self._weighing = self._variance * np.float32(self.noise_factor**2)
+
+    def _crowding(self, profiles: Profiles) -> Floats:
+        """Return the number of other sources in the area of one star, round each source."""
+        from scipy.spatial import KDTree
+
+        neighbours = 12
+        distance = KDTree(profiles.centres).query(profiles.centres, [neighbours + 1])[0][:, 0]
+        return neighbours * self.psf.noise_area / (np.pi * distance.clip(1) ** 2)
+
+
+def _parameters(profiles: Profiles) -> Floats:
+    """Return the fit's parameters, with a row for each source. An unknown flux starts at zero."""
+    parameters = np.zeros((len(profiles), PARAMETERS))
+    parameters[:, FLUX], parameters[:, X], parameters[:, Y] = np.nan_to_num(profiles.flux), profiles.x, profiles.y
+    parameters[:, CONCENTRATION] = concentration_of(np.nan_to_num(profiles.index, nan=TYPICAL_INDEX))
+    galaxies = profiles[profiles.is_galaxy].grown(1, blur=0.01)
+    xx, yy, xy = galaxies.moments / galaxies.size**2
+    parameters[profiles.is_galaxy, LOG_RADIUS : E2 + 1] = np.column_stack([np.log(galaxies.size), (xx - yy) / 2, xy])
+    return parameters

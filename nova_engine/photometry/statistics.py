@@ -1,0 +1,135 @@
+"""The errors and the quality of each source's fit, and whether it is wider than a star."""
+
+import math
+
+import numpy as np
+from numba import njit
+
+from nova_engine.geometry.ellipses import Ellipses, Floats, Integers
+from nova_engine.geometry.matching import points_inside
+from nova_engine.photometry.rendering import FLUX, PARAMETERS, SKY, Optics, X, Y, draw_star
+from nova_engine.photometry.solver import (
+    FLUX_ONLY,
+    TARGET,
+    WEIGHT,
+    Models,
+    Pixels,
+    draw,
+    gather,
+    invert,
+    normal_equations,
+    planes_of,
+    weighted_sum,
+)
+
+_BLEND_REACH = 5.0
+"""In sigmas. Stars further apart than this add under 2% to each other's errors."""
+_LEAST_INDEPENDENCE = 1e-3
+"""The error of a source that cannot be told from its neighbour is large, and finite."""
+
+
+@njit(cache=True, nogil=True, fastmath=False, error_model="numpy")
+def fit_errors(
+    optics: Optics, pixels: Pixels, models: Models, sources: Integers, freedom: Integers, noise: Floats, scratch: Floats
+) -> Floats:
+    """Return, for each source on its own, the error of its flux and of its position, and its reduced chi-squared.
+
+    `noise` is the true variance of each pixel, which need not be the one that the weights assume.
+    """
+    results = np.full((3, len(sources)), np.nan)
+    covariance, pull = np.empty((PARAMETERS, PARAMETERS)), np.empty(PARAMETERS)
+    for place, source in enumerate(sources):
+        free, flux = freedom[source], models.parameters[source, FLUX]
+        planes = planes_of(scratch, models.starts[source + 1] - models.starts[source])
+        gather(pixels, models, source, planes)
+        if free > FLUX_ONLY:
+            draw(optics, models, source, planes)
+        normal_equations(models, source, free, planes, covariance, pull)
+        if not invert(covariance, free):
+            continue
+        # What the priors leave open adds to the noise.
+        variance = (covariance[FLUX, SKY] / models.prior_width[source, SKY]) ** 2
+        for i in range(X, free):
+            variance += (covariance[FLUX, i] / models.prior_width[source, i]) ** 2
+            covariance[FLUX, i] *= max(flux, 0.0)
+        left, right, bottom, top = models.windows[source]
+        misfit, light, at = 0.0, 0.0, 0
+        for row in range(bottom, top):
+            for column in range(left, right):
+                weight = planes[WEIGHT, at]
+                if weight > 0:
+                    response = 0.0
+                    for i in range(free):
+                        response += covariance[FLUX, i] * planes[i, at]
+                    variance += (response * weight) ** 2 * noise[row, column]
+                    misfit += abs(planes[FLUX, at]) * weight * (planes[TARGET, at] - flux * planes[FLUX, at]) ** 2
+                    light += abs(planes[FLUX, at])
+                at += 1
+        results[0, place], results[2, place] = math.sqrt(variance), misfit / light
+        results[1, place] = math.sqrt((covariance[X, X] + covariance[Y, Y]) / 2) if free > FLUX_ONLY else 0.0
+    return results
+
+
+@njit(cache=True, nogil=True, fastmath=False, error_model="numpy")
+def spreads(optics: Optics, pixels: Pixels, models: Models, sources: Integers, sigma: float, scratch: Floats) -> Floats:
+    """Return how much wider than the PSF each source is, with the others subtracted, and the error of that.
+
+    Blurring a star by a share t of its variance adds t sigma^2 / 2 times its Laplacian. The spread is that t, from a
+    linear fit of the PSF and its Laplacian.
+    """
+    results = np.full((2, len(sources)), np.nan)
+    for place, source in enumerate(sources):
+        left, right, bottom, top = models.windows[source]
+        width, height = right - left, top - bottom
+        planes = planes_of(scratch, width * height)
+        gather(pixels, models, source, planes)
+        stamp = planes.reshape(len(planes), height, width)
+        if models.is_galaxy[source]:
+            x, y = models.parameters[source, X] - left, models.parameters[source, Y] - bottom
+            draw_star(optics, models.terms[source], x, y, stamp)
+        star = stamp[FLUX]
+        for row in range(height):
+            for column in range(width):
+                laplacian = 0.0
+                if 0 < row < height - 1 and 0 < column < width - 1:
+                    around = star[row - 1, column] + star[row + 1, column] + star[row, column - 1]
+                    laplacian = around + star[row, column + 1] - 4 * star[row, column]
+                stamp[X, row, column] = laplacian * sigma**2 / 2
+        norm, overlap = weighted_sum(planes, FLUX, FLUX), weighted_sum(planes, FLUX, X)
+        curvature = weighted_sum(planes, X, X) - overlap**2 / norm
+        flux = weighted_sum(planes, FLUX, TARGET) / norm
+        excess = (weighted_sum(planes, X, TARGET) - flux * overlap) / curvature
+        # A source that is lost in the noise has a spread that is finite, with a large error.
+        flux = max(flux, 1 / np.sqrt(norm))
+        results[0, place], results[1, place] = excess / flux, 1 / (flux * np.sqrt(curvature))
+    return results
+
+
+def blending_factors(seen: Ellipses, position_freedom: Floats) -> Floats:
+    """Return the factor by which its neighbours raise each source's flux error.
+
+    Each pair is taken as two Gaussians, whose fluxes and whose positions along the line between them are fitted.
+
+    Parameters
+    ----------
+    seen
+        The sources' adaptive moments.
+    position_freedom
+        The share of what is known of each position that comes from the pixels. It is 0 for one that is held.
+    """
+    first, second, _ = points_inside(seen.grown(_BLEND_REACH), seen.centres)
+    first, second = first[first != second], second[first != second]
+    moments, size = seen.moments, seen.size
+    xx, yy, xy = moments[:, first] + moments[:, second]
+    dx, dy = seen.x[first] - seen.x[second], seen.y[first] - seen.y[second]
+    determinant = xx * yy - xy**2
+    distance2 = (yy * dx**2 + xx * dy**2 - 2 * xy * dx * dy) / determinant
+    overlap2 = 4 * (size[first] * size[second]) ** 2 / determinant * np.exp(-distance2)
+    # These are the squared correlations of a flux with the other's flux and position, once its own position is free.
+    own, other = position_freedom[first], position_freedom[second]
+    moved = overlap2 * distance2 * own
+    sideways = distance2 * other * (1 + overlap2 * own * (1 - distance2) / (1 - moved)) ** 2
+    both_moved = overlap2 * own * other * (1 - distance2) ** 2 / (1 - moved)
+    shared = overlap2 * (1 / (1 - moved) + sideways / (1 - both_moved).clip(_LEAST_INDEPENDENCE))
+    excess = 1 / (1 - shared).clip(_LEAST_INDEPENDENCE) - 1
+    return np.sqrt(1 + np.bincount(first, excess, len(seen)))

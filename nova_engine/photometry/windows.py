@@ -1,0 +1,56 @@
+"""The pixels that each source is fitted on: those in which its light is not lost in the noise."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from nova_engine.exposure import Exposure
+from nova_engine.geometry.ellipses import Floats, Integers
+from nova_engine.photometry.mixtures import CONCENTRATIONS, SERSIC_VARIANCES, concentration_of, sersic_shares
+from nova_engine.photometry.profiles import Profiles
+from nova_engine.psf.table import Psf
+
+_STAR_LIMIT, _GALAXY_LIMIT = 0.1, 0.03
+"""A window ends where the source has faded to this many sigmas of a pixel's noise. Galaxies fade more slowly."""
+_FEWEST_SIGMAS = 3.0
+"""Every window reaches this many of the source's sigmas."""
+_GALAXY_REACH = (5.0, 16.0)
+"""The limit on a faint and on a bright galaxy's window, in its sigmas."""
+_LONGEST_REACH = 1000.0
+"""In pixels. It bounds the memory of one galaxy's fit to about 300 MB."""
+
+
+def reach_of(exposure: Exposure, profiles: Profiles) -> Floats:
+    """Return the furthest, in pixels, that each source's window may extend, whatever the fit makes of it."""
+    seen = profiles.as_seen(exposure.psf)
+    snr = np.nan_to_num(profiles.values_in(exposure.snr_image), nan=100).clip(1) * seen.size
+    sigmas = np.where(profiles.is_galaxy, np.clip(2.5 * np.log(snr), *_GALAXY_REACH), _GALAXY_REACH[1])
+    return np.minimum(sigmas * seen.a, _LONGEST_REACH)
+
+
+def windows_of(profiles: Profiles, flux: Floats, psf: Psf, reach: Floats, shape: tuple[int, ...]) -> Integers:
+    """Return rows of (left, right, bottom, top) on an image of this shape. `flux` is in sigmas of a pixel's noise."""
+    radii, brightness = _radial_profile(psf)
+    as_star = np.interp(-_STAR_LIMIT / np.maximum(flux, 1e-9), -brightness, radii)
+    half = np.maximum(as_star, _FEWEST_SIGMAS * np.sqrt(profiles.as_seen(psf).moments[:2]))
+
+    galaxies, blur = profiles[profiles.is_galaxy], psf.star.size**2
+    shares = sersic_shares()[np.searchsorted(CONCENTRATIONS[1:], concentration_of(galaxies.index))]
+    areas = 2 * np.pi * (np.outer(galaxies.size**2, SERSIC_VARIANCES) + blur)
+    sigmas2 = 2 * np.log(np.maximum(flux[profiles.is_galaxy, None] * shares / areas / _GALAXY_LIMIT, 1))
+    as_galaxy = np.sqrt((sigmas2 * (galaxies.moments[:2, :, None] * SERSIC_VARIANCES + blur)).max(2))
+    half[:, profiles.is_galaxy] = np.minimum(
+        np.maximum(half[:, profiles.is_galaxy], as_galaxy), reach[profiles.is_galaxy]
+    )
+
+    centres, sides = profiles.centres.T, np.array(shape[::-1])[:, None]
+    low, high = np.rint(centres - half).clip(0, sides), np.rint(centres + half + 1).clip(0, sides)
+    return np.column_stack([low[0], high[0], low[1], high[1]]).astype(int)
+
+
+@lru_cache(4)
+def _radial_profile(psf: Psf) -> tuple[Floats, Floats]:
+    """Return whole radii in pixels, and the brightest that the PSF's mean is in any ring from each outwards."""
+    ring = np.rint(np.hypot(psf.axis, psf.axis[:, None])).astype(int).ravel()
+    mean = (np.bincount(ring, psf.basis[0].ravel()) / np.bincount(ring))[: psf.radius + 1]
+    return np.arange(len(mean), dtype=float), np.maximum.accumulate(mean[::-1])[::-1]
