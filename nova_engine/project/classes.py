@@ -12,7 +12,7 @@ from nova_engine.project.edits import begin_edit
 
 KEYS = "123456789"
 """The keys that can give a class in the panel. Its letters are taken by other actions."""
-COLOURS = ("#00e0b0", "#ff9f40", "#56b4e9", "#ff7ad9", "#b8e986", "#b49cff", "#ffd9a0", "#9ff3ff", "#d0d0d0")
+COLOURS = ("#00e0b0", "#ff9f40", "#ff6ee6", "#8fd8ff", "#a6f04d", "#ffffff", "#c98b5a", "#3fae5a", "#ffd9b8")
 """The colours that new classes get in turn. They are light, so that they show against the night sky."""
 LONGEST_NAME = 40
 MOST_CLASSES = 50

@@ -1,23 +1,20 @@
-"""A project's catalogues: the model's detections, with the user's verdicts applied or merely noted."""
+"""A project's catalogues: the model's detections, with the user's labels applied or merely noted."""
 
 from pathlib import Path
 
 import numpy as np
-from astropy.table import Table
+from astropy.table import Column, Table
 
 from nova_engine.catalog.columns import column
 from nova_engine.catalog.formats import catalog_path, check_not_anothers, write_catalog, write_ldac
 from nova_engine.catalog.table import header_text, stacked
-from nova_engine.errors import NovaError
-from nova_engine.geometry.ellipses import Integers
-from nova_engine.geometry.matching import pair_up, strongest
-from nova_engine.network.encoding import claim, cores
-from nova_engine.progress import Notify, Progress, silent
+from nova_engine.classification.classifier import Classifier
+from nova_engine.errors import NovaError, noting_failure
+from nova_engine.progress import Notify, Progress, silent, warn
 from nova_engine.project.analysis import Analysis
-from nova_engine.project.label_ellipses import source_ellipses
-from nova_engine.project.labels import AreaKind, ImageLabels, Verdict
+from nova_engine.project.classifying import measured_table, project_classifier
+from nova_engine.project.curation import curate
 from nova_engine.project.project import Project
-from nova_engine.sources import Sources
 
 
 def export(
@@ -29,35 +26,56 @@ def export(
     combined: bool = False,
     *,
     progress: Progress = silent,
-    notify: Notify = silent,
+    notify: Notify = warn,
 ) -> list[Path]:
-    """Write `folder/NAME.cat.FORMAT` for each image, or one file for all, and return the paths.
+    """Write a measured catalogue for each of a project's images. An image that cannot be read stops no other.
 
-    An unreadable image stops no other.
+    Parameters
+    ----------
+    project : Project
+        The project.
+    folder : str or Path
+        Where the files NAME.cat.FORMAT are written.
+    device : str
+        "auto", "cpu", "cuda" or "mps".
+    format : {"fits", "ecsv", "csv", "vot", "reg", "ldac"}
+        The files' format.
+    model_only : bool
+        List the model's detections as they are, and only note the user's verdicts.
+    combined : bool
+        Write one file for the whole project, with a column IMAGE_NAME.
+    progress : callable, optional
+        Called with the share done, from 0 to 1, and a message.
+    notify : callable, optional
+        Called with whatever the user should know about an image. The default is a warning.
+
+    Returns
+    -------
+    list of Path
+        The files written.
     """
     if combined and format in ("reg", "ldac"):
         raise NovaError(f"A .{format} file belongs to one image, so the project cannot be combined in one.")
     images, folder = project.images.all(), Path(folder)
     inputs = {place.resolve() for image in images for place in image.places}
     whole = catalog_path(folder, project.folder.name, inputs, suffix=format)
+    classifier = project_classifier(project, device, lambda _share, message: progress(0, message), notify)
     parts, written, problems = dict[str, Table](), list[Path](), list[str]()
     for done, image in enumerate(images):
         progress(done / len(images), f"Exporting {image.file_name}")
-        try:
+        with noting_failure(problems, image.file_name):
             analysis = Analysis(project, image, device=device)
             frame = analysis.frame.notify(notify)
             if combined:
-                parts[header_text(image.name)] = image_catalog(analysis, model_only)
+                parts[header_text(image.name)] = _catalog(analysis, model_only, classifier)
                 continue
             check_not_anothers(path := catalog_path(folder, image.name, inputs, suffix=format), frame)
-            table = image_catalog(analysis, model_only)
+            table = _catalog(analysis, model_only, classifier)
             if format == "ldac":
                 write_ldac([(table, frame)], path)
             else:
                 write_catalog(table, path)
             written.append(path)
-        except NovaError as error:
-            problems.append(str(error))
     if problems:  # A combined catalogue with images missing would pass for the whole.
         raise NovaError(f"Wrote {len(written)} of {1 if combined else len(images)} catalogues. {' '.join(problems)}")
     if parts:
@@ -67,41 +85,23 @@ def export(
 
 
 def image_catalog(analysis: Analysis, model_only: bool = False) -> Table:
-    """Each label speaks for one detection at most. A marked source with none gets its ellipse by Sparse Generation."""
+    """Return the catalogue that `export` writes for one image."""
+    return _catalog(analysis, model_only, project_classifier(analysis.project, analysis.device))
+
+
+def _catalog(analysis: Analysis, model_only: bool, classifier: Classifier | None) -> Table:
     labels = analysis.project.labels.on(analysis.image.id)
-    frame = analysis.frame
-    found = analysis.detections()
-    accepted = found.accepted
-    partner = pair_up(claim(found.accepted), labels.points)
-    verdicts = np.full(len(accepted), "unreviewed")
-    verdicts[partner[partner >= 0]] = labels.verdicts[partner >= 0]
-    kept, added = np.ones(len(accepted), bool), Sources.empty()
-    if not model_only:
-        ignored = labels.within(AreaKind.IGNORED, accepted.centres) | labels.within(AreaKind.REVIEWED, accepted.centres)
-        kept = np.where(verdicts == "unreviewed", ~ignored, verdicts != Verdict.REJECT)
-        accepted = _with_users_shapes(accepted, labels, partner)
-        added = _missed(analysis, labels, partner, accepted[kept])
-    rest = found.scored[found.scored.score < found.threshold]
-    rest = Sources.join([found.accepted[~kept], rest[pair_up(claim(added), rest.centres) < 0]])
-    listed = Sources.join([accepted[kept], added])
-    measured = analysis.detector.measurements(frame, analysis.exposure, listed, rest, analysis.settings.photometry)
-    table = analysis.detector.as_table(frame, listed, measured)
-    table.add_column(column("ORIGIN", np.repeat(["model", "click"], [kept.sum(), len(added)])))
-    table.add_column(column("VERDICT", np.append(verdicts[kept], np.full(len(added), "source"))))
-    table.meta |= {"MINSCORE": found.threshold, "LABELSUM": labels.checksum, "CURATED": not model_only}
+    curated = curate(analysis, labels, model_only)
+    table = measured_table(analysis, curated.listed, curated.unlisted, classifier)
+    given = np.append(labels.class_names, "")[curated.label]
+    if not model_only and (given != "").any():
+        table["CLASS"] = column("CLASS", np.where(given != "", given, table["CLASS"]))
+        table["CLASS_PROB"][given != ""] = 1
+    table.add_column(column("ORIGIN", np.where(np.arange(len(table)) < curated.detected, "model", "click")))
+    table.add_column(column("VERDICT", np.append(labels.verdicts, "unreviewed")[curated.label]))
+    if analysis.project.labels.has_automatic():
+        automatic = np.append(labels.automatic, False)[curated.label]
+        table.add_column(Column(automatic, "AUTOMATIC", description="Whether VERDICT was made from other frames"))
+    threshold = analysis.detections().threshold
+    table.meta |= {"MINSCORE": threshold, "LABELSUM": labels.checksum, "CURATED": not model_only}
     return table
-
-
-def _with_users_shapes(accepted: Sources, labels: ImageLabels, partner: Integers) -> Sources:
-    shaped = (partner >= 0) & ~np.isnan(labels.ellipses.a)
-    return accepted.with_geometry(labels.ellipses[shaped], partner[shaped])
-
-
-def _missed(analysis: Analysis, labels: ImageLabels, partner: Integers, listed: Sources) -> Sources:
-    if not (missed := partner[labels.is_source] < 0).any():
-        return Sources.empty()
-    ellipses, scored = source_ellipses(analysis, labels)[missed], analysis.detections().scored
-    added = Sources.at(ellipses, score=np.append(scored.score, 0)[pair_up(claim(scored), ellipses.centres)])
-    # Two clicks on one source give one row.
-    both = Sources.join([listed, added])
-    return added[strongest(cores(both), -np.arange(len(both), dtype=float))[len(listed) :]]

@@ -71,6 +71,10 @@ class LabelStore:
         query = "SELECT DISTINCT image FROM current_labels WHERE class_number IS NOT NULL ORDER BY 1"
         return [image for (image,) in self.database.read(query)]
 
+    def has_automatic(self) -> bool:
+        """Return whether any of the project's labels was made by Nova."""
+        return bool(self.database.read("SELECT 1 FROM current_labels WHERE automatic LIMIT 1"))
+
     def edits_made(self) -> int:
         """Return the number of edits that could be undone."""
         return int(self.database.read("SELECT count(*) FROM edits WHERE undone = 0")[0][0])
@@ -174,8 +178,9 @@ def _add_label(connection: sqlite3.Connection, edit: int, label: Label, classes:
 
 def _combined(old: _Row, new: _Row, classes: ClassEdit) -> _Row:
     """Return an earlier label with whatever a new one of the same verdict adds to it."""
-    same_shape = new.a is None or np.allclose(
-        np.array(old.ellipse, float), np.array(new.ellipse, float), 0, _SAME_SHAPE
+    same_shape = new.a is None or all(
+        was is not None and now is not None and abs(was - now) <= _SAME_SHAPE
+        for was, now in zip(old.ellipse, new.ellipse, strict=True)
     )
     same_class = (
         new.class_number is None or classes.classes.get(old.class_number or 0) == classes.classes[new.class_number]
