@@ -48,7 +48,7 @@ class Exposure:
         """The user's PSF, or else the one measured on the frame's stars."""
         from nova_engine.psf.measure import measure_psf  # numba is slow to import.
 
-        return self.given_psf or measure_psf(self.snr_image)
+        return self.given_psf or measure_psf(self.snr_image, self.saturated).psf
 
     @cached_property
     def saturation(self) -> float | None:

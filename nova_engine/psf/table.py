@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from scipy import ndimage
 
 from nova_engine.geometry.ellipses import FWHM_PER_SIGMA, Ellipses, Floats
+from nova_engine.psf.moments import fit_gaussian
 from nova_engine.psf.stamps import add_stars, evaluate_stamp
 
 MARGIN = 2
@@ -19,8 +20,7 @@ _SAMPLES_PER_SIGMA = 2.5
 _MOST_OVERSAMPLING = 4
 _MOFFAT_REACH = 6.0
 """In FWHM. A Moffat profile with a beta of 3 has 0.07% of its flux further out."""
-_TERMS_OF_DEGREE = (1, 3, 6, 10)
-_MOMENT_ITERATIONS = 30
+HIGHEST_DEGREE = 4
 
 
 def oversampling_for(sigma: float) -> int:
@@ -32,6 +32,11 @@ def table_axis(radius: int, oversampling: int) -> Floats:
     """Return the offsets from the star, in pixels, of the samples along one side of a table."""
     half = radius * oversampling + MARGIN
     return np.arange(-half, half + 1) / oversampling
+
+
+def term_count(degree: int) -> int:
+    """Return the number of terms that a polynomial in x and y of this total degree has."""
+    return (degree + 1) * (degree + 2) // 2
 
 
 def polynomial_terms(x: ArrayLike, y: ArrayLike, shape: tuple[int, ...], degree: int) -> Floats:
@@ -135,7 +140,7 @@ class Psf:
     @property
     def degree(self) -> int:
         """The degree of the polynomial by which it varies over the frame."""
-        return _TERMS_OF_DEGREE.index(len(self.basis))
+        return [term_count(degree) for degree in range(HIGHEST_DEGREE + 1)].index(len(self.basis))
 
     @cached_property
     def noise_area(self) -> float:
@@ -145,7 +150,11 @@ class Psf:
     @cached_property
     def star(self) -> Ellipses:
         """One row at (0, 0), with the adaptive moments of a star, averaged over the frame."""
-        return Ellipses.from_moments(0.0, 0.0, self._adaptive_moments(self.basis[0])[:, None])
+        # A narrow start settles on the central lobe of a doubled star, and grows to span a ring or a trail.
+        middle, start = len(self.axis) // 2, self.oversampling**2 * self.noise_area / (8 * np.pi)
+        source = np.array([middle, middle, start, start, 0.0])
+        fit_gaussian(self.basis[0].astype(np.float32), source, 0.0, 0.0, float(middle), False)
+        return Ellipses.from_moments(0.0, 0.0, source[2:, None] / self.oversampling**2)
 
     @property
     def fwhm(self) -> float:
@@ -211,20 +220,3 @@ class Psf:
         ring = np.ceil(np.hypot(self.axis, self.axis[:, None]) * self.oversampling).astype(int)
         enclosed = np.bincount(ring.ravel(), self.basis[0].ravel()).cumsum() / self.oversampling**2
         return np.arange(len(enclosed)) / self.oversampling, np.maximum.accumulate(enclosed)
-
-    def _adaptive_moments(self, table: Floats) -> Floats:
-        """Return a table's xx, yy and xy. The weight starts wide, so that it spans both halves of a doubled star."""
-        start = max(self.radius_holding(0.8), 1.0)
-        near = abs(self.axis) < 4 * start
-        x, light = self.axis[near], table[np.ix_(near, near)]
-        y = x[:, None]
-        xx, yy, xy = start**2 / 2, start**2 / 2, 0.0
-        for _ in range(_MOMENT_ITERATIONS):
-            weighted = light * np.exp((2 * xy * x * y - yy * x**2 - xx * y**2) / (2 * (xx * yy - xy**2)))
-            # A matched weight halves the second moments.
-            weighted *= 2 / weighted.sum()
-            before = xx + yy
-            xx, yy, xy = weighted.sum(0) @ x**2, weighted.sum(1) @ x**2, x @ weighted @ x
-            if abs(xx + yy - before) < 1e-3 * before:
-                break
-        return np.array([xx, yy, xy])

@@ -1,0 +1,120 @@
+"""Find a frame's brightest peaks of every width, and measure their shapes, with no knowledge of the PSF."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numba import njit
+
+from nova_engine.background.scales import SMALLEST_SIDE, bin_pixels
+from nova_engine.geometry.ellipses import Ellipses, Floats
+from nova_engine.psf.moments import fit_gaussian
+
+_BINNING, _LEVELS = 3, 4
+_WIDEST, _NARROWEST = 2.7, 0.85
+"""The minor axes, in sigmas of its own pixels, that a binned image measures. They span just over `_BINNING`."""
+_SKY_RADIUS = 9
+"""Of the square ring that gives a peak's local sky. It lies over three sigmas out for the widest."""
+_BLUR = 0.5
+"""The variance in square pixels that keeps a weight wide enough to be sampled."""
+_BLOCK, _MOST_BLOCKS = 8, 16_000
+"""One peak is taken from each block of pixels, which spreads the candidates over the frame."""
+FAINTEST_SNR = 7.0
+"""Noise alone does not reach this on the largest frame."""
+_NOISE_SAMPLES = 3000
+
+
+@dataclass(frozen=True, eq=False)
+class Candidates(Ellipses):
+    """Peaks with their adaptive moments, their S/N, and the local sky in the image's unit."""
+
+    snr: Floats
+    sky: Floats
+    peak: Floats
+    """The height above the local sky of the matching Gaussian."""
+
+
+def find_candidates(snr_image: Floats, most: int) -> Candidates:
+    """Measure up to `most` peaks of an S/N image, and fewer on each binned copy. Saturated pixels must be infinite."""
+    found, image = [], snr_image
+    for level in range(_LEVELS):
+        factor = _BINNING**level
+        peaks = _measured_peaks(image, most if level == 0 else most // 4)
+        found.append(peaks[peaks.b > (_NARROWEST if level else 0)].rescaled(factor))
+        if min(image.shape) < _BINNING * SMALLEST_SIDE // 2:
+            break
+        image = bin_pixels(image, image, _BINNING).astype(np.float32)
+    return without_repeats(Candidates(*np.concatenate([list(part.arrays.values()) for part in found], axis=1)))
+
+
+def without_repeats(candidates: Candidates) -> Candidates:
+    """Keep the first of the rows that describe one source, as the several peaks of a ring or a trail do."""
+    x, y, a = candidates.x, candidates.y, candidates.a
+    same = (x - x[:, None]) ** 2 + (y - y[:, None]) ** 2 < np.minimum(a, a[:, None]) ** 2
+    return candidates[~np.tril(same, -1).any(1)]
+
+
+def _measured_peaks(image: Floats, most: int) -> Candidates:
+    """Return the highest peaks of one image that are significant and no wider than it should measure."""
+    noise = _effective_noise(image)
+    block = max(_BLOCK, int(np.sqrt(image.size / _MOST_BLOCKS)))
+    height, x, y = _best_in_blocks(image, block, noise).reshape(3, -1)
+    rows = np.argsort(-height)[: min(most, int((height > 0).sum()))]
+    x, y = x[rows], y[rows]
+    sky = _ring_median(image, x.astype(int), y.astype(int))
+    sources = np.column_stack([x, y, np.ones((len(x), 2)), np.zeros(len(x))])
+    widest = float(np.sqrt(_WIDEST**2 + 2 * _BLUR))
+    snr = np.array([fit_gaussian(image, *star, _BLUR, widest, True) for star in zip(sources, sky, strict=True)])
+    shapes = Ellipses.from_moments(sources[:, 0], sources[:, 1], sources[:, 2:].T)
+    peak = snr / np.sqrt(np.pi * shapes.a * shapes.b)
+    return Candidates(*shapes.columns, snr / noise, sky, peak)[snr > FAINTEST_SNR * noise]
+
+
+def _effective_noise(image: Floats) -> float:
+    """Return the white noise that would scatter a sum of 3 x 3 pixels as much as this image does.
+
+    It takes in correlated noise and the confusion of faint sources.
+    """
+    step = max(3, int(np.sqrt(image.size / _NOISE_SAMPLES)))
+    height, width = (max(side - 2, 0) for side in image.shape)
+    sums = np.sum([image[j : height + j : step, i : width + i : step] for j in range(3) for i in range(3)], axis=0)
+    lag = -(-_SKY_RADIUS // step)
+    with np.errstate(invalid="ignore"):
+        differences = abs(sums[:, lag:] - sums[:, :-lag])
+    differences = differences[np.isfinite(differences)]
+    # With sparse counts, most differences are zero and the median says nothing.
+    return (float(np.median(differences)) / (0.6745 * 3 * np.sqrt(2)) if differences.size else 0.0) or 1.0
+
+
+def _ring_median(image: Floats, x: Floats, y: Floats) -> Floats:
+    """Return the median of the square ring round each pixel, counting blank pixels as empty sky."""
+    offsets = np.arange(-_SKY_RADIUS, _SKY_RADIUS + 1)
+    dy, dx = (offsets[index] for index in np.nonzero(np.maximum(abs(offsets), abs(offsets[:, None])) == _SKY_RADIUS))
+    ring = image[(y[:, None] + dy).clip(0, image.shape[0] - 1), (x[:, None] + dx).clip(0, image.shape[1] - 1)]
+    return np.median(np.where(np.isfinite(ring), ring, 0).astype(float), axis=1)
+
+
+@njit(cache=True, nogil=True)
+def _best_in_blocks(image: Floats, block: int, noise: float) -> Floats:
+    """Return the height, x and y of the highest local maximum in each block.
+
+    The height is that of the lower pair of opposite neighbours, so that a hot pixel or a cosmic ray has little.
+    It is taken above the pixels a few steps away, so that a ripple on a nebula has little too.
+    """
+    height, width = image.shape
+    best = np.zeros((3, height // block + 1, width // block + 1))
+    for y in range(1, height - 1):
+        for x in range(1, width - 1):
+            value = image[y, x]
+            if not 2 * noise < value < np.inf:
+                continue
+            left, right, below, above = image[y, x - 1], image[y, x + 1], image[y - 1, x], image[y + 1, x]
+            if not (value >= left and value >= right and value >= below and value >= above):
+                continue
+            x0, x1, y0, y1 = max(x - 5, 0), min(x + 5, width - 1), max(y - 5, 0), min(y + 5, height - 1)
+            around = min(image[y0, x0] + image[y1, x1], image[y0, x1] + image[y1, x0])
+            rise = min(left + right, below + above) - (around if np.isfinite(around) else 0.0)
+            if rise > best[0, y // block, x // block]:
+                best[0, y // block, x // block] = rise
+                best[1, y // block, x // block] = x
+                best[2, y // block, x // block] = y
+    return best

@@ -1,0 +1,224 @@
+"""Cutouts of the stars that measure the PSF, in which each star is fitted together with its neighbours."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numba import njit
+from scipy import fft
+
+from nova_engine.geometry.ellipses import Ellipses, Floats, Integers
+from nova_engine.psf.stamps import evaluate_stamp
+from nova_engine.psf.table import Psf
+
+_MODEL_ERROR, _NEIGHBOUR_ERROR = 0.005, 0.03
+"""Shares of a star's and of its neighbours' light that count as noise, so that no one bright star sets the PSF."""
+_OUTLIER = 3.0
+"""The residual, in sigmas, at which a pixel has half its weight."""
+_NEIGHBOUR_SNR = 5.0
+_NEIGHBOUR_CONTRAST, _MOST_OVERLAP = 0.1, 0.5
+"""A peak that is fainter than this share of the star's light there, or overlaps it more, may be an error of the PSF."""
+_FAINTEST_LIGHT = 0.2
+"""In sigmas. A neighbour is drawn out to where it is as faint as this."""
+_FITTED_SHARE, _SWEEPS = 0.8, 2
+_QUARTILE_SIGMAS = 0.6745
+
+
+def cut_out(image: Floats, stars: Ellipses, radius: int) -> Floats:
+    """Return the square round each star's nearest pixel, as (stars, side, side), with NaN beyond the frame."""
+    offsets = np.arange(-radius, radius + 1)
+    x, y = (np.rint(place).astype(int)[:, None] + offsets for place in (stars.x, stars.y))
+    column, row = x.clip(0, image.shape[1] - 1), y.clip(0, image.shape[0] - 1)
+    on_frame = (row == y)[:, :, None] & (column == x)[:, None]
+    return np.where(on_frame, image[row[:, :, None], column[:, None]], np.float32(np.nan))
+
+
+@dataclass(eq=False)
+class Cutouts:
+    """Stacks of shape (stars, side, side), in units of the sky's noise, and the point sources fitted to them."""
+
+    light: Floats
+    """The pixels less the local sky, and zero where blank."""
+    usable: Floats
+    places: Floats
+    """Each star's (x, y) on the frame."""
+    sources: Floats
+    """Rows of x, y and flux, on the cutouts. The stars come first, and then their neighbours."""
+    owner: Integers
+    """The cutout of each row of `sources`."""
+
+    def __post_init__(self) -> None:
+        self.model = np.zeros((len(self), 3, *self.light.shape[1:]))
+        """Each star at unit flux, and its derivatives by x and y."""
+        self.residual, self.weight = self.light.copy(), self.usable.copy()
+        self.noise, self.misfit = np.ones((2, len(self)), np.float32)
+        """Each cutout's own sky noise, and its star's chi-square against that of the typical star."""
+
+    @classmethod
+    def of(cls, image: Floats, stars: Ellipses, sky: Floats, flux: Floats, radius: int) -> "Cutouts":
+        """Cut out stars whose local sky and flux are roughly known."""
+        light = cut_out(image, stars, radius) - sky.astype(np.float32)[:, None, None]
+        usable = np.isfinite(light)
+        sources = np.column_stack([radius + stars.centres - np.rint(stars.centres), flux])
+        return cls(np.where(usable, light, 0), usable.astype(np.float32), stars.centres, sources, np.arange(len(stars)))
+
+    def __len__(self) -> int:
+        return len(self.light)
+
+    @property
+    def flux(self) -> Floats:
+        return self.sources[: len(self), 2]
+
+    @property
+    def offsets(self) -> Floats:
+        """Each star's (x, y) from the middle pixel of its cutout."""
+        return self.sources[: len(self), :2] - self.light.shape[1] // 2
+
+    @property
+    def starlight(self) -> Floats:
+        """Each star's model, without its neighbours."""
+        return np.multiply(self.model[:, 0], self.flux[:, None, None], dtype=np.float32)
+
+    def subtract(self, psf: Psf) -> None:
+        """Subtract every source as it is now known."""
+        self._fit(psf, 0)
+
+    def refit(self, psf: Psf) -> None:
+        """Fit the sources and the sky with a new PSF, and weigh the pixels by what is left."""
+        self._fit(psf, _SWEEPS)
+        sky = ((self.residual * self.weight).sum((1, 2)) / self.weight.sum((1, 2)).clip(1e-30))[:, None, None]
+        self.light -= sky
+        self.residual -= sky
+        kept = (self.sources[:, 2] > 0) | (np.arange(len(self.owner)) < len(self))
+        self.sources, self.owner = self.sources[kept], self.owner[kept]
+        self.reweigh()
+
+    def reweigh(self) -> None:
+        """Set each pixel's weight from the noise that the residuals show, and discount the outliers."""
+        star = self.starlight.clip(0)
+        neighbours = (self.light - self.residual - star).clip(0)
+        squares = self.residual**2 * self.usable
+        self.noise = _typical_noise(self.residual, self.usable)
+        variance = self.noise[:, None, None] ** 2 + (_MODEL_ERROR * star) ** 2 + (_NEIGHBOUR_ERROR * neighbours) ** 2
+        core = (star > 0.1 * star.max((1, 2), keepdims=True)) & (self.usable > 0)
+        if core.any():
+            # The gain may be unknown or wrong, so the stars' own noise is measured.
+            excess = (squares[core] / _QUARTILE_SIGMAS**2 - variance[core]) / star[core]
+            variance += max(float(np.median(excess)), 0.0) * (star + neighbours)
+        squares /= variance
+        misfit = (np.minimum(squares, 100) * core).sum((1, 2)) / core.sum((1, 2)).clip(1)
+        self.misfit = (misfit / max(float(np.median(misfit)), 1.0)).astype(np.float32)
+        self.weight = self.usable / (variance * (1 + squares / _OUTLIER**2))
+
+    @property
+    def star_weight(self) -> Floats:
+        """Each star's say in the PSF. A galaxy or a close pair fits badly, and has little."""
+        return (self.flux > 0) * (abs(self.offsets).max(1) < self.light.shape[1] / 8) / (1 + (self.misfit / 2.5) ** 4)
+
+    def add_neighbours(self, psf: Psf) -> None:
+        """Add a source at each clear peak of the residuals, filtered with the PSF."""
+        side = self.light.shape[1]
+        reach = min(int(psf.radius_holding(_FITTED_SHARE)) + 1, side // 2)
+        kernel = psf.image_at(*np.rint(np.median(self.places, axis=0)), reach).astype(np.float32)
+        size = (fft.next_fast_len(side + reach, real=True),) * 2
+        spectrum = fft.rfft2(kernel[::-1, ::-1] / (kernel**2).sum(), size)
+        inner = (..., slice(reach, reach + side), slice(reach, reach + side))
+        flux = fft.irfft2(fft.rfft2(self.residual * self.usable, size) * spectrum, size)[inner]
+        overlap = fft.irfft2(fft.rfft2(self.model[0, 0], size) * spectrum, size)[inner]
+        level = _NEIGHBOUR_SNR * _typical_noise(flux, self.usable)[:, None, None]
+        middle = flux[:, 1:-1, 1:-1]
+        peak = (middle > level) & (overlap[1:-1, 1:-1] < _MOST_OVERLAP)
+        for before, after in ((flux[:, :-2, 1:-1], flux[:, 2:, 1:-1]), (flux[:, 1:-1, :-2], flux[:, 1:-1, 2:])):
+            peak &= (middle > before) & (middle > after)
+        owner, y, x = np.nonzero(peak)
+        found = np.column_stack([x + 1, y + 1, middle[peak]])
+        clear = found[:, 2] > _NEIGHBOUR_CONTRAST * self.flux[owner] * overlap[y + 1, x + 1]
+        self.sources, self.owner = np.vstack([self.sources, found[clear]]), np.append(self.owner, owner[clear])
+
+    def _fit(self, psf: Psf, sweeps: int) -> None:
+        tables = np.tensordot(psf.terms_at(*self.places.T), psf.basis, 1)[:, None]
+        # The brightest light at or beyond each distance from a star says how far a neighbour must be drawn.
+        distance = np.rint(np.hypot(psf.axis, psf.axis[:, None])).astype(int)
+        profile = np.bincount(distance.ravel(), abs(psf.basis[0]).ravel()) / np.bincount(distance.ravel()).clip(1)
+        beyond = np.maximum.accumulate(profile[::-1])
+        fitted = int(np.ceil(psf.radius_holding(_FITTED_SHARE)))
+        faintest = _FAINTEST_LIGHT * self.noise[self.owner] / self.sources[:, 2].clip(1e-9)
+        radii = (len(beyond) - np.searchsorted(beyond, faintest)).clip(fitted, psf.radius)
+        self.residual = self.light.copy()
+        if sweeps:
+            drawn = np.minimum(radii, 3 * fitted)
+            _fit_sources(
+                self.residual, self.weight, tables, psf.oversampling, self.sources, self.owner, drawn, fitted, sweeps
+            )
+            self.residual = self.light.copy()
+        rest = slice(len(self), None)
+        _fit_sources(
+            self.residual,
+            self.weight,
+            tables,
+            psf.oversampling,
+            self.sources[rest],
+            self.owner[rest],
+            radii[rest],
+            fitted,
+            0,
+        )
+        for table, (x, y, _), model in zip(tables, self.sources, self.model, strict=False):
+            evaluate_stamp(table, psf.oversampling, np.ones(1), x, y, model)
+        self.residual -= self.starlight
+
+
+def _typical_noise(stack: Floats, usable: Floats) -> Floats:
+    """Return each cutout's scatter, from the darker half of a sample of its pixels, which holds no sources."""
+    step = max(1, stack.shape[1] // 16)
+    values = np.where(usable[:, ::step, ::step] > 0, stack[:, ::step, ::step], np.inf).reshape(len(stack), -1)
+    values.sort(axis=1)
+    count = np.isfinite(values).sum(1)
+    low, middle = np.nan_to_num(values[np.arange(len(stack)), (count * [[0.16], [0.5]]).astype(int)], posinf=0)
+    # With sparse counts the darker half is all zeros, and the mean deviation is what is left to go by.
+    mean_deviation = np.where(np.isfinite(values), abs(values - middle[:, None]), 0).sum(1) / count.clip(1)
+    return np.maximum(middle - low, np.minimum(mean_deviation, 0.5 * np.median(mean_deviation))).clip(1e-12)
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _fit_sources(
+    residual: Floats,
+    weight: Floats,
+    tables: Floats,
+    oversampling: int,
+    sources: Floats,
+    owner: Integers,
+    radii: Integers,
+    fitted: int,
+    sweeps: int,
+) -> None:
+    """Subtract the sources out to `radii`, then improve each one's flux and position in turn, on its inner pixels."""
+    side, one = residual.shape[1], np.ones(1)
+    for sweep in range(sweeps + 1):
+        for row in range(len(sources)):
+            x, y, flux, cutout = sources[row, 0], sources[row, 1], sources[row, 2], owner[row]
+            radius = fitted if sweep else radii[row]
+            left, right = max(round(x) - radius, 0), min(round(x) + radius + 1, side)
+            bottom, top = max(round(y) - radius, 0), min(round(y) + radius + 1, side)
+            if left >= right or bottom >= top:
+                continue
+            stamp = np.empty((3, top - bottom, right - left))
+            evaluate_stamp(tables[cutout], oversampling, one, x - left, y - bottom, stamp)
+            for plane in range(3 if sweep else 1):
+                step = flux
+                if sweep:
+                    along = norm = 1e-30
+                    for j in range(bottom, top):
+                        for i in range(left, right):
+                            weighted = weight[cutout, j, i] * stamp[plane, j - bottom, i - left]
+                            along += weighted * residual[cutout, j, i]
+                            norm += weighted * stamp[plane, j - bottom, i - left]
+                    # The step is held to what keeps the model linear, and the flux positive.
+                    limit = 0.15 * fitted * sources[row, 2] if plane else 1e30
+                    step = min(max(along / norm, -limit if plane else -flux), limit)
+                    if plane == 0:
+                        sources[row, 2] += step
+                    elif sources[row, 2] > 0:
+                        sources[row, plane - 1] += step / sources[row, 2]
+                for j in range(bottom, top):
+                    for i in range(left, right):
+                        residual[cutout, j, i] -= step * stamp[plane, j - bottom, i - left]
