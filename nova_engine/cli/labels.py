@@ -8,6 +8,16 @@ import click
 import nova_engine as nova
 from nova_engine.cli import common
 from nova_engine.cli.common import PATH, notify, project_argument
+from nova_engine.label_files.columns import COORDINATES
+
+position_options = common.options(
+    click.option("--columns", metavar="X,Y", help="The table's position columns. [default: told from their names]"),
+    click.option(
+        "--coordinates",
+        type=click.Choice(list(COORDINATES)),
+        help="What those columns hold. pixel counts from 1, and pixel0 from 0. [default: told from their names]",
+    ),
+)
 
 
 @click.command("import-labels")
@@ -15,9 +25,10 @@ from nova_engine.cli.common import PATH, notify, project_argument
 @click.argument("file", type=PATH)
 @click.option("--image", help="The image that the labels are on, if the file does not say.")
 @click.option("--verdict", help="source, reject or unsure, for a table with no such column.")
-def import_labels(project: "nova.Project", file: Path, image: str | None, verdict: str | None) -> None:
-    """Read labels from a table, a catalogue or DS9 regions."""
-    click.echo(f"New labels: {nova.import_labels(project, file, image, verdict, notify)}")
+@position_options
+def import_labels(project: "nova.Project", file: Path, **options: Any) -> None:
+    """Read labels from a table, a workbook, a catalogue or a region file."""
+    click.echo(f"New labels: {nova.import_labels(project, file, notify=notify, **options)}")
 
 
 @click.command("export-labels")

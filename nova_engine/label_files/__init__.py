@@ -1,1 +1,1 @@
-"""Importing and exporting labels as tables and DS9 regions."""
+"""Reading tables and region files of positions, and importing and exporting a project's labels."""

@@ -14,7 +14,10 @@ def imported(project, name, text, **options):
 
 @pytest.mark.parametrize(
     ("suffix", "sky"),
-    [*((suffix, False) for suffix in ("csv", "ecsv", "fits", "vot", "reg")), ("csv", True), ("fits", True)],
+    [
+        *((suffix, False) for suffix in ("csv", "ecsv", "fits", "vot", "reg")),
+        *((suffix, True) for suffix in ("csv", "fits", "reg")),
+    ],
 )
 def test_labels_survive_a_round_trip(tmp_path, suffix, sky):
     image = write_image(tmp_path / "=é.fits", star_field(STARS))
@@ -31,7 +34,7 @@ def test_labels_survive_a_round_trip(tmp_path, suffix, sky):
     assert theirs.verdicts.tolist() == ours.verdicts.tolist()
     rows = 2 if sky else 5
     assert theirs.ellipses.columns[:rows] == pytest.approx(ours.ellipses.columns[:rows], abs=1e-3, nan_ok=True)
-    assert [area.outline.tolist() for area in theirs.areas] == [[[0, 0], [8, 0], [8, 8]]] * (suffix == "reg")
+    assert [area.outline.round(2).tolist() for area in theirs.areas] == [[[0, 0], [8, 0], [8, 8]]] * (suffix == "reg")
 
 
 def test_a_sextractor_catalogue_marks_sources_and_sets_no_shape(project):
@@ -64,10 +67,10 @@ def test_sky_positions_land_on_the_image_and_the_others_are_counted(project, nam
 @pytest.mark.parametrize(
     ("name", "text", "cause"),
     [
-        ("a.csv", "X_IMAGE,Y_IMAGE\n5,5", "line 2: There is no column 'verdict'"),
+        ("a.csv", "X_IMAGE,Y_IMAGE\n5,5", "There is no column 'verdict'"),
         ("a.csv", "ra,dec,verdict\n150,95,source", "line 2: .*no position on the sky"),
         ("a.csv", "ra,dec,verdict\n10,5,source", "none of its 1 sky positions"),
-        ("a.reg", "detector\ncircle(5,5,2)", "image or sky coordinates"),
+        ("a.reg", "detector\ncircle(5,5,2)", "image, physical or sky coordinates"),
         ("a.reg", "image\ncircle(5,five,2)", "cannot be read"),
         ("a.ecsv", "# %ECSV 1.0\nnonsense", "cannot be read"),
     ],
