@@ -63,11 +63,11 @@ def train(
 ) -> None:
     """Train on a labelled folder, and score on its test part. Run it again to resume."""
     from nova_engine.training.config import read_config
-    from nova_engine.training.train import is_first_process
+    from nova_engine.training.loop import is_first_process
 
     settings = read_config(config).replace(**given({"steps": steps, "seed": seed}))
     with progress_bar(is_first_process()) as progress:
-        model = nova.train(data, folder, settings, split, removed, device, progress)
+        model = nova.train(data, folder, settings, split, removed, device, progress=progress)
     if is_first_process():
         click.echo(model)
         if (data / "test").is_dir():

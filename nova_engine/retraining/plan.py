@@ -1,6 +1,6 @@
 """How a Retrain is set up from its labels, so that the user has nothing to set."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -43,9 +43,10 @@ class TrainingPlan:
         if template and template.stacked >= FEWEST_STACKED and _is_unfamiliar(start, template, rng):
             lessons = [lesson.shaped_like(template) for lesson in lessons if not lesson.binned]
             copies = [template.field(rng) for _ in range(FIELDS_OF_COPIES)]
-            start = replace(start, halves=False)
             rate = RETRAIN.optimiser.learning_rate
-        config = RETRAIN.replace(steps=steps, seed=seed, optimiser={"learning_rate": rate}, teacher={"trust": trust})
+        config = RETRAIN.replace(
+            steps=steps, seed=seed, optimiser={"learning_rate": rate}, teacher={"pseudo_source_weight": trust}
+        )
         return cls(start, config, lessons, ids, held, template, copies)
 
     def examples(self, ids: Integers) -> Examples:
@@ -69,7 +70,9 @@ def trust_for(lessons: list[TrainingPatch]) -> float:
     verdicts = np.concatenate([each.is_source[each.is_own & each.is_detected] for each in lessons])
     rejected = int((~verdicts).sum())
     # Enough rejections hold their own against the pseudo-labels, which then keep faint sources from being forgotten.
-    return RETRAIN.teacher.trust * min(1, max(1 - 5 * rejected / (len(verdicts) + 10), (rejected / 60) ** 2))
+    return RETRAIN.teacher.pseudo_source_weight * min(
+        1, max(1 - 5 * rejected / (len(verdicts) + 10), (rejected / 60) ** 2)
+    )
 
 
 def _is_unfamiliar(model: Model, template: Template, rng: Generator) -> bool:

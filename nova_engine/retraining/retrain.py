@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from nova_engine.errors import NovaError
-from nova_engine.network.devices import sparing_a_core
+from nova_engine.network.devices import leaving_a_core_free
 from nova_engine.network.model import Model
 from nova_engine.network.model_file import save_model
 from nova_engine.network.model_paths import bundled_model
@@ -77,7 +77,7 @@ def _last_label(project: Project, model: Model) -> float:
     return model.history[-1].get("last_label", np.inf) if project.models.in_use().number and model.history else 0
 
 
-@sparing_a_core()
+@leaving_a_core_free()
 def _train(plan: TrainingPlan, progress: Progress) -> tuple[Model, Model]:
     """The trained model, and the same as it stood before it had seen the held-out labels."""
     trainer = Trainer(plan.start.network, plan.config, pretrained=True)

@@ -11,7 +11,7 @@ _DOTA_HEADINGS = ("imagesource:", "gsd:", "#")
 
 
 def read_annotations(path: Path) -> Ellipses:
-    """Either lines of `x1 y1 ... x4 y4 class`, the ellipse's rotated box, or a count and lines of `x y a b theta`."""
+    """Read a label file of rotated boxes (`x1 y1 ... x4 y4 class`), or of a count and ellipses (`x y a b theta`)."""
     try:
         lines = path.read_text(encoding="utf-8-sig").splitlines()
     except UnicodeDecodeError as error:
@@ -32,6 +32,7 @@ def read_annotations(path: Path) -> Ellipses:
 
 
 def _ellipse(cells: list[str]) -> list[float]:
+    """Return the x, y, a, b and theta of one line."""
     if len(cells) == 5:
         values = [float(cell) for cell in cells]
     elif 8 <= len(cells) <= 10:

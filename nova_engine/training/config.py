@@ -1,4 +1,4 @@
-"""One trainer's settings: the compact default, the paper's, Retrain's, or a TOML file that changes one of them."""
+"""The trainer's settings, their presets, and the TOML files that change a preset."""
 
 import tomllib
 from pathlib import Path
@@ -15,15 +15,19 @@ Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class LossSettings(Settings):
+    """The form of the detection loss, which is Eq. 14 with `focal` and `overlap`."""
+
     classification: Literal["cross_entropy", "focal"] = "cross_entropy"
     regression: Literal["l1", "overlap"] = "l1"
     centrality: bool = True
     confidence_weight: float = Field(default=1.0, gt=0)
     per_positive: bool = False
-    """Divide by the number of positive cells, as Eq. 14 does, and not by the number of crops."""
+    """Whether the loss is divided by the number of positive cells, as in Eq. 14, or by the number of crops."""
 
 
 class OptimiserSettings(Settings):
+    """The optimiser and its schedule."""
+
     kind: Literal["muon", "sgd"] = "muon"
     learning_rate: float = Field(default=3e-3, gt=0)
     weight_decay: float = Field(default=0.05, ge=0)
@@ -32,14 +36,21 @@ class OptimiserSettings(Settings):
 
 
 class ViewSettings(Settings):
+    """The crops of one batch, and how they are augmented."""
+
     side: int = Field(default=64, ge=16, le=2048, multiple_of=16)
+    """The side of a crop, in pixels."""
     labelled_crops: int = Field(default=4, ge=1)
+    """The number of crops that lie round a label. The other crops lie anywhere."""
     other_crops: int = Field(default=4, ge=0)
     flips: bool = True
     deepest_dimming: float = Field(default=0.3, gt=0, le=1)
+    """The least factor by which the strong view multiplies the S/N of a source."""
 
 
 class TeacherSettings(Settings):
+    """The parts of Nova Teacher and their weights. With `enabled` off, training is supervised alone."""
+
     enabled: bool = True
     cgps: bool = True
     cvcm: bool = True
@@ -49,10 +60,10 @@ class TeacherSettings(Settings):
     momentum: Share = 0.95
     tau: Share = TAU
     tau_low: Share = TAU_LOW
-    trust: float = Field(default=1.0, ge=0)
-    """What a pseudo-source weighs against pseudo-sky."""
-    shape_trust: float = Field(default=0.1, ge=0)
-    """What a pseudo-label's ellipse weighs against a label's. At full weight, the teacher's early errors stay."""
+    pseudo_source_weight: float = Field(default=1.0, ge=0)
+    """The weight of a pseudo-labelled source, where pseudo-labelled sky has 1."""
+    pseudo_shape_weight: float = Field(default=0.1, ge=0)
+    """The weight of a pseudo-label's ellipse, where a label's has 1. At 1, the teacher's early errors persist."""
     unsupervised_weight: float = Field(default=0.5, ge=0)
     """Omega in Eq. 9."""
     cvcm_weight: float = Field(default=0.8, ge=0)
@@ -60,11 +71,13 @@ class TeacherSettings(Settings):
 
 
 class TrainingConfig(Settings):
+    """All the settings of one training run."""
+
     steps: int = Field(default=20_000, ge=1)
     seed: int = Field(default=0, ge=0)
     mixed_precision: bool = True
     imagenet: bool = False
-    """Start ResNet-50 from ImageNet weights, which are downloaded."""
+    """Whether ResNet-50 starts from ImageNet weights, which are downloaded."""
     architecture: Architecture = Architecture()
     loss: LossSettings = LossSettings(confidence_weight=0.15)
     """A training set's ellipses are wide, so that each source has many cells in the confidence term."""
@@ -82,7 +95,7 @@ PAPER = COMPACT.replace(
     optimiser={"kind": "sgd", "learning_rate": 0.0025, "weight_decay": 1e-4, "drops": (80 / 120, 110 / 120)},
     views={"side": 512, "labelled_crops": 2, "other_crops": 1},
     teacher={
-        "shape_trust": 1,
+        "pseudo_shape_weight": 1,
         "unsupervised_weight": 2,
         "rotation_weight": True,
         "burn_in": 6_400 / 120_000,
@@ -95,13 +108,15 @@ RETRAIN = COMPACT.replace(
     loss={"confidence_weight": 1},
     optimiser={"learning_rate": 7e-4, "weight_decay": 0},
     views={"labelled_crops": 6, "other_crops": 2, "flips": False, "deepest_dimming": 0.02},
-    teacher={"trust": 0.3, "shape_trust": 1, "unsupervised_weight": 2},
+    teacher={"pseudo_source_weight": 0.3, "pseudo_shape_weight": 1, "unsupervised_weight": 2},
 )
 PRESETS = {"compact": COMPACT, "paper": PAPER}
+_TEACHER_KEYS_OF_0_2 = {"trust": "pseudo_source_weight", "shape_trust": "pseudo_shape_weight"}
+"""Files written for Nova 0.2 still work."""
 
 
 def read_config(name: str | Path) -> TrainingConfig:
-    """A preset, or a TOML file of changes to the preset that its key `base` names."""
+    """Return a preset by its name, or read a TOML file of changes to the preset that its key `base` names."""
     if name in PRESETS:
         return PRESETS[str(name)]
     if not Path(name).is_file():
@@ -110,6 +125,8 @@ def read_config(name: str | Path) -> TrainingConfig:
         changes = tomllib.loads(Path(name).read_text(encoding="utf-8-sig"))
         if (base := str(changes.pop("base", "compact"))) not in PRESETS:
             raise NovaError(f"base is {' or '.join(PRESETS)}, and not '{base}'.")
+        if isinstance(teacher := changes.get("teacher"), dict):
+            changes["teacher"] = {_TEACHER_KEYS_OF_0_2.get(key, key): value for key, value in teacher.items()}
         return PRESETS[base].replace(**changes)
     except (NovaError, tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise NovaError(f"{name}: {error}") from error

@@ -22,14 +22,19 @@ _IMAGES_IN_MEMORY = 512
 
 @dataclass(frozen=True)
 class Dataset:
-    """The labels stay as their files have them until an image is read."""
+    """Image files with their labels, in the coordinates of the label files."""
 
     files: list[Path]
     labels: list[Ellipses]
 
     @classmethod
-    def open(cls, folder: Path) -> Self:
-        """The images lie in the folder or in its `images`. One with no label file counts as unlabelled."""
+    def open(cls, folder: Path, part: str | None = None) -> Self:
+        """Read the labels of a folder, or of its subfolder `part` if it has one.
+
+        The images lie in the folder or in its `images`. An image with no label file counts as unlabelled.
+        """
+        if part and (folder / part).is_dir():
+            folder = folder / part
         if not folder.is_dir():
             raise NovaError(f"{folder}: there is no such folder.")
         files = image_files([folder / "images" if (folder / "images").is_dir() else folder])
@@ -43,7 +48,7 @@ class Dataset:
         return cls(files, labels)
 
     def read(self, row: int) -> tuple[Floats, Ellipses]:
-        """Pixels, and their labels in the frame's coordinates."""
+        """Return one image's pixels, and its labels in the frame's coordinates."""
         pixels = read_frame(self.files[row]).good_pixels
         labels = self.labels[row]
         if is_picture(self.files[row]):
@@ -53,7 +58,7 @@ class Dataset:
         return pixels, labels
 
     def thinned(self, split: int, removed: float, seed: int) -> Self:
-        """Less a percentage of the labels: of each image's in Split-1, and of all together in Split-2."""
+        """Remove a percentage of the labels at random: of each image's in Split-1, or of all together in Split-2."""
         if split not in (1, 2) or not 0 <= removed < 100:
             raise NovaError("The split is 1 or 2, and the percentage removed is from 0 to under 100.")
         rng = np.random.default_rng(seed)
@@ -68,11 +73,12 @@ class Dataset:
         return replace(self, labels=[labels[rows] for labels, rows in zip(self.labels, chosen, strict=True)])
 
     def examples(self) -> Examples:
+        """Return the images as the trainer takes them."""
         return Examples(_Prepared(self), np.outer([1, 0, 0], [len(labels) for labels in self.labels]))
 
 
 class _Prepared(Sequence[LabelledImage]):
-    """Read when drawn, since a whole set would not fit in memory."""
+    """The S/N images of a data set. Each is read when it is drawn, since a whole set would not fit in memory."""
 
     def __init__(self, dataset: Dataset) -> None:
         self._dataset = dataset

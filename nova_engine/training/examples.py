@@ -28,10 +28,11 @@ class Examples:
 
     images: Sequence[LabelledImage]
     counts: Integers
-    """Rows of sources, of rejections, and of whether there is a reviewed area."""
+    """Three rows, with a column for each image: its sources, its rejections, and 1 if it has a reviewed area."""
 
     @classmethod
     def of(cls, images: Sequence[LabelledImage]) -> Self:
+        """Count the labels of images that are all in memory."""
         counts = [
             (len(image.sources), len(image.rejections), image.coverage is not None and (image.coverage > 0).any())
             for image in images

@@ -1,4 +1,4 @@
-"""A sheet of crops as one of the network's levels sees it."""
+"""A mosaic of crops as one of the network's levels sees it."""
 
 from dataclasses import dataclass, fields, replace
 
@@ -16,25 +16,29 @@ from nova_engine.training.targets import Targets, paint_targets
 
 @dataclass(frozen=True)
 class Grid:
-    """Takes ellipses and images in the sheet's pixels, and gives maps of the level's cells."""
+    """Turns ellipses and images in a mosaic's pixels into maps of one level's cells."""
 
-    sheet_shape: tuple[int, ...]
+    mosaic_shape: tuple[int, ...]
     level: Level
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return tuple(side // self.level.stride for side in self.sheet_shape)
+        """The number of cells along each axis."""
+        return tuple(side // self.level.stride for side in self.mosaic_shape)
 
     def sample(self, image: Floats) -> Floats:
+        """Return the image's pixel at the centre of each cell."""
         step = self.level.stride
         return image[step // 2 :: step, step // 2 :: step]
 
     def covered(self, ellipses: Ellipses) -> Mask:
+        """Return which cells lie inside any of the ellipses."""
         if self.level.stride > 1:  # Each still holds the cells that a core would.
             ellipses = ellipses.rescaled(1 / self.level.stride).grown(1, CORE_FLOOR)
         return covered(ellipses, self.shape)
 
     def paint(self, sources: Sources, background_weight: Floats | float) -> Targets:
+        """Make the targets for those of the sources whose size this level answers for."""
         own = sources[(sources.a >= self.level.smallest) & (sources.a < self.level.largest)]
         return paint_targets(
             own.rescaled(1 / self.level.stride), self.shape, background_weight, confidences=own.confidence
@@ -42,16 +46,16 @@ class Grid:
 
 
 def as_batch(targets: Targets) -> Targets:
-    """The targets of a sheet, as those of its crops."""
+    """Cut the targets of a mosaic into those of its crops."""
 
-    def crops(sheet: Floats) -> Floats:
-        side = sheet.shape[-1]
-        parts = sheet.reshape(*sheet.shape[:-2], -1, 2 * side, side)[..., :side, :]
+    def crops(mosaic: Floats) -> Floats:
+        side = mosaic.shape[-1]
+        parts = mosaic.reshape(*mosaic.shape[:-2], -1, 2 * side, side)[..., :side, :]
         return np.ascontiguousarray(np.moveaxis(parts, -3, 0))
 
     return replace(targets, **{field.name: crops(getattr(targets, field.name)) for field in fields(targets)})
 
 
-def as_sheet(output: Tensor) -> Tensor:
-    """The network's (crops, channels, side, side) as one map, with no confidence in the gaps."""
+def as_mosaic(output: Tensor) -> Tensor:
+    """Join the network's (crops, channels, side, side) into one map, with no confidence in the gaps."""
     return functional.pad(output, (0, 0, 0, output.shape[2]), value=-30).transpose(0, 1).flatten(1, 2)

@@ -13,12 +13,14 @@ from nova_engine.network.encoding import CENTRALITY, CONFIDENCE, CORE_FLOOR, COR
 from nova_engine.training.config import LossSettings
 from nova_engine.training.targets import Targets
 
-# Against the confidence term, which has several pixels for each source.
 CENTRALITY_WEIGHT, OVERLAP_WEIGHT = 3.0, 5.0
+"""These balance the confidence term, which has several pixels for each source."""
 GEOMETRY_WEIGHTS = (5.0, 5.0, 10.0, 20.0, 20.0)
 """One for each geometry channel. With much less, elongation is never learned."""
 FOCAL_ALPHA, FOCAL_GAMMA = 0.25, 2.0
+"""The values of FCOS, on which the paper builds."""
 ROTATION_GAIN = 50.0
+"""From the configuration that the paper's authors published."""
 _PLAIN = LossSettings()
 
 
@@ -26,12 +28,12 @@ def detection_loss(
     output: Tensor,
     targets: Targets,
     settings: LossSettings = _PLAIN,
-    ceiling: float = 1.0,
+    label_frequency: float = 1.0,
     weigh_rotation: bool = False,
 ) -> Tensor:
-    """Classification, centrality and regression, summed over a batch at one level.
+    """Return the sum of the classification, centrality and regression losses over a batch at one level.
 
-    `ceiling` is the confidence that the network gives a clear source.
+    `label_frequency` is the confidence that the network gives a clear source.
     """
 
     def tensor(values: Floats | Integers) -> Tensor:
@@ -50,7 +52,7 @@ def detection_loss(
         confidence_weight = confidence_weight.index_put(cells, confidence_weight[cells] * turned)
     if settings.classification == "focal":
         loss = (focal_loss(output[:, CONFIDENCE], tensor(targets.confidence)) * confidence_weight).sum()
-    else:  # Under which the confidence is a probability.
+    else:  # This loss keeps the confidence a probability.
         loss = cross_entropy(output[:, CONFIDENCE], tensor(targets.confidence), confidence_weight, reduction="sum")
     loss = settings.confidence_weight * loss
     if settings.centrality:
@@ -60,12 +62,12 @@ def detection_loss(
         return loss + OVERLAP_WEIGHT * (overlap_loss(in_cores[:, GEOMETRY], geometry) * weight).sum()
     error = (in_cores[:, GEOMETRY] - geometry).abs() @ output.new_tensor(GEOMETRY_WEIGHTS)
     # The shape of a source that cannot be seen is noise, which would drown what the visible ones teach.
-    noticed = in_cores[:, CONFIDENCE].detach().sigmoid().div(ceiling).clamp(max=1) ** 2
+    noticed = in_cores[:, CONFIDENCE].detach().sigmoid().div(label_frequency).clamp(max=1) ** 2
     return loss + (error * weight * noticed).sum()
 
 
 def focal_loss(logits: Tensor, targets: Tensor) -> Tensor:
-    """For each cell. The distance to the target stands for 1 - p, so that a pseudo-label's score can be the target."""
+    """Return each cell's focal loss. The distance to the target stands for 1 - p, so that targets can be soft."""
     balance = FOCAL_ALPHA * targets + (1 - FOCAL_ALPHA) * (1 - targets)
     return (
         balance * (logits.sigmoid() - targets).abs() ** FOCAL_GAMMA * cross_entropy(logits, targets, reduction="none")
@@ -73,13 +75,16 @@ def focal_loss(logits: Tensor, targets: Tensor) -> Tensor:
 
 
 def overlap_loss(geometry: Tensor, target: Tensor) -> Tensor:
-    """Minus the log of the IoU, for rows of geometry channels. A small L1 term draws together what does not touch."""
+    """Return -log(IoU) for rows of geometry channels. A small L1 term draws together ellipses that do not touch."""
     overlap = polygon_iou(_outlines(geometry), _outlines(target))
     return -overlap.clamp(min=1e-3).log() + 0.1 * (geometry - target).abs().sum(1)
 
 
 def _outlines(geometry: Tensor, sides: int = 12) -> Tensor:
-    """`encoding.decode` with gradients, as polygons round the cell's centre. It takes no angle, so round is smooth."""
+    """Decode rows of geometry channels into polygons round the cell's centre, differentiably.
+
+    No angle is computed, so the gradient is smooth through round sources.
+    """
     dx, dy, log_size, cos, sin = geometry.T[..., None]
     size = log_size.clamp(-4, 5).exp()
     stretch = (cos**2 + sin**2 + 1e-8).sqrt()
@@ -93,7 +98,7 @@ def _outlines(geometry: Tensor, sides: int = 12) -> Tensor:
 
 
 def rotation_weight(geometry: Tensor, target: Tensor) -> Tensor:
-    """Mu in Eq. 10: up to 2 where the student and the teacher disagree about the angle."""
+    """Return mu of Eq. 10, which rises from 1 to 2 as the student and the teacher disagree about the angle."""
     ours, theirs = (torch.atan2(rows[:, 4], rows[:, 3]) / 2 for rows in (geometry, target))
     difference = ((ours - theirs + math.pi / 2) % math.pi - math.pi / 2).abs()
     return 1 + (ROTATION_GAIN * difference / math.pi).clamp(max=1)

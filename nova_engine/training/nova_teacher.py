@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
 from torch import Tensor, distributed
 from torch.nn.parallel import DistributedDataParallel
+from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
-from nova_engine.detection.search import SCORE_FLOOR
 from nova_engine.geometry.ellipses import Ellipses
 from nova_engine.network.base import Network
 from nova_engine.network.decoding import detections
@@ -20,128 +20,156 @@ from nova_engine.sources import Sources
 from nova_engine.training import supervision
 from nova_engine.training.config import TrainingConfig
 from nova_engine.training.examples import Examples
-from nova_engine.training.grid import Grid, as_batch, as_sheet
+from nova_engine.training.grid import Grid, as_batch, as_mosaic
+from nova_engine.training.loop import Losses, Stateful
 from nova_engine.training.loss import detection_loss
 from nova_engine.training.optimiser import Optimiser
 from nova_engine.training.targets import Targets
 from nova_engine.training.views import Views, draw_views
 
+PSEUDO_LABEL_FLOOR = 0.03
+"""A peak of lower confidence is plain sky, and not even a hard negative."""
+_CLEAR_QUANTILE = 0.75
+"""Of the confidences at the labels. The lower ones belong to faint sources, which would bias the label frequency."""
+_FREQUENCY_RATE, _LOWEST_FREQUENCY = 0.1, 0.01
+"""The label frequency is averaged over about ten batches, and is kept away from zero because it divides."""
+
 
 class Trainer:
-    """Trains a copy of `start`. A step's batch is a function of the seed, the step and the process's rank alone.
+    """Trains a copy of a network with Nova Teacher. A step's batch depends only on the seed, the step and the rank.
 
-    A `pretrained` start is its own first teacher, and only labelled places count in the supervised term. From random
-    weights that term takes all else as sky, as in the paper: nothing else could teach what is no source.
+    Parameters
+    ----------
+    start : Network
+        The network to start from, on the device to train on.
+    config : TrainingConfig
+    pretrained : bool
+        A pretrained network is its own first teacher, so only labelled places count in the supervised term. From random
+        weights that term takes all else as sky, as in the paper, because nothing else could teach what is no source.
+    label_frequency : float, optional
+        The confidence that a pretrained network gives a clear source. From random weights it is estimated as the run
+        goes: with a tenth of the sources labelled, the burn-in leaves it near 0.1.
     """
 
-    def __init__(self, start: Network, config: TrainingConfig, pretrained: bool) -> None:
-        self.config, self.pretrained = config, pretrained
+    def __init__(self, start: Network, config: TrainingConfig, pretrained: bool, label_frequency: float = 1.0) -> None:
+        self.config, self.pretrained, self.label_frequency = config, pretrained, label_frequency
         self.student = deepcopy(start)
-        self.teacher = deepcopy(start).requires_grad_(False)
-        self._start = deepcopy(self.teacher) if pretrained else None
         self.optimiser = Optimiser(self.student, config.optimiser, config.steps)
         self.burn_in = int(config.teacher.burn_in * config.steps) if config.teacher.enabled else config.steps
-        self.ceiling = 1.0
-        """The confidence that a clear source gets. With a tenth of the sources labelled, burn-in leaves it near 0.1."""
+        self._average = AveragedModel(start, multi_avg_fn=get_ema_multi_avg_fn(config.teacher.momentum))
+        self._average.requires_grad_(False)
+        self._start = deepcopy(self.teacher) if pretrained else None
         self._rank = distributed.get_rank() if distributed.is_initialized() else 0
         self._forward = DistributedDataParallel(self.student) if distributed.is_initialized() else self.student
 
     @property
+    def teacher(self) -> Network:
+        """The starting network until the burn-in ends, and from then on a moving average of the student."""
+        return cast(Network, self._average.module)
+
+    @property
     def network(self) -> Network:
-        """The result."""
+        """The result of the training: the teacher, or the student if no teacher ever followed it."""
         return self.teacher if self.burn_in < self.config.steps else self.student
 
-    def step(self, examples: Examples, step: int) -> dict[str, float]:
+    def step(self, examples: Examples, step: int) -> Losses:
         """Learn from one batch, and return the terms of Eq. 9."""
         settings = self.config.teacher
         views = draw_views(examples, self.config.views, np.random.default_rng([self.config.seed, step, self._rank]))
         if step == self.burn_in:
-            follow(self.teacher, self.student, momentum=0)
+            self._average.update_parameters(self.student)  # The first update is a plain copy.
         terms = self._terms(views, step)
         total = terms["supervised"] + settings.unsupervised_weight * (
             settings.cvcm_weight * terms["cvcm"] + terms["teacher_student"]
         )
-        self.optimiser.step(total, step)
+        self.optimiser.step(total)
         if step >= self.burn_in:
-            follow(self.teacher, self.student, settings.momentum)
+            self._average.update_parameters(self.student)
         return {name: term.item() for name, term in ({"total": total} | terms).items()}
 
     def state_dict(self) -> dict[str, Any]:
-        return {name: getattr(self, name).state_dict() for name in _STATEFUL} | {"ceiling": self.ceiling}
+        parts = {name: part.state_dict() for name, part in self._parts.items()}
+        return parts | {"label_frequency": self.label_frequency}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.ceiling = state["ceiling"]
-        for name in _STATEFUL:
-            getattr(self, name).load_state_dict(state[name])
+        self.label_frequency = state["label_frequency"]
+        for name, part in self._parts.items():
+            part.load_state_dict(state[name])
+
+    @property
+    def _parts(self) -> dict[str, Stateful]:
+        return {"student": self.student, "teacher": self._average, "optimiser": self.optimiser}
 
     def _terms(self, views: Views, step: int) -> dict[str, Tensor]:
+        """Return the supervised, CVCM and teacher-student terms of the loss for one batch."""
         settings, device, count = self.config.teacher, self.student.device, len(views.dimming)
         has_teacher = settings.enabled and (self.pretrained or step >= self.burn_in)
+        # The labels of a pretrained start teach no sky, so there the teacher's sky counts from the first step.
+        ramp = float(np.clip((step - self.burn_in) / (self.burn_in + 1), 0, 1))
+        weight, source_weight = (1.0, ramp) if self.pretrained else (ramp, 1.0)
+        source_weight *= settings.pseudo_source_weight
+        exchanges = settings.cvcm and source_weight > 0
+
         pixels = torch.from_numpy(views.crops).to(device)
         with fastest_precision(device, self.config.mixed_precision):
             output = self._forward(pixels)
-            taught = self.teacher(pixels if settings.cvcm else pixels[:count]) if has_teacher else output
+            predicted = self.teacher(pixels if exchanges else pixels[:count]) if has_teacher else output
         if not self.pretrained:
-            self._track_ceiling(as_sheet(taught[0][:count].detach()), views.weak.sources)
+            self._estimate_label_frequency(as_mosaic(predicted[0][:count].detach()), views.weak.sources)
         grids = [Grid(views.strong.shape, level) for level in self.student.levels]
         labelled = [supervision.from_labels(views, grid, unlabelled_is_sky=not self.pretrained) for grid in grids]
-        nothing = torch.zeros((), device=self.student.device)
+        nothing = torch.zeros((), device=device)
         terms = {"supervised": self._loss(output, labelled), "cvcm": nothing, "teacher_student": nothing}
         if not has_teacher:
             return terms
-        ramp = float(np.clip((step - self.burn_in) / (self.burn_in + 1), 0, 1))
-        # The labels of a pretrained start teach no sky, so the teacher's sky must count from the first step.
-        trust, weight = (settings.trust * ramp, 1.0) if self.pretrained else (settings.trust, ramp)
-        in_weak = self._pseudo_labels([maps[:count] for maps in taught])
-        spared = self._first_found(pixels[:count], step)
-        guided = [[supervision.from_weak_teacher(views, grid, in_weak, trust, settings, spared)] for grid in grids]
+
+        in_weak = self._pseudo_labels([maps[:count] for maps in predicted])
+        protected = self._detected_at_start(pixels[:count], step)
+        guided = [
+            [supervision.from_weak_teacher(views, grid, in_weak, source_weight, settings, protected)] for grid in grids
+        ]
         terms["teacher_student"] = weight * self._loss([maps[count:] for maps in output], guided, pseudo=True)
-        if settings.cvcm and trust:
-            in_strong = self._pseudo_labels([maps[count:] for maps in taught])
+        if exchanges:
+            in_strong = self._pseudo_labels([maps[count:] for maps in predicted])
             exchanged = [supervision.across_views(views, grid, in_weak, in_strong, settings.tau) for grid in grids]
-            terms["cvcm"] = weight * trust * self._loss(output, exchanged, pseudo=True)
+            terms["cvcm"] = weight * source_weight * self._loss(output, exchanged, pseudo=True)
         return terms
 
-    def _loss(self, output: list[Tensor], sheets: Sequence[Sequence[Targets]], pseudo: bool = False) -> Tensor:
-        """`sheets` holds, for each level, the targets of each view that `output` covers."""
-        batches = [Targets.concatenate([as_batch(sheet) for sheet in level]) for level in sheets]
+    def _loss(self, output: list[Tensor], mosaics: Sequence[Sequence[Targets]], pseudo: bool = False) -> Tensor:
+        """Return the detection loss. `mosaics` holds, for each level, the targets of each view that `output` covers."""
+        batches = [Targets.concatenate([as_batch(mosaic) for mosaic in level]) for level in mosaics]
         weigh_rotation = pseudo and self.config.teacher.rotation_weight
         total = torch.zeros((), device=self.student.device)
         for maps, targets in zip(output, batches, strict=True):
-            targets.geometry_weight[:] *= self.config.teacher.shape_trust if pseudo else 1
-            total = total + detection_loss(maps, targets, self.config.loss, self.ceiling, weigh_rotation)
+            targets.geometry_weight[:] *= self.config.teacher.pseudo_shape_weight if pseudo else 1
+            # A pretrained network keeps the scale of its confidence, since its threshold is set on that scale.
+            targets.confidence[:] *= self.label_frequency if self.pretrained else 1
+            total = total + detection_loss(maps, targets, self.config.loss, self.label_frequency, weigh_rotation)
         if self.config.loss.per_positive:
             return total / max(1, sum(int(np.count_nonzero(targets.geometry_weight)) for targets in batches))
         return total / (self.config.views.labelled_crops + self.config.views.other_crops)
 
     def _pseudo_labels(self, maps: list[Tensor]) -> Sources:
-        found = detections([as_sheet(level) for level in maps], self.teacher.levels, SCORE_FLOOR * self.ceiling**0.5)
-        return replace(found, confidence=np.minimum(found.confidence / self.ceiling, 1))
+        """Decode a teacher's output for some crops, with confidences on which a clear source has 1."""
+        floor = PSEUDO_LABEL_FLOOR * self.label_frequency**0.5
+        found = detections([as_mosaic(level) for level in maps], self.teacher.levels, floor)
+        return replace(found, confidence=np.minimum(found.confidence / self.label_frequency, 1))
 
-    def _first_found(self, crops: Tensor, step: int) -> Ellipses | None:
-        """What a pretrained start detects is never pseudo-sky, or rejections could snowball through the teacher."""
-        if self._start is None or step <= self.burn_in:
+    def _detected_at_start(self, crops: Tensor, step: int) -> Ellipses | None:
+        """Return what a pretrained start detects. It is never taught as sky, or a few rejections could snowball."""
+        if self._start is None or step < self.burn_in:
             return None
         with fastest_precision(crops.device, self.config.mixed_precision):
             found = self._pseudo_labels(self._start(crops))
         return found[found.confidence > self.config.teacher.tau_low]
 
-    def _track_ceiling(self, finest: Tensor, labelled: Ellipses) -> None:
-        """Labelled sources are a fair sample of all, so their confidence is that of any (Elkan and Noto's estimate)."""
+    def _estimate_label_frequency(self, finest: Tensor, labelled: Ellipses) -> None:
+        """Update the label frequency from the confidence at the labelled sources, as Elkan and Noto do."""
         confidence = finest[CONFIDENCE].float().sigmoid().cpu().numpy()
         at_labels = labelled.rescaled(1 / self.student.levels[0].stride).values_in(confidence)
-        seen = torch.tensor(float(np.quantile(at_labels, 0.75)) if len(labelled) else self.ceiling).to(finest.device)
+        latest = float(np.quantile(at_labels, _CLEAR_QUANTILE)) if len(labelled) else self.label_frequency
+        seen = torch.tensor(latest).to(finest.device)
         if distributed.is_initialized():
             distributed.all_reduce(seen)
             seen /= distributed.get_world_size()
-        self.ceiling += 0.1 * (max(seen.item(), 0.01) - self.ceiling)
-
-
-_STATEFUL = ("student", "teacher", "optimiser")
-
-
-@torch.no_grad()
-def follow(teacher: Network, student: Network, momentum: float) -> None:
-    """One step of the exponential moving average."""
-    for mine, theirs in zip(teacher.parameters(), student.parameters(), strict=True):
-        mine.lerp_(theirs, 1 - momentum)
+        self.label_frequency += _FREQUENCY_RATE * (max(seen.item(), _LOWEST_FREQUENCY) - self.label_frequency)

@@ -16,14 +16,18 @@ from nova_engine.training.targets import Targets
 from nova_engine.training.views import Views
 
 HARD_NEGATIVE_WEIGHT = 1.0
+"""This is added to the weight of sky, so a low-confidence pseudo-label counts twice."""
 
 
 def from_labels(views: Views, grid: Grid, unlabelled_is_sky: bool = False) -> tuple[Targets, Targets]:
-    """For the weak and the strong view. As a rule only labelled places and reviewed areas count."""
-    sheet, coverage = views.weak, _coverage(views.weak, grid)
-    sources = Sources.at(sheet.sources, confidence=1)
+    """Return the targets that the labels give the weak and the strong view.
+
+    Only labelled places and reviewed areas count, unless `unlabelled_is_sky` is set.
+    """
+    mosaic, coverage = views.weak, _coverage(views.weak, grid)
+    sources = Sources.at(mosaic.sources, confidence=1)
     visible = views.visible(sources)
-    sky = (coverage != IGNORED if unlabelled_is_sky else coverage == REVIEWED) | grid.covered(reach(sheet.rejections))
+    sky = (coverage != IGNORED if unlabelled_is_sky else coverage == REVIEWED) | grid.covered(reach(mosaic.rejections))
     labelled = grid.covered(reach(sources))
     return (
         grid.paint(sources, (sky | labelled) * np.float32(1)),
@@ -32,31 +36,37 @@ def from_labels(views: Views, grid: Grid, unlabelled_is_sky: bool = False) -> tu
 
 
 def from_weak_teacher(
-    views: Views, grid: Grid, scored: Sources, trust: float, settings: TeacherSettings, spared: Ellipses | None = None
+    views: Views,
+    grid: Grid,
+    scored: Sources,
+    source_weight: float,
+    settings: TeacherSettings,
+    protected: Ellipses | None = None,
 ) -> Targets:
-    """Eq. 10, for the strong view: high pseudo-labels are sources, low ones hard negatives, doubtful ones left out.
+    """Return the targets that the weak view's teacher gives the strong view (Eq. 10).
 
-    Without CGPS there is one threshold, and all below it is plain sky. `trust` weighs the high pseudo-labels alone:
-    they may be the very mistakes that are being corrected, whereas empty sky stays empty. `spared` are never sky.
+    High pseudo-labels are sources, low ones are hard negatives, and doubtful ones are left out. Without CGPS there is
+    one threshold, and all below it is plain sky. `source_weight` weighs the high pseudo-labels alone, because they may
+    be the very mistakes that are being corrected. The `protected` places are never taught as sky.
     """
-    sheet = views.weak
+    mosaic = views.weak
     high, doubtful, low = stratify(scored, settings.tau, settings.tau_low)
     if not settings.cgps:
         high = replace(high, confidence=np.ones(len(high)))
         doubtful = Sources.empty()
         low = Sources.empty()
-    visible = views.visible(_unlabelled(high, sheet))
+    visible = views.visible(_unlabelled(high, mosaic))
     weight = 1 + HARD_NEGATIVE_WEIGHT * grid.covered(cores(low)).astype(np.float32)
-    possible = Ellipses.join([high, doubtful, sheet.sources, spared or Ellipses.empty()])
-    left_out = Ellipses.join([views.traceable(possible), sheet.rejections])
-    weight[grid.covered(reach(left_out)) | (_coverage(sheet, grid) != 0)] = 0
+    possible = Ellipses.join([high, doubtful, mosaic.sources, protected or Ellipses.empty()])
+    left_out = Ellipses.join([views.traceable(possible), mosaic.rejections])
+    weight[grid.covered(reach(left_out)) | (_coverage(mosaic, grid) != 0)] = 0
     targets = grid.paint(visible, weight)
-    targets.confidence_weight[grid.covered(reach(visible)) & (weight == 0)] = trust
+    targets.confidence_weight[grid.covered(reach(visible)) & (weight == 0)] = source_weight
     return targets
 
 
 def across_views(views: Views, grid: Grid, in_weak: Sources, in_strong: Sources, tau: float) -> tuple[Targets, Targets]:
-    """Eq. 8, for the weak and the strong view: each is taught the sources that the other view's teacher is sure of."""
+    """Return targets that teach the weak and the strong view the sure sources of the other view's teacher (Eq. 8)."""
     from_weak, from_strong = (
         _unlabelled(scored[scored.confidence > tau], views.weak) for scored in (in_weak, in_strong)
     )
@@ -65,13 +75,13 @@ def across_views(views: Views, grid: Grid, in_weak: Sources, in_strong: Sources,
     return grid.paint(mined, 0), grid.paint(passed_on, 0)
 
 
-def _coverage(sheet: LabelledImage, grid: Grid) -> Floats:
-    return np.zeros(grid.shape) if sheet.coverage is None else grid.sample(sheet.coverage)
+def _coverage(mosaic: LabelledImage, grid: Grid) -> Floats:
+    return np.zeros(grid.shape) if mosaic.coverage is None else grid.sample(mosaic.coverage)
 
 
-def _unlabelled(pseudo_labels: Sources, sheet: LabelledImage) -> Sources:
-    """Where the user has spoken, the teacher does not."""
-    spoken = inside_any(reach(Ellipses.join([sheet.sources, sheet.rejections])), pseudo_labels.centres)
-    if sheet.coverage is not None:
-        spoken |= pseudo_labels.values_in(sheet.coverage) != 0
-    return pseudo_labels[~spoken]
+def _unlabelled(pseudo_labels: Sources, mosaic: LabelledImage) -> Sources:
+    """Drop the pseudo-labels that overlap a label, a reviewed area or an ignored area."""
+    overlaps = inside_any(reach(Ellipses.join([mosaic.sources, mosaic.rejections])), pseudo_labels.centres)
+    if mosaic.coverage is not None:
+        overlaps |= pseudo_labels.values_in(mosaic.coverage) != 0
+    return pseudo_labels[~overlaps]

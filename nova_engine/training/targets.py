@@ -9,24 +9,24 @@ from nova_engine.geometry.footprints import footprints
 from nova_engine.geometry.windows import Window
 from nova_engine.network.encoding import cores, encode
 
-# Between these S/N a source is real but cannot be asked for, so it is neither taught nor punished.
 BACKGROUND_SNR, SOURCE_SNR = 2.5, 4.5
+"""Between these S/N a source is too faint to be asked for, so it is taught neither as a source nor as sky."""
 
 
 @dataclass(frozen=True)
 class Targets:
-    """What each pixel should say, and how much that counts. A weight of zero teaches nothing."""
+    """The output that is wanted at each pixel, with its weight in the loss. A weight of zero teaches nothing."""
 
     confidence: Floats
     confidence_weight: Floats
     centrality: Floats
     geometry: Floats
-    """(..., channels, height, width), as `encoding.encode` defines them."""
+    """Has the shape (..., channels, height, width), with the channels that `encoding.encode` defines."""
     geometry_weight: Floats
     """Also weighs the centrality. It sums to a source's emphasis over its core."""
 
     def cut(self, window: Window) -> "Targets":
-        """Of one image, the part inside a window that lies wholly on it."""
+        """Return the part of one image's targets inside a window, which must lie wholly on the image."""
         dx, dy, size, cos, sin = window.view(self.geometry)
         if window.turn & 1:
             dx, sin = -dx, -sin
@@ -39,10 +39,12 @@ class Targets:
 
     @classmethod
     def stack(cls, batch: list["Targets"]) -> "Targets":
+        """Make a batch from the targets of single images."""
         return cls(*(np.stack([getattr(targets, field.name) for targets in batch]) for field in fields(cls)))
 
     @classmethod
     def concatenate(cls, batches: list["Targets"]) -> "Targets":
+        """Join batches into one."""
         return cls(*(np.concatenate([getattr(targets, field.name) for targets in batches]) for field in fields(cls)))
 
 

@@ -1,6 +1,6 @@
 """A batch of crops in a weak and a strong view.
 
-The crops lie one above another on a sheet, with a blank crop between them, so that each step of the supervision is
+The crops lie one above another in a mosaic, with a blank crop between them, so that each step of the supervision is
 one call for the whole batch.
 """
 
@@ -17,18 +17,24 @@ from nova_engine.training.config import ViewSettings
 from nova_engine.training.examples import REVIEWED, Examples, LabelledImage
 from nova_engine.training.targets import BACKGROUND_SNR, SOURCE_SNR
 
+_LABEL_OFFSET = 0.3
+"""A label lies up to this share of the side from its crop's centre, so that its surroundings are in view."""
+_MILDEST_LIMIT = 0.6
+"""Even a crop with no bright label may be dimmed this far, so that the two views always differ."""
+
 
 @dataclass(frozen=True)
 class Views:
-    """`weak` is the sheet as it is. `strong` is the same sky in shallower exposures, `dimming` times as significant."""
+    """A mosaic of crops as it is (`weak`), and as shallower exposures would show the same sky (`strong`)."""
 
     weak: LabelledImage
     strong: Floats
     dimming: Floats
-    """For each crop."""
+    """For each crop, the factor by which the strong view multiplies the S/N."""
 
     @property
     def side(self) -> int:
+        """The side of a crop, in pixels."""
         return self.strong.shape[1]
 
     @cached_property
@@ -37,11 +43,11 @@ class Views:
         return np.stack([self.weak.pixels, self.strong]).reshape(-1, 2 * self.side, self.side)[:, : self.side].copy()
 
     def visible(self, sources: AnyEllipses) -> AnyEllipses:
-        """The sources that can fairly be asked for in the strong view."""
+        """Return the sources that are bright enough to be asked for in the strong view."""
         return sources[self._snr_above_surroundings(sources) * self._dimming_at(sources) >= SOURCE_SNR]
 
     def traceable(self, sources: AnyEllipses) -> AnyEllipses:
-        """The sources that still show at all in the strong view, against their surroundings or against the sky."""
+        """Return the sources that show at all in the strong view, against their surroundings or against the sky."""
         snr = np.maximum(self._snr_above_surroundings(sources), matched_snr(self.weak.pixels, sources))
         return sources[snr * self._dimming_at(sources) >= BACKGROUND_SNR]
 
@@ -54,7 +60,7 @@ class Views:
 
 
 def draw_views(examples: Examples, settings: ViewSettings, rng: Generator) -> Views:
-    """Crops round labels, each kind of label as often as another, and crops anywhere at all."""
+    """Draw one batch: crops round labels, with each kind of label equally likely, and crops at random places."""
     kinds, side = np.flatnonzero(examples.counts.any(1)), settings.side
     crops = []
     for labelled in [True] * settings.labelled_crops + [False] * settings.other_crops:
@@ -63,14 +69,14 @@ def draw_views(examples: Examples, settings: ViewSettings, rng: Generator) -> Vi
             image = examples.images[
                 rng.choice(len(examples.images), p=examples.counts[kind] / examples.counts[kind].sum())
             ]
-            centre = rng.choice(_places(image, kind)) + rng.uniform(-0.3, 0.3, 2) * side
+            centre = rng.choice(_places(image, kind)) + rng.uniform(-_LABEL_OFFSET, _LABEL_OFFSET, 2) * side
         else:
             image = examples.images[int(rng.integers(len(examples.images)))]
             centre = rng.uniform(0, image.pixels.shape[::-1])
         last = np.maximum(np.array(image.pixels.shape[::-1]) - side, 0)
         left, bottom = np.clip(centre - side / 2, 0, last).astype(int).tolist()
         crops.append(_crop(image, Window(left, bottom, side, int(rng.integers(8)) * settings.flips)))
-    weak = _sheet(crops)
+    weak = _mosaic(crops)
     # A bright source is dimmed furthest, so that each label also stands for the faint sources of its kind.
     brightest = np.ones(len(crops))
     np.maximum.at(
@@ -78,13 +84,15 @@ def draw_views(examples: Examples, settings: ViewSettings, rng: Generator) -> Vi
         np.repeat(range(len(crops)), [len(crop.sources) for crop in crops]),
         matched_snr(weak.pixels, weak.sources),
     )
-    dimming = np.maximum(np.minimum(SOURCE_SNR / brightest, 0.6), settings.deepest_dimming) ** rng.random(len(crops))
+    deepest = np.maximum(np.minimum(SOURCE_SNR / brightest, _MILDEST_LIMIT), settings.deepest_dimming)
+    dimming = deepest ** rng.random(len(crops))
     by_row = dimming.repeat(2 * side)[:, None].astype(np.float32)
     noise = rng.standard_normal(weak.pixels.shape, dtype=np.float32)
     return Views(weak, by_row * weak.pixels + np.sqrt(1 - by_row**2) * noise, dimming)
 
 
 def _places(image: LabelledImage, kind: int) -> Floats:
+    """Return the (x, y) places of one kind of label. The kinds are the rows of `Examples.counts`."""
     if kind < 2:
         return (image.sources, image.rejections)[kind].centres
     return np.argwhere(image.coverage == REVIEWED)[:, ::-1].astype(float)
@@ -99,7 +107,7 @@ def _crop(image: LabelledImage, window: Window) -> LabelledImage:
     return LabelledImage(window.pixels(image.pixels), near(image.sources), near(image.rejections), coverage)
 
 
-def _sheet(crops: list[LabelledImage]) -> LabelledImage:
+def _mosaic(crops: list[LabelledImage]) -> LabelledImage:
     gap = np.full_like(crops[0].pixels, np.nan)
     pixels = np.concatenate([part for crop in crops for part in (crop.pixels, gap)])
     coverage = np.zeros((len(crops), 2, *gap.shape), np.float32)

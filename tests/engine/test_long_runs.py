@@ -10,7 +10,7 @@ from skies import STARS, star_field, write_image
 
 import nova_engine
 from nova_engine.pretraining import pretrain
-from nova_engine.training import train
+from nova_engine.training import loop, train
 from nova_engine.training.config import COMPACT, PAPER, read_config
 
 TINY = "steps = 6\n[architecture]\nwidths = [8, 16]\n[teacher]\ntau = 0.05\n"
@@ -46,10 +46,10 @@ def test_pretraining_resumes_exactly(tmp_path, monkeypatch):
 
 
 def test_training_resumes_exactly_and_only_as_the_same_run(data, tmp_path, monkeypatch):
-    monkeypatch.setattr(train, "CHECKPOINT_EVERY", 4)
+    monkeypatch.setattr(loop, "CHECKPOINT_EVERY", 4)
 
     def run(name, limit=2.0, removed=50):
-        return train.train(data, tmp_path / name, tmp_path / "tiny.toml", 1, removed, "cpu", stop_at(limit))
+        return train.train(data, tmp_path / name, tmp_path / "tiny.toml", 1, removed, "cpu", progress=stop_at(limit))
 
     with pytest.raises(InterruptedError):
         run("resumed", 0.8)
@@ -57,6 +57,13 @@ def test_training_resumes_exactly_and_only_as_the_same_run(data, tmp_path, monke
         run("resumed", removed=10)
     assert run("resumed").read_bytes() == run("straight").read_bytes()
     assert Table.read(tmp_path / "resumed/curves.csv")["step"].tolist() == [1, 2, 3, 4, 5, 6]
+
+
+def test_a_loss_that_is_no_number_stops_the_loop_before_it_is_saved(tmp_path):
+    checkpoint = loop.Checkpoint(tmp_path / "checkpoint", {}, {})
+    with pytest.raises(nova_engine.NovaError, match="no longer a number at step 3"):
+        loop.run_training(iter, lambda step: {"total": [1, 1, np.nan][step]}, 3, checkpoint=checkpoint)
+    assert not checkpoint.path.exists()
 
 
 def test_one_command_trains_and_scores(nova, data, tmp_path):
@@ -96,6 +103,8 @@ def test_a_file_changes_only_what_it_names(tmp_path):
     (path := tmp_path / "a.toml").write_text('base = "paper"\n[teacher]\ncvcm = false\n')
     assert read_config(path) == PAPER.replace(teacher={"cvcm": False})
     assert read_config(path).teacher.momentum == 0.9996 != COMPACT.teacher.momentum
+    path.write_text("[teacher]\ntrust = 0.2\n")
+    assert read_config(path).teacher.pseudo_source_weight == 0.2
     for text, cause in (
         ("[teacher]\ncvmc = false", "teacher.cvmc: there is no such setting"),
         ("steps = 0", "steps: input"),

@@ -18,8 +18,8 @@ from nova_engine.training.config import COMPACT, PAPER, RETRAIN
 from nova_engine.training.examples import IGNORED, REVIEWED, Examples, LabelledImage
 from nova_engine.training.grid import Grid
 from nova_engine.training.loss import detection_loss, focal_loss, overlap_loss, rotation_weight
-from nova_engine.training.nova_teacher import Trainer, follow
-from nova_engine.training.optimiser import Optimiser
+from nova_engine.training.nova_teacher import Trainer
+from nova_engine.training.optimiser import Optimiser, SinglePrecisionMuon
 from nova_engine.training.targets import Targets, paint_targets
 from nova_engine.training.views import Views, draw_views
 
@@ -155,7 +155,7 @@ def test_what_a_pretrained_start_detects_is_not_sky_once_the_teacher_has_forgott
     assert taught[0].confidence_weight[[10, 10, 40], [30, 50, 40]].tolist() == [0, 0, 1]
 
 
-def test_labels_follow_their_pixels_onto_the_sheet():
+def test_labels_follow_their_pixels_onto_the_mosaic():
     source = Ellipses.of(70.0, 40.0, 1.5, 1.5)
     examples = Examples.of([LabelledImage(light(source, (100, 120)).astype("f4"), source)])
     drawn = draw_views(examples, COMPACT.views.replace(other_crops=0), np.random.default_rng(0))
@@ -164,10 +164,28 @@ def test_labels_follow_their_pixels_onto_the_sheet():
 
 
 def test_the_teacher_is_a_moving_average():
-    teacher, student = build_network(TINY), build_network(TINY)
-    expected = 0.9 * teacher.head.weight + 0.1 * student.head.weight
-    follow(teacher, student, momentum=0.9)
-    assert torch.allclose(teacher.head.weight, expected, atol=1e-7)
+    config = COMPACT.replace(steps=4, teacher={"burn_in": 0.25, "momentum": 0.9})
+    trainer, examples = Trainer(build_network(TINY), config, pretrained=False), Examples.of([views(SCORED).weak])
+    trainer.step(examples, 0)
+    after_burn_in = trainer.student.head.weight.clone()
+    trainer.step(examples, 1)
+    expected = 0.9 * after_burn_in + 0.1 * trainer.student.head.weight
+    assert torch.allclose(trainer.teacher.head.weight, expected, atol=1e-7)
+    assert not torch.allclose(trainer.student.head.weight, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("shape", [(8, 40), (40, 8)])
+def test_muon_in_single_precision_takes_the_steps_of_torchs_own(shape):
+    results = []
+    for kind in (torch.optim.Muon, SinglePrecisionMuon):
+        torch.manual_seed(0)
+        muon = kind([matrix := torch.ones(shape, requires_grad=True)], 0.1, 0.5, adjust_lr_fn="match_rms_adamw")
+        for _ in range(3):
+            matrix.grad = torch.randn(shape)
+            muon.step()
+        results.append(matrix.detach())
+    assert results[0].std() > 0.03
+    assert torch.allclose(*results, atol=0.004)
 
 
 @pytest.mark.parametrize("switches", [{}, {"cvcm": False}, {"enabled": False}])
@@ -191,6 +209,4 @@ def test_the_unsupervised_terms_rise_linearly_after_the_burn_in(monkeypatch):
 
 def test_the_papers_schedule():
     optimiser = Optimiser(build_network(TINY), PAPER.optimiser, PAPER.steps)
-    assert [optimiser.learning_rate(step) for step in (79_999, 80_000, 110_000)] == pytest.approx(
-        [2.5e-3, 2.5e-4, 2.5e-5]
-    )
+    assert [optimiser.rate_factor(step) for step in (79_999, 80_000, 110_000)] == pytest.approx([1, 0.1, 0.01])
