@@ -1,132 +1,85 @@
-"""An image's error, variance, weight and mask planes, inside its file or beside it."""
+"""The files that lie beside an image and belong to it: its weights, errors, masks and SCAMP header."""
 
+import os
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-from astropy.io import fits
-from numpy.typing import NDArray
+from nova_engine.io.roles import Role
 
-from nova_engine.geometry.ellipses import Mask
-from nova_engine.io.frame import Frame, Variance
-from nova_engine.io.hdus import card, image_hdus, open_fits, plane_count, read_plane, reading, role_of, sky_hdus
+_ENDING = re.compile(r"(\.(fits|fit|fts))?(\.(gz|bz2|fz|xz|zip))*$", re.IGNORECASE)
+_USUAL_ENDINGS = (".fits", ".fits.fz", ".fits.gz")
+"""An archive often compresses a mask and not its image."""
+_TAGS = {
+    **dict.fromkeys(["weight", "wht"], Role.WEIGHT),
+    "rms": Role.RMS,
+    "err": Role.ERROR,
+    "var": Role.VARIANCE,
+    **dict.fromkeys(["flag", "dq"], Role.MASK),
+    "mask": Role.DOUBTFUL_MASK,
+    **dict.fromkeys(["psf", "model", "seg", "segm", "bkg", "ctx"], Role.OTHER),
+}
+"""What follows an image's name, or takes the place of its `sci`, in the name of a companion."""
+_TAGGED = re.compile(rf"(.+)[._]({'|'.join(_TAGS)})")
+_ARCHIVE_NAMES = [
+    # The part before, the image's own part, the part after, and what takes the place of the own part in each companion.
+    (r".*_o[oksp]", "i", r"_.*", {"w": Role.WEIGHT, "d": Role.MASK, "e": Role.OTHER}),  # NOIRLab
+    (r".*_", "sciimg", "", {"mskimg": Role.MASK, "sciimgdaopsfcent": Role.OTHER, "diffimgpsf": Role.OTHER}),  # ZTF
+    (r".*_", "scimrefdiffimg", "", {"mskimg": Role.MASK}),
+    (r".*_", "refimg", "", {"refunc": Role.ERROR, "refcov": Role.OTHER}),
+    (r".*_c", "0", "[mf]", {"1": Role.MASK}),  # WFPC2
+    (r".*_", "d", "0[mf]", {"q": Role.MASK}),
+    (r"rings\.v3\.skycell\..*", "", "", {".wt": Role.VARIANCE, ".num": Role.OTHER, ".exp": Role.OTHER}),  # Pan-STARRS
+    (r".*_", "maic", "", {"munc": Role.ERROR, "mcov": Role.OTHER}),  # Spitzer
+    (r".*-w[1-4]-", "int", r"-(1b|3)", {"unc": Role.ERROR, "msk": Role.OTHER, "cov": Role.OTHER}),  # WISE
+    (r"legacysurvey-.*-", "image", r"-\w+", {"invvar": Role.WEIGHT, "model": Role.OTHER, "nexp": Role.OTHER}),
+]
+_NEVER_THE_SKY = re.compile(r"ztf_.*_(mskimg|refunc|refcov|sciimgdaopsfcent|diffimgpsf)|u\w{8}_(c1|q0)[mf]")
+"""These names leave no doubt, even where the image is absent."""
 
-_TAGS = {"weight": "weight", "wht": "weight", "rms": "rms", "err": "error", "var": "variance"}
-_TAGS |= {"mask": "unknown", "flag": "mask", "dq": "mask"}
-_ENDING = r"(?P<ending>\.(?:fits|fit|fts)(?:\.\w+)?)"
-_NOIRLAB = r"_(o[oksp])i_"
-_LSST_FAULTS = ("MP_BAD", "MP_CR", "MP_NO_DATA")
-_CCDDATA_ROLES = {"VarianceUncertainty": "variance", "InverseVariance": "weight"}
-_HST_SATURATION = {"ACS": 256, "WFC3": 256, "STIS": 256, "NICMOS": 64, "WFPC2": 8}
-MOSTLY = 0.9
-"""A mask that covers more than this marks the good pixels, or the sky. Nova cannot tell which, and leaves it out."""
+
+def files_beside(path: Path) -> Iterator[tuple[Role, Path]]:
+    """Yield each file that an image's frames depend on, with its role.
+
+    Examples are `a.weight.fits` and `a.head` for `a.fits`, and `a_wht.fits` for `a_sci.fits`.
+    """
+    stem, ending = _split(path)
+    if not ending:
+        return
+    untagged = re.sub(r"[._]sci$", "", stem)
+    names = [(role, untagged + mark + tag) for tag, role in _TAGS.items() for mark in "._"]
+    for before, own, after, others in _ARCHIVE_NAMES:
+        if parts := re.fullmatch(rf"(?P<before>{before}){own}(?P<after>{after})", stem):
+            names += [(role, parts["before"] + other + parts["after"]) for other, role in others.items()]
+    for role, name in names:
+        if role != Role.OTHER and (file := _existing(path, name, (ending, *_USUAL_ENDINGS))):
+            yield role, file
+    # SExtractor replaces only the last suffix, and so looks for a.fits.head beside a.fits.fz.
+    if file := _existing(path, stem, [".head"]) or _existing(path, path.stem, [".head"]):
+        yield Role.HEADER, file
 
 
 def is_companion(path: Path) -> bool:
-    """Whether the file's name makes it the weight or mask of an image beside it."""
-    tagged = rf"[._](?:{'|'.join(_TAGS)}){_ENDING}$"
-    names = {re.sub(tagged, rf"{tag}\g<ending>", path.name) for tag in ("", "_sci", ".sci")}
-    names.add(re.sub(r"_(o[oksp])[wd]_", r"_\1i_", path.name))
-    return any(path.with_name(name).is_file() for name in names - {path.name})
+    """Tell whether a file's name makes it the weights, mask or another by-product of an image."""
+    stem, ending = _split(path)
+    if not ending:
+        return False
+    images = []
+    if tagged := _TAGGED.fullmatch(stem):
+        images += [tagged[1] + tag for tag in ("", "_sci", ".sci")]
+    for before, own, after, others in _ARCHIVE_NAMES:
+        if parts := re.fullmatch(rf"(?P<before>{before})({'|'.join(map(re.escape, others))})(?P<after>{after})", stem):
+            images.append(parts["before"] + own + parts["after"])
+    has_image = any(_existing(path, name, (ending, *_USUAL_ENDINGS)) for name in images)
+    return has_image or bool(_NEVER_THE_SKY.fullmatch(stem))
 
 
-def with_companions(frame: Frame, hdus: fits.HDUList) -> Frame:
-    frame = _with_blank_card(frame)
-    if frame.hdu not in (skies := sky_hdus(hdus)):
-        return frame
-    inside = [(role, index) for index in image_hdus(hdus) if (role := role_of(hdus, index)) not in (None, "other")]
-    for role in dict.fromkeys(role for role, _ in inside):
-        of_role = [index for its_role, index in inside if its_role == role]
-        if (index := _partner(hdus, of_role, hdus[frame.hdu], skies.index(frame.hdu), len(skies))) is not None:
-            frame = _with_plane(frame, str(role), hdus[index], f"HDU {index} {hdus[index].name}")
-    for role, path in files_beside(frame.path):
-        if role == "unknown":
-            advice = "Such masks often cover the sources. If it marks bad pixels, name it .flag. in place of mask"
-            frame = _noting(frame, f"{path.name} is not used. {advice}.")
-            continue
-        with open_fits(path) as others, reading(path):
-            index = _partner(others, image_hdus(others), hdus[frame.hdu], skies.index(frame.hdu), len(skies))
-            if index is None:
-                frame = _noting(frame, f"{path.name} is left out, since none of its images matches this one.")
-            else:
-                frame = _with_plane(frame, role, others[index], path.name)
-                if path.name in frame.companions:
-                    frame = _noting(frame, f"{path.name} is used as its {role} plane.")
-    return frame
+def _split(path: Path) -> tuple[str, str]:
+    stem = _ENDING.sub("", path.name, count=1)
+    return stem, path.name[len(stem) :]
 
 
-def files_beside(path: Path) -> Iterator[tuple[str, Path]]:
-    """`a.weight.fits` for `a.fits`, `a_wht.fits` for `a_sci.fits`, and NOIRLab's `_oow_` and `_ood_` for `_ooi_`."""
-    names = [(role, re.sub(_NOIRLAB, rf"_\1{letter}_", path.name)) for role, letter in (("weight", "w"), ("mask", "d"))]
-    for tag, role in _TAGS.items():
-        names += [(role, re.sub(rf"(?:[._]sci)?{_ENDING}$", rf"{mark}{tag}\g<ending>", path.name)) for mark in "._"]
-    for role, name in names:
-        if name != path.name and path.with_name(name).is_file():
-            yield role, path.with_name(name)
-
-
-def _partner(hdus: fits.HDUList, among: list[int], sky: fits.ImageHDU, place: int, skies: int) -> int | None:
-    """The one with the chip's name, or in the same place in the file, or with its EXTVER; and of the same shape."""
-    partners = [index for index in among if hdus[index].name == sky.name and hdus[index].ver == sky.ver]
-    partners = partners or ([among[place]] if len(among) == skies else [i for i in among if hdus[i].ver == sky.ver])
-    return partners[0] if len(partners) == 1 and hdus[partners[0]].shape[-2:] == sky.shape[-2:] else None
-
-
-def _with_plane(frame: Frame, role: str, hdu: fits.ImageHDU, origin: str) -> Frame:
-    if role != "mask" and frame.variance is not None:
-        return frame
-    values = read_plane(frame.path, hdu, frame.plane if plane_count(hdu) > 1 else 0)
-    variance = frame.variance
-    role = _CCDDATA_ROLES.get(card(hdu.header, "UTYPE"), role)
-    saturated = frame.saturated
-    if role == "mask":
-        bad, saturated = _flagged(values, hdu.header, frame.header)
-    else:
-        with np.errstate(divide="ignore", over="ignore"):
-            variances = values.astype(float) ** {"error": 2, "rms": 2, "variance": 1, "weight": -1}[role]
-        bad = ~(np.isfinite(variances) & (values > 0))
-        variance = Variance(variances, relative=role == "weight", of_sky=role in ("weight", "rms"))
-    if bad[np.isfinite(frame.pixels) & (frame.pixels != 0)].sum() > MOSTLY * np.count_nonzero(
-        np.nan_to_num(frame.pixels)
-    ):
-        return _noting(frame, f"{origin} is left out, since it rules out nearly every pixel.")
-    return replace(_masking(frame, bad), saturated=saturated, variance=variance, companions=(*frame.companions, origin))
-
-
-def _flagged(values: NDArray[Any], own: fits.Header, image: fits.Header) -> tuple[Mask, Mask]:
-    """The faulty pixels, and the saturated ones. Any flag is a fault, except where a pipeline is known to differ."""
-    flags = np.ceil(np.abs(np.nan_to_num(values, nan=1))).astype(np.int64)
-    instrument = str(card(image, "INSTRUME"))
-    faults, saturation = -1, _HST_SATURATION.get(instrument, 0)
-    if instrument == "DECam" and flags.max() < 10:  # Codes, and not bits.
-        return (flags != 0) & (flags != 3), flags == 3
-    if card(image, "TELESCOP") == "JWST":
-        faults, saturation = 1, 2  # DO_NOT_USE and SATURATED
-    elif instrument == "NICMOS":
-        faults = ~(1024 | 2048)  # These two mark sources.
-    elif card(own, "MP_DETECTED") is not None:
-        faults, saturation = (
-            sum(1 << bit for name in names if isinstance(bit := card(own, name), int))
-            for names in (_LSST_FAULTS, ["MP_SAT"])
-        )
-    return (flags & faults & ~saturation) != 0, (flags & saturation) != 0
-
-
-def _with_blank_card(frame: Frame) -> Frame:
-    """astropy leaves BLANK pixels as they are in unsigned images."""
-    blank = card(frame.header, "BLANK")
-    zero = card(frame.header, "BZERO") or 0
-    if not isinstance(blank, int) or not isinstance(zero, int | float) or (card(frame.header, "BITPIX") or 0) < 0:
-        return frame
-    return _masking(frame, frame.pixels == blank + zero)
-
-
-def _masking(frame: Frame, bad: Mask) -> Frame:
-    return replace(frame, bad=bad if frame.bad is None else bad | frame.bad) if bad.any() else frame
-
-
-def _noting(frame: Frame, notice: str) -> Frame:
-    return replace(frame, notices=(*frame.notices, f"{frame.path.name}: {notice}"))
+def _existing(beside: Path, stem: str, endings: tuple[str, ...] | list[str]) -> Path | None:
+    # os.path is several times faster than pathlib here, and takes a name that is too long for one that is absent.
+    start = os.path.join(os.path.dirname(beside), stem)  # noqa: PTH118, PTH120
+    return next((Path(start + end) for end in dict.fromkeys(endings) if os.path.isfile(start + end)), None)  # noqa: PTH113

@@ -1,21 +1,26 @@
-"""From what a user gives as an image, a path or an array, to frames."""
+"""From what a user gives as an image, which may be a path, an array or one of astropy's objects, to frames."""
 
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from astropy.io import fits
 
 from nova_engine.errors import NovaError
+from nova_engine.io.colours import is_colour_cube
 from nova_engine.io.companions import is_companion
-from nova_engine.io.fits import read_fits
-from nova_engine.io.frame import Frame, as_floats, check_size
+from nova_engine.io.fits import NO_SKY_POSITIONS, Hdu, read_fits, with_header_wcs
+from nova_engine.io.fits_file import FitsFile, open_fits
+from nova_engine.io.frame import IN_MEMORY, Frame, refusal
+from nova_engine.io.given_wcs import GivenWcs, with_wcs_cards
+from nova_engine.io.in_memory import InMemory, as_hdus
 from nova_engine.io.pictures import is_picture, read_picture
 
-ImageSource = str | Path | Frame | NDArray[Any]
-Hdu = int | str | None
+__all__ = ["GivenWcs", "Hdu", "ImageSource", "as_frames", "frame_name", "image_files", "read_frame", "read_frames"]
+
+ImageSource = str | Path | InMemory
 
 _SUFFIXES = re.compile(r"(\.(fits|fit|fts|png|jpe?g|tiff?))?(\.(gz|bz2|fz|xz|zip))*$", re.IGNORECASE)
 _IMAGE_FILE = re.compile(r"[^.].*\.((fits|fit|fts)(\.(gz|bz2|xz|zip))?|fz|png|jpe?g|tiff?)", re.IGNORECASE)
@@ -23,12 +28,12 @@ _NOVAS_OWN = re.compile(r".*\.(cat\.fits|sep\.fits|completeness\.png)")
 
 
 def frame_name(path: Path) -> str:
-    """The file's name without its image and compression suffixes."""
+    """Return a file's name without its image and compression suffixes."""
     return _SUFFIXES.sub("", path.name, count=1) or path.name
 
 
 def image_files(paths: Iterable[str | Path]) -> list[Path]:
-    """Each file as it is, and in place of a folder the images directly in it, less weights, masks and previews."""
+    """List the files, with each folder replaced by the images directly in it, less weights, masks and previews."""
     files = []
     for path in map(Path, paths):
         if not path.is_dir():
@@ -45,32 +50,60 @@ def image_files(paths: Iterable[str | Path]) -> list[Path]:
 
 
 def read_frames(path: Path, hdu: Hdu = None, plane: int | None = None) -> Iterator[Frame]:
-    """One by one: the HDU of this number or name, or every sky image. `plane` counts a cube's planes from 0."""
+    """Read the HDU of this number or name, or else every sky image, one by one. `plane` counts from 0."""
     if not path.is_file():
         raise NovaError(f"{path}: there is no such file.")
     if is_picture(path):
         if hdu not in (None, 0, "0"):
             raise NovaError(f"{path}: a picture has no HDU {hdu}.")
         return iter([read_picture(path, plane)])
-    return read_fits(path, hdu, plane)
+    return _fits_frames(path, hdu, plane)
 
 
 def read_frame(path: Path, hdu: Hdu = None, plane: int | None = None) -> Frame:
-    """The first of them."""
+    """Read the first of the frames that `read_frames` gives."""
     return next(read_frames(path, hdu, plane))
 
 
-def as_frames(image: ImageSource, hdu: Hdu = None, plane: int | None = None) -> Iterator[Frame]:
-    """From a file, or from a 2-D array in which NaN or a mask marks the blank pixels. `plane` counts from 1."""
-    if isinstance(image, Frame):
-        return iter([image])
-    if isinstance(image, str | Path):
-        return read_frames(Path(image), hdu, None if plane is None else plane - 1)
-    if not isinstance(image, np.ndarray):
-        raise NovaError(f"An image is a path or a numpy array, and not a {type(image).__name__}.")
-    if image.ndim != 2 or not image.size:
-        raise NovaError(f"An image has two axes and some pixels, but this array's shape is {image.shape}.")
-    if image.dtype.kind not in "biuf":
-        raise NovaError(f"An image holds real numbers, and not {image.dtype}.")
-    check_size(Path("The array"), *image.shape)
-    return iter([Frame(Path(), 0, as_floats(image))])
+def as_frames(
+    image: ImageSource, hdu: Hdu = None, plane: int | None = None, wcs: GivenWcs | None = None
+) -> Iterator[Frame]:
+    """Read the sky images of a file or of an object in memory, one by one.
+
+    Parameters
+    ----------
+    image
+        A path, an array, a CCDData, an NDData, an image HDU or an HDUList. NaN or a mask marks blank pixels.
+    hdu
+        The number or name of one HDU. By default, every sky image is read.
+    plane
+        One plane of a cube, counted from 1.
+    wcs
+        A WCS, or a header that holds one, to use in place of the image's own.
+
+    Returns
+    -------
+    iterator of Frame
+        An object in memory gives the same frames as a FITS file of it would.
+    """
+    index = None if plane is None else plane - 1
+    if isinstance(image, Frame | str | Path):
+        frames = iter([image]) if isinstance(image, Frame) else read_frames(Path(image), hdu, index)
+        return frames if wcs is None else (_with_wcs(frame, wcs) for frame in frames)
+    if isinstance(image, np.ndarray) and image.ndim > 2 and plane is None and not is_colour_cube(image.shape):
+        raise NovaError(f"An image has two axes, but this array's shape is {image.shape}. Choose a plane.")
+    return read_fits(FitsFile(IN_MEMORY, as_hdus(image, wcs)), hdu, index)
+
+
+def _fits_frames(path: Path, hdu: Hdu, plane: int | None) -> Iterator[Frame]:
+    with open_fits(path) as file:
+        yield from read_fits(file, hdu, plane)
+
+
+def _with_wcs(frame: Frame, wcs: GivenWcs) -> Frame:
+    """Give a file's frame the WCS that an array of its shape would get."""
+    if frame.chips > 1:
+        raise refusal(frame.path, f"wcs= is for one image, and it holds {frame.chips}. Choose one with hdu=.")
+    header, tables = with_wcs_cards(frame.header, wcs, frame.pixels.shape)
+    notices = tuple(notice for notice in frame.notices if NO_SKY_POSITIONS not in notice)
+    return with_header_wcs(replace(frame, header=header, wcs=None, notices=notices), fits.HDUList(tables))

@@ -1,7 +1,7 @@
 """One sky image in memory, with what its file says about it."""
 
 import hashlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -16,21 +16,65 @@ from nova_engine.geometry.ellipses import Floats, Mask
 from nova_engine.progress import Notify
 
 LARGEST_FRAME = 20_000**2
-"""In pixels."""
+"""The most pixels that a frame may have."""
+IN_MEMORY = Path()
+"""The path of a frame that comes from no file."""
+_ROWS_AT_ONCE = 64
+"""A strip of this height stays in the processor's cache, and needs no copy of the whole frame."""
 
 
 @dataclass(frozen=True, eq=False)
 class Variance:
+    """The variance of each pixel, from an error, RMS, variance or weight plane.
+
+    Attributes
+    ----------
+    values
+        The variances, in the square of the pixels' unit.
+    relative
+        Whether only the ratios between pixels are known, as from a weight map.
+    of_sky
+        Whether the sources' own photon noise is still to be added, as to a weight or RMS map.
+    """
+
     values: Floats
     relative: bool
-    """A weight map gives only the ratio between pixels."""
     of_sky: bool
-    """Whether the sources' own photon noise is still to be added, as to a weight or RMS map."""
 
 
 @dataclass(frozen=True, eq=False)
 class Frame:
-    """Pixels indexed [y, x]. `notices` tell the user what was chosen or left out on the way."""
+    """One image of the sky.
+
+    Attributes
+    ----------
+    path, hdu
+        Where the image is stored. The path is `IN_MEMORY` for an image from no file.
+    pixels
+        The values, indexed [y, x], with the sources brighter than the sky and a Bayer mosaic levelled.
+    wcs
+        The celestial WCS, or None.
+    notices
+        What the user should know about the choices that were made in reading.
+    plane, planes
+        Which plane of a cube this is, counted from 0, and how many the cube has.
+    header
+        The image's cards, followed by those of the primary header.
+    bad, saturated
+        The pixels that hold no data, and those that are known to be saturated, or None for none.
+    variance
+        The variance that came with the image, or None.
+    companions
+        The names of the HDUs and files that `bad` and `variance` came from.
+    hdus
+        The number and name of each image in the file.
+    chips
+        How many sky images are being read from the file.
+    averaged
+        Whether the pixels are the mean of the colours of a cube or a picture.
+    unconverted
+        The file's own values, where `pixels` were converted from them.
+    """
 
     path: Path
     hdu: int
@@ -44,35 +88,104 @@ class Frame:
     saturated: Mask | None = None
     variance: Variance | None = None
     companions: tuple[str, ...] = ()
-    """Where `bad` and `variance` came from."""
     hdus: tuple[tuple[int, str], ...] = ()
-    """The number and name of each image in its file."""
     chips: int = 1
-    """How many sky images are being read from its file."""
+    averaged: bool = False
+    unconverted: Floats | None = None
 
-    @cached_property
-    def checksum(self) -> str:
-        """SHA-256 of the pixel values, which an edit of the header leaves as it is."""
-        return hashlib.sha256(self.pixels.data).hexdigest()
+    @property
+    def stored_pixels(self) -> Floats:
+        """The values as the file holds them."""
+        return self.pixels if self.unconverted is None else self.unconverted
 
     @cached_property
     def good_pixels(self) -> Floats:
-        """NaN where a mask or a weight rules a pixel out."""
+        """The pixels, with NaN in place of those that hold no data."""
         return self.pixels if self.bad is None else np.where(self.bad, np.float32(np.nan), self.pixels)
 
+    @cached_property
+    def checksum(self) -> str:
+        """The SHA-256 of the stored values in single precision, whatever their type, compression and header."""
+        digest, values = hashlib.sha256(), self.stored_pixels
+        for first in range(0, len(values), _ROWS_AT_ONCE):
+            with np.errstate(over="ignore", invalid="ignore"):
+                strip = values[first : first + _ROWS_AT_ONCE].astype(np.float32, order="C")
+                strip += 0  # This turns -0 into 0.
+            strip[np.isnan(strip)] = np.nan  # NaN has many bit patterns.
+            digest.update(strip.data)
+        return digest.hexdigest()
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """The SHA-256 of every array that a measurement depends on: the pixels, the masks and the variance."""
+        variance = self.variance
+        in_checksum = self.unconverted is None and self.pixels.dtype == np.float32
+        arrays = [None if in_checksum else self.pixels, self.bad, self.saturated, variance.values if variance else None]
+        kinds = (
+            self.pixels.shape,
+            [array is None for array in arrays],
+            variance and (variance.relative, variance.of_sky),
+        )
+        digest = hashlib.sha256(repr((self.checksum, kinds)).encode())
+        for array in arrays:
+            if array is not None:
+                digest.update(np.ascontiguousarray(array).data)
+        return digest.hexdigest()
+
     def notify(self, notify: Notify) -> Self:
-        """The frame, once its notices have been passed on."""
+        """Pass each notice to `notify`, and return the frame."""
         for notice in self.notices:
             notify(notice)
         return self
 
+    def with_notice(self, notice: str) -> Self:
+        """Return the frame with one more notice, which is put after the image's name."""
+        return replace(self, notices=(*self.notices, f"{name_of(self.path)}: {notice}"))
+
+    def with_flags(self, bad: Mask | None = None, saturated: Mask | None = None) -> Self:
+        """Return the frame with more pixels marked as bad or as saturated."""
+        return replace(self, bad=_union(self.bad, bad), saturated=_union(self.saturated, saturated))
+
+    def with_converted_pixels(self, pixels: Floats) -> Self:
+        """Return the frame with other pixels, keeping the stored values for the checksum."""
+        return replace(self, pixels=pixels, unconverted=self.stored_pixels)
+
+
+def name_of(path: Path) -> str:
+    """Return what a notice calls the image at this path."""
+    return path.name or "The image"
+
+
+def refusal(path: Path, cause: str) -> NovaError:
+    """Make the error that names an image and the reason why it cannot be used."""
+    return NovaError(f"{path if path.name else name_of(path)}: {cause}")
+
 
 def as_floats(pixels: NDArray[Any]) -> Floats:
-    """Native and contiguous, in single precision unless that would lose digits."""
+    """Return the values as native, contiguous floats, in single precision unless that would change one."""
     precision = np.result_type(pixels.dtype.newbyteorder("="), np.float32)
-    return np.asarray(np.ma.filled(pixels.astype(precision, order="C", copy=False), np.nan))
+    values = np.asarray(np.ma.filled(pixels.astype(precision, order="C", copy=False), np.nan))
+    if precision == np.float32:
+        return values
+    with np.errstate(over="ignore"):
+        strips = (values[first : first + _ROWS_AT_ONCE] for first in range(0, len(values), _ROWS_AT_ONCE))
+        exact = all(((strip.astype(np.float32) == strip) | np.isnan(strip)).all() for strip in strips)
+    return values.astype(np.float32 if exact else np.float64, copy=False)
 
 
 def check_size(path: Path, height: int, width: int) -> None:
+    """Refuse a frame that has more than `LARGEST_FRAME` pixels."""
     if height * width > LARGEST_FRAME:
-        raise NovaError(f"{path}: {width} x {height} is larger than the limit of {LARGEST_FRAME:,} pixels.")
+        raise refusal(path, f"{width} x {height} is larger than the limit of {LARGEST_FRAME:,} pixels.")
+
+
+def check_plane(path: Path, plane: int, planes: int) -> None:
+    """Refuse a plane, counted from 0, that a cube does not have."""
+    if not 0 <= plane < planes:
+        raise refusal(path, f"there is no plane {plane + 1}, but only {planes}.")
+
+
+def _union(known: Mask | None, more: Mask | None) -> Mask | None:
+    if more is None or not more.any():
+        return known
+    return more if known is None else known | more

@@ -1,106 +1,155 @@
-"""Opening a FITS file, and telling its HDUs apart."""
+"""Opening a FITS file, and reading the cards and pixels of its HDUs."""
 
-import lzma
+import io
 import math
-import re
+import shutil
+import tempfile
 import warnings
 import zipfile
-import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from astropy.io import fits
+from astropy.utils.data import get_readable_fileobj
 from astropy.utils.exceptions import AstropyWarning
 from numpy.typing import NDArray
 
 from nova_engine.errors import NovaError
-from nova_engine.io.frame import check_size
+from nova_engine.io.frame import check_plane, check_size, refusal
 
-ROLES = {
-    "error": re.compile(r"ERR|ERROR|SIGMA|UNCERT(AINTY)?"),
-    "rms": re.compile(r"RMS|NOISE"),
-    "variance": re.compile(r"VAR|VARIANCE|STAT"),
-    "weight": re.compile(r"WHT|WEIGHTS?|WTMAP|IVAR|INVVAR"),
-    "mask": re.compile(r"DQ|MASK|DQMASK|BPM|FLAGS?"),
-    "other": re.compile(r"VAR_.*|APERTURE|AREA|CON|CTX|SAMP|TIME|D2IMARR|WCSDVARR|PSF|EXPMAP"),
-}
-"""What an image is, by its EXTNAME or PRODTYPE, if it is no image of the sky."""
-_UNREADABLE = (OSError, EOFError, ValueError, TypeError, KeyError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
+_FITS_START, _EXTENSION_START, _ZIP_START = b"SIMPLE", b"XTENSION", b"PK\x03\x04"
+_BLOCK = 2880
+_FIRST_BYTES = 400 * _BLOCK
+"""This much of a file holds the header of its first image."""
 
 
 @contextmanager
-def reading(path: Path) -> Iterator[None]:
-    """Turn what astropy raises on a damaged file into a refusal."""
+def reading(path: Path, kind: str = "FITS") -> Iterator[None]:
+    """Turn whatever a library raises on a damaged file into a refusal that names the file."""
     with warnings.catch_warnings():
         # Real headers break the standard in many harmless ways. What matters raises, or becomes a notice.
         warnings.simplefilter("ignore", AstropyWarning)
-        warnings.filterwarnings("error", "File may have been truncated")
         try:
             yield
-        except (*_UNREADABLE, fits.VerifyError, AstropyWarning) as error:
-            cause = "it does not start with a FITS header" if "SIMPLE" in str(error) else str(error).rstrip(".")
-            if "cannot reshape" in cause or "buffer is too small" in cause:
+        except NovaError:
+            raise
+        except MemoryError as error:
+            raise refusal(path, "there is not enough memory to read it.") from error
+        except Exception as error:  # The decoders raise errors of a dozen unrelated types, some of them private.
+            cause = str(error.__cause__ or error).strip().rstrip(".") or type(error).__name__
+            if "SIMPLE" in cause:
+                cause = "it does not start with a FITS header"
+            elif isinstance(error, EOFError) or "cannot reshape" in cause or "buffer is too small" in cause:
                 cause = "it is truncated"
-            raise NovaError(f"{path}: cannot be read as FITS: {cause}.") from error
+            raise refusal(path, f"cannot be read as {kind}: {cause}.") from error
 
 
 @contextmanager
-def open_fits(path: Path) -> Iterator[fits.HDUList]:
+def unpacked(path: Path) -> Iterator[IO[bytes]]:
+    """Open a file, undoing any compression of the whole file, which is told by the content.
+
+    Unpacking it once checks its CRC, and lets the HDUs be read in any order without starting again from the top.
+    """
     with ExitStack() as stack:
         with reading(path):
-            # Given an open file, astropy tells the compression by the content, whatever the suffix.
-            hdus = stack.enter_context(fits.open(stack.enter_context(path.open("rb")), memmap=False))
-        yield hdus
+            file: IO[bytes] = stack.enter_context(path.open("rb"))
+            if not _starts_with(file, _FITS_START):
+                stream = stack.enter_context(_decompressing(file))
+                _check_first_image(path, start := stream.read(_FIRST_BYTES))
+                file = stack.enter_context(tempfile.TemporaryFile())
+                file.write(start)
+                shutil.copyfileobj(stream, file, _FIRST_BYTES)
+                file.flush()
+                # astropy would take a file that is open for writing for one to be updated.
+                file = stack.enter_context(open(file.fileno(), "rb", closefd=False))
+                file.seek(0)
+        yield file
+
+
+@contextmanager
+def _decompressing(file: IO[bytes]) -> Iterator[IO[bytes]]:
+    if _starts_with(file, _ZIP_START):
+        with zipfile.ZipFile(file) as archive:
+            if len(names := archive.namelist()) != 1:
+                raise ValueError(f"the zip archive holds {len(names)} files, and not one")
+            with archive.open(names[0]) as stream:
+                yield stream
+    else:
+        with get_readable_fileobj(file, encoding="binary") as stream:
+            yield stream
+
+
+def _starts_with(file: IO[bytes], start: bytes) -> bool:
+    found = file.read(len(start))
+    file.seek(0)
+    return found == start
+
+
+def _check_first_image(path: Path, start: bytes) -> None:
+    """Refuse what is no FITS file, or is too large, before the time is spent to unpack it."""
+    with fits.open(io.BytesIO(start)) as hdus, suppress(OSError):
+        for index in image_hdus(hdus)[:1]:
+            check_size(path, *hdus[index].shape[-2:])
+
+
+def open_hdus(path: Path, file: IO[bytes]) -> fits.HDUList:
+    """Read the headers of all the HDUs, and refuse a file that ends before its last HDU does."""
+    with reading(path):
+        hdus = fits.open(file, memmap=False, lazy_load_hdus=False)
+        last = hdus[-1].fileinfo()
+        end = last["datLoc"] + last["datSpan"]
+        # Many capture programs leave out the padding of the last block, which does no harm.
+        is_whole = file.seek(0, io.SEEK_END) > end - _BLOCK
+        file.seek(end)
+        if not is_whole or ((rest := file.read(len(_EXTENSION_START))) and _EXTENSION_START.startswith(rest)):
+            raise refusal(path, "cannot be read as FITS: it is truncated, or one of its headers is damaged.")
+    return hdus
 
 
 def image_hdus(hdus: fits.HDUList) -> list[int]:
+    """Return the numbers of the HDUs that hold an image or a cube."""
     return [index for index, hdu in enumerate(hdus) if hdu.is_image and len(hdu.shape) >= 2 and all(hdu.shape)]
 
 
-def role_of(hdus: fits.HDUList, index: int) -> str | None:
-    names = hdus[index].name, card(hdus[index].header, "PRODTYPE") or card(hdus[0].header, "PRODTYPE")
-    return next(
-        (role for role, pattern in ROLES.items() for name in names if pattern.fullmatch(str(name).upper())), None
-    )
-
-
-def sky_hdus(hdus: fits.HDUList) -> list[int]:
-    """The SCI extensions, or else every image with no other role."""
-    skies = [index for index in image_hdus(hdus) if role_of(hdus, index) is None]
-    return [index for index in skies if hdus[index].name == "SCI"] or skies
-
-
 def card(header: fits.Header, name: str) -> Any:
-    """None if the card is absent, or too broken to read."""
+    """Return a card's value, or None if the card is absent or too broken to read."""
     try:
         return header.get(name)
     except fits.VerifyError:
         return None
 
 
-def full_header(hdus: fits.HDUList, index: int) -> fits.Header:
-    """An extension's cards, followed by those of the primary header."""
-    header = hdus[index].header.copy()
-    if index:
-        header.extend(hdus[0].header, unique=True)
-    return header
+def text_card(header: fits.Header, name: str) -> str:
+    """Return a card's text in capitals, or an empty string if it holds none."""
+    return value.strip().upper() if isinstance(value := card(header, name), str) else ""
+
+
+def number_card(header: fits.Header, name: str) -> float | None:
+    """Return a card's value if it is a finite number, or else None."""
+    value = card(header, name)
+    return value if isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value) else None
 
 
 def plane_count(hdu: fits.ImageHDU) -> int:
+    """Return how many planes a cube has, or 1 for an image."""
     return math.prod(hdu.shape[:-2])
 
 
-def read_plane(path: Path, hdu: fits.ImageHDU, plane: int) -> NDArray[Any]:
+def read_plane(path: Path, hdu: fits.ImageHDU, plane: int, is_ours: bool) -> NDArray[Any]:
+    """Read one plane, counted from 0, with BSCALE and BZERO applied.
+
+    `is_ours` says that Nova opened the file. Otherwise the HDU is the caller's, whose changes to it count.
+    """
     check_size(path, *hdu.shape[-2:])
-    if not 0 <= plane < plane_count(hdu):
-        raise NovaError(f"{path}: there is no plane {plane + 1}, but only {plane_count(hdu)}.")
-    if plane_count(hdu) > 1:
-        return hdu.section[tuple(map(int, np.unravel_index(plane, hdu.shape[:-2])))]
-    pixels = hdu.data.reshape(hdu.shape[-2:])
-    del hdu.data  # Or the open file would hold on to every chip of a mosaic.
+    check_plane(path, plane, plane_count(hdu))
+    where = tuple(map(int, np.unravel_index(plane, hdu.shape[:-2]))) if len(hdu.shape) > 2 else ...
+    with reading(path):
+        if not is_ours:
+            return np.asarray(hdu.data[where])
+        pixels = hdu.section[where].reshape(hdu.shape[-2:])
     if pixels.dtype.isnative or not pixels.flags.writeable:
         return pixels
     return pixels.byteswap(inplace=True).view(pixels.dtype.newbyteorder())  # A copy would double the memory.

@@ -1,0 +1,160 @@
+"""Finding pixels that hold a constant in place of data: filled areas, constant rows, and flag values.
+
+A constant is a fill value only beside noisy data. In a simulation without noise, in an image of sparse counts, under a
+clipped sky and on top of a saturated star, it is a measurement.
+"""
+
+import numpy as np
+from scipy import ndimage
+
+from nova_engine.geometry.ellipses import Floats, Mask
+from nova_engine.io.frame import Frame
+from nova_engine.io.samples import level_and_noise, sample_of, sample_step
+
+_AREA_SIDE = 5
+"""Noise does not make a square of this side constant."""
+_SEARCH_STEP = 4
+"""Constant areas are looked for in every fourth row and column."""
+_MOST_VALUES = 4
+_SHORTEST_LINE = 24
+"""Noise does not make a row of this length constant."""
+_LINE_PROBES = 64
+_LOCAL_MINIMA = 0.05
+"""Noise makes at least this share of a row's pixels local minima: a third if it is white, a sixth if resampled."""
+_MOST_MIXED = 0.15
+"""At most this share of the other pixels lies next to a fill value. Counts lie scattered among the zeros."""
+_BEYOND_NOISE = 5.0
+"""A value that is this many sigmas from the sky's level is not sky."""
+_WITHIN_DATA = 0.1
+"""A value that has this share of the data on either side is not a floor or a limit at which the data were clipped."""
+_RIM_SHARE = 0.8
+"""Next to a filled area, the pixels are at least this share of the way from its value to the sky's level."""
+_FLAG_SIGMAS = 20.0
+"""Half of this distance below the sky is far out of the reach of noise."""
+_ABSURD = 1e15
+"""No source stands this many sigmas above the sky."""
+
+
+def without_fill(frame: Frame) -> Frame:
+    """Rule out the pixels that hold a fill value, and the rows and columns that are constant."""
+    if min(frame.pixels.shape) <= _AREA_SIDE:
+        return frame
+    values = _constant_values(frame.pixels)
+    finders = [("hold a fill value", lambda pixels: _filled(pixels, values)), ("form constant rows or columns", _lines)]
+    for name, find in [*finders, ("hold a flag value", _flag_values)]:
+        if (found := find(frame.good_pixels)) is not None and found.any():
+            frame = frame.with_flags(found).with_notice(f"The {found.sum():,} pixels that {name} are left out.")
+    return frame
+
+
+def _constant_values(pixels: Floats) -> Floats:
+    """List the values that are commonest in small constant patches."""
+    grid = pixels[:-1:_SEARCH_STEP, :-1:_SEARCH_STEP]
+    is_flat = grid == pixels[:-1:_SEARCH_STEP, 1::_SEARCH_STEP]
+    rows, columns = (_SEARCH_STEP * places for places in np.nonzero(is_flat))
+    found = pixels[rows, columns]
+    found = found[(pixels[rows + 1, columns] == found) & (pixels[rows + 1, columns + 1] == found) & np.isfinite(found)]
+    values, counts = np.unique(found, return_counts=True)
+    return values[np.argsort(-counts, kind="stable")[:_MOST_VALUES]]
+
+
+def _filled(pixels: Floats, values: Floats) -> Mask | None:
+    areas = {value: area for value in values if (area := _constant_area(pixels == value)) is not None}
+    if not areas:
+        return None
+    data = np.where(np.logical_or.reduce(list(areas.values())), np.nan, pixels)
+    if not _is_noisy(pixels, np.isin(pixels, list(areas))):
+        return None
+    level, noise = level_and_noise(data)
+    sample = sample_of(data)
+    found = np.zeros(pixels.shape, bool)
+    for value, area in areas.items():
+        is_sky_value = abs(value - level) <= _BEYOND_NOISE * noise
+        if min(np.mean(sample < value), np.mean(sample > value)) > _WITHIN_DATA:
+            found |= area
+        elif value > level:
+            # A saturated star has a bright rim, but its bleed trail has none, and may reach the frame's edge.
+            area = _touching_a_corner(area) if value - level < _ABSURD * noise else area
+            found |= area if _has_sharp_rim(data, area, float(value), level, noise) else False
+        elif _has_sharp_rim(data, area, float(value), level, noise):
+            found |= area if is_sky_value else pixels == value
+    return found
+
+
+def _constant_area(equal: Mask) -> Mask | None:
+    """Keep those of the pixels that are part of a full square, which is a morphological opening."""
+    for axis in (0, 1):  # Shifted slices are ten times faster than a general filter.
+        lines = np.moveaxis(equal, axis, 0)
+        starts = lines[: 1 - _AREA_SIDE].copy(order="K")
+        for shift in range(1, _AREA_SIDE):
+            starts &= lines[shift : len(starts) + shift]
+        equal = np.moveaxis(starts, 0, axis)
+    if not equal.any():
+        return None
+    for axis in (0, 1):
+        starts = np.moveaxis(equal, axis, 0)
+        lines = np.zeros_like(starts, shape=(len(starts) + _AREA_SIDE - 1, starts.shape[1]))
+        for shift in range(_AREA_SIDE):
+            lines[shift : len(starts) + shift] |= starts
+        equal = np.moveaxis(lines, 0, axis)
+    return equal
+
+
+def _is_noisy(pixels: Floats, constant: Mask) -> bool:
+    """Tell whether the pixels that are not constant form noisy stretches of data."""
+    step = sample_step(pixels.shape)
+    rows, is_constant = pixels[::step], constant[::step]
+    centre, is_data = rows[:, 1:-1], (np.isfinite(rows) & ~is_constant)[:, 1:-1]
+    is_mixed = is_constant[:, :-2] | is_constant[:, 2:]
+    minima = np.count_nonzero(is_data & ~is_mixed & (centre < rows[:, :-2]) & (centre < rows[:, 2:]))
+    count = np.count_nonzero(is_data)
+    return bool(minima > _LOCAL_MINIMA * count and np.count_nonzero(is_data & is_mixed) < _MOST_MIXED * count)
+
+
+def _touching_a_corner(area: Mask) -> Mask:
+    if not area[[0, 0, -1, -1], [0, -1, 0, -1]].any():
+        return np.zeros_like(area)
+    labels = ndimage.label(area)[0]
+    return area & np.isin(labels, labels[[0, 0, -1, -1], [0, -1, 0, -1]])
+
+
+def _has_sharp_rim(data: Floats, area: Mask, value: float, level: float, noise: float) -> bool:
+    """Tell whether the pixels next to an area are ordinary data. Next to a clipped area, they approach its value."""
+    sides = (np.s_[1:], np.s_[:-1]), (np.s_[:, 1:], np.s_[:, :-1])
+    rim = np.concatenate([data[one][area[other] & ~area[one]] for pair in sides for one, other in (pair, pair[::-1])])
+    rim = rim[np.isfinite(rim)]
+    if not rim.size:
+        return False
+    typical = float(np.median(rim))
+    gap = abs(typical - value)
+    return gap > _BEYOND_NOISE / 2 * noise and gap > _RIM_SHARE * abs(level - value)
+
+
+def _lines(pixels: Floats) -> Mask | None:
+    rows, columns = _constant_rows(pixels), _constant_rows(pixels.T)
+    if not rows.any() and not columns.any():
+        return None
+    found = (rows[:, None] | columns) & np.isfinite(pixels)
+    values = np.unique(np.concatenate([np.fmax.reduce(pixels[rows], 1), np.fmax.reduce(pixels[:, columns], 0)]))
+    # In an image of sparse counts, the zeros of an empty row are as common in the other rows.
+    common = pixels == values[0] if len(values) == 1 else False
+    return found if _is_noisy(pixels, found | common) else None
+
+
+def _constant_rows(pixels: Floats) -> Mask:
+    probes = pixels[:, :: max(1, pixels.shape[1] // _LINE_PROBES)]
+    constant = np.fmax.reduce(probes, 1) == np.fmin.reduce(probes, 1)
+    rows = pixels[constant]
+    is_long = np.count_nonzero(np.isfinite(rows), axis=1) >= _SHORTEST_LINE
+    constant[constant] = is_long & (np.fmax.reduce(rows, 1) == np.fmin.reduce(rows, 1))
+    return constant
+
+
+def _flag_values(pixels: Floats) -> Mask | None:
+    """Find scattered pixels of the frame's lowest value, such as -9999, if no other value comes near it."""
+    level, noise = level_and_noise(pixels)
+    lowest = float(np.fmin.reduce(pixels, axis=None))
+    if not (noise and np.isfinite(lowest) and level - lowest > _FLAG_SIGMAS * noise):
+        return None
+    low = pixels < (level + lowest) / 2
+    return low if (pixels[low] == lowest).all() else None

@@ -1,0 +1,112 @@
+"""Finding the parts of a raw frame that saw no sky, from its header or from its pixels."""
+
+import re
+
+import numpy as np
+from astropy.io import fits
+
+from nova_engine.geometry.ellipses import Floats, Mask
+from nova_engine.io.frame import Frame
+from nova_engine.io.hdus import text_card
+from nova_engine.io.samples import find_peaks, level_and_noise, sample_of
+
+Section = tuple[slice, slice]
+
+_UNEXPOSED_CARD = re.compile(r"(BIASSEC|BSEC|PRESEC|POSTSEC|OVERSCAN|OVRSCAN)\w{0,3}")
+_WIDEST_MARGIN = 0.15
+"""No overscan takes a larger share of a frame's side. A wider step is one between amplifiers or exposures."""
+_SHORTEST_SIDE = 32
+"""A smaller frame has too few pixels in a column for its median to show a margin."""
+_PROFILE_LINES = 128
+_STEP_SIGMAS = 3.0
+"""A margin lies this far below the sky, in units of the noise of one pixel."""
+_STEP_WIDTH = 2
+"""The edge of an overscan takes at most this many pixels to cross, which that of vignetting never does."""
+_STEP_SHARE = 0.7
+"""This share of the whole drop from the sky to the margin happens at the edge."""
+_USUAL_DENSITY = 0.3
+"""A part that has this share of the frame's density of stars has seen the sky."""
+_FEWEST_STARS = 3
+"""Fewer peaks than this in an overscan may be cosmic rays."""
+
+
+def without_overscan(frame: Frame) -> Frame:
+    """Rule out what the header's sections leave out, and any starless margin that lies far below the sky."""
+    for find, name in ((_outside_sections, "the header marks as overscan"), (_dark_margins, "form a dark margin")):
+        outside = find(frame)
+        if outside is not None and not _shows_sky(frame.good_pixels, outside):
+            frame = frame.with_flags(outside).with_notice(f"The {outside.sum():,} pixels that {name} are left out.")
+    return frame
+
+
+def section(header: fits.Header, key: str, shape: tuple[int, ...]) -> Section | None:
+    """Read a card such as DATASEC = '[1:512,1:512]' as rows and columns. Return None unless it fits in the frame."""
+    numbers = re.fullmatch(r"\[(\d+):(\d+),(\d+):(\d+)\]", text_card(header, key).replace(" ", ""))
+    if not numbers:
+        return None
+    (left, right), (bottom, top) = (sorted(map(int, numbers.group(*pair))) for pair in ((1, 2), (3, 4)))
+    # A section that reaches past the edge is left over from before the frame was trimmed or binned.
+    fits_inside = min(left, bottom) >= 1 and top <= shape[0] and right <= shape[1]
+    return (slice(bottom - 1, top), slice(left - 1, right)) if fits_inside else None
+
+
+def _outside_sections(frame: Frame) -> Mask | None:
+    header, shape = frame.header, frame.pixels.shape
+    exposed = [part for key in ("DATASEC", "TRIMSEC") if (part := section(header, key, shape))]
+    whole = slice(0, shape[0]), slice(0, shape[1])
+    exposed = [part for part in exposed if part != whole]
+    unexposed = [part for key in filter(_UNEXPOSED_CARD.fullmatch, header) if (part := section(header, key, shape))]
+    if not exposed and not unexposed:
+        return None
+    outside = np.full(shape, bool(exposed))
+    if exposed:
+        outside[exposed[0]] = False
+    for part in unexposed:
+        outside[part] = True
+    return None if outside.all() else outside
+
+
+def _dark_margins(frame: Frame) -> Mask | None:
+    pixels = frame.good_pixels
+    noise = level_and_noise(pixels)[1]
+    if min(pixels.shape) < _SHORTEST_SIDE or not noise:
+        return None
+    edges = [lambda a: a, np.fliplr, np.transpose, lambda a: np.fliplr(a.T)]
+    widths = [_margin_width(turned(pixels), noise) for turned in edges]
+    if not any(widths):
+        return None
+    outside = np.zeros(pixels.shape, bool)
+    for turned, width in zip(edges, widths, strict=True):
+        turned(outside)[:, :width] = True
+    return outside
+
+
+def _margin_width(pixels: Floats, noise: float) -> int:
+    """Count the columns on the left that end in a sharp step up to the sky."""
+    reach = int(_WIDEST_MARGIN * pixels.shape[1])
+    lines = np.sort(pixels[:: max(1, len(pixels) // _PROFILE_LINES) | 1, : reach + 3 * _STEP_WIDTH + 2], axis=0)
+    counts = np.count_nonzero(~np.isnan(lines), axis=0)
+    profile = lines[np.maximum(counts - 1, 0) // 2, np.arange(lines.shape[1])].astype(float)
+    with np.errstate(invalid="ignore"):
+        # Neighbours are paired, since the columns of a Bayer mosaic alternate in level.
+        upper, lower = np.fmax(profile[:-1], profile[1:]), np.fmin(profile[:-1], profile[1:])
+        highest_so_far = np.fmax.accumulate(profile)
+        steps = lower[_STEP_WIDTH : reach + _STEP_WIDTH] - highest_so_far[:reach]
+        for last in np.flatnonzero(steps > _STEP_SIGMAS * noise)[::-1]:
+            inner = lower[last + _STEP_WIDTH : last + 3 * _STEP_WIDTH + 1]
+            margin = np.nanmedian(upper[: max(last, 1)]) if last else profile[0]
+            if steps[last] > _STEP_SHARE * (np.nanmax(inner) - margin):
+                # A column that is lit only in part belongs to the margin.
+                return int(last + 1 + (profile[last + 1] < inner[0] - _STEP_SIGMAS * noise))
+    return 0
+
+
+def _shows_sky(pixels: Floats, outside: Mask) -> bool:
+    """Tell whether a supposed overscan holds stars, as it does where the cards have outlived a trimming or a mosaic."""
+    level, noise = level_and_noise(pixels)
+    peaks = find_peaks(pixels, noise)
+    stars = np.count_nonzero(outside[peaks.rows, peaks.columns])
+    if stars >= max(_FEWEST_STARS, _USUAL_DENSITY * len(peaks) * np.count_nonzero(outside) / outside.size):
+        return True
+    values = sample_of(pixels[outside][None]) if stars else np.zeros(0)
+    return bool(values.size and abs(np.median(values) - level) < noise)
