@@ -17,6 +17,8 @@ _PHASES = [np.s_[row::2, column::2] for row in (0, 1) for column in (0, 1)]
 _SHORTEST_SIDE = 16
 _SIGNIFICANCE = 8.0
 """A pattern in the sky has to stand this many standard errors from zero."""
+_OVERLAP_FACTOR = 16 / 6
+"""Where the 3 x 3 patches overlap, the error of their mean is larger by the inverse of their kernel's norm."""
 _FAINTEST_PATTERN = 0.1
 """A pattern below this share of the noise changes nothing."""
 _GREEN_MISMATCH = 0.2
@@ -83,7 +85,7 @@ def _has_sky_pattern(pixels: Floats) -> bool:
             return False
         values = values.clip(*np.percentile(values, [10, 90]))
         amplitudes.append(abs(values.mean()))
-        errors.append(values.std() / values.size**0.5)
+        errors.append(values.std() / values.size**0.5 * (_OVERLAP_FACTOR if step == 1 else 1))
     columns, rows, diagonal = amplitudes
     pattern, error = max(diagonal, columns + rows), max(errors)
     is_clear = pattern > max(_SIGNIFICANCE * error, _FAINTEST_PATTERN * level_and_noise(pixels)[1])

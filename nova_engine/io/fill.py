@@ -9,7 +9,7 @@ from scipy import ndimage
 
 from nova_engine.geometry.ellipses import Floats, Mask
 from nova_engine.io.frame import Frame
-from nova_engine.io.samples import level_and_noise, sample_of, sample_step
+from nova_engine.io.samples import FOUR_WAYS, level_and_noise, sample_of, sample_step
 
 _AREA_SIDE = 5
 """Noise does not make a square of this side constant."""
@@ -27,12 +27,12 @@ _BEYOND_NOISE = 5.0
 """A value that is this many sigmas from the sky's level is not sky."""
 _WITHIN_DATA = 0.1
 """A value that has this share of the data on either side is not a floor or a limit at which the data were clipped."""
-_RIM_SHARE = 0.8
-"""Next to a filled area, the pixels are at least this share of the way from its value to the sky's level."""
+_RIM_SHARE, _RIM_WIDTH, _RIM_STEP = 0.8, 4, 3
+"""Next to a filled area, the pixels have this share of the step that is reached that far out, in every third row."""
 _FLAG_SIGMAS = 20.0
 """Half of this distance below the sky is far out of the reach of noise."""
 _ABSURD = 1e15
-"""No source stands this many sigmas above the sky."""
+"""No source or fault stands this many sigmas from the sky."""
 
 
 def without_fill(frame: Frame) -> Frame:
@@ -75,8 +75,8 @@ def _filled(pixels: Floats, values: Floats) -> Mask | None:
         elif value > level:
             # A saturated star has a bright rim, but its bleed trail has none, and may reach the frame's edge.
             area = _touching_a_corner(area) if value - level < _ABSURD * noise else area
-            found |= area if _has_sharp_rim(data, area, float(value), level, noise) else False
-        elif _has_sharp_rim(data, area, float(value), level, noise):
+            found |= area if _has_sharp_rim(data, area, float(value), noise) else False
+        elif _has_sharp_rim(data, area, float(value), noise):
             found |= area if is_sky_value else pixels == value
     return found
 
@@ -118,16 +118,18 @@ def _touching_a_corner(area: Mask) -> Mask:
     return area & np.isin(labels, labels[[0, 0, -1, -1], [0, -1, 0, -1]])
 
 
-def _has_sharp_rim(data: Floats, area: Mask, value: float, level: float, noise: float) -> bool:
-    """Tell whether the pixels next to an area are ordinary data. Next to a clipped area, they approach its value."""
-    sides = (np.s_[1:], np.s_[:-1]), (np.s_[:, 1:], np.s_[:, :-1])
-    rim = np.concatenate([data[one][area[other] & ~area[one]] for pair in sides for one, other in (pair, pair[::-1])])
-    rim = rim[np.isfinite(rim)]
-    if not rim.size:
+def _has_sharp_rim(data: Floats, area: Mask, value: float, noise: float) -> bool:
+    """Tell whether the pixels next to an area are like those further out. Next to a clipped area, they approach it."""
+    gaps = []
+    for outwards in FOUR_WAYS:
+        inside = outwards(area)[::_RIM_STEP]
+        rows, columns = np.nonzero(inside[:, :-_RIM_WIDTH] & ~inside[:, 1 : 1 - _RIM_WIDTH])
+        gaps.append(outwards(data)[_RIM_STEP * rows, columns + np.array([[1], [_RIM_WIDTH]])].astype(float) - value)
+    pairs = np.concatenate(gaps, axis=1)
+    if not (pairs := pairs[:, np.isfinite(pairs).all(0)]).size:
         return False
-    typical = float(np.median(rim))
-    gap = abs(typical - value)
-    return gap > _BEYOND_NOISE / 2 * noise and gap > _RIM_SHARE * abs(level - value)
+    near, far = abs(np.median(pairs, axis=1))
+    return bool(near > _BEYOND_NOISE / 2 * noise and near > _RIM_SHARE * far)
 
 
 def _lines(pixels: Floats) -> Mask | None:
@@ -157,4 +159,5 @@ def _flag_values(pixels: Floats) -> Mask | None:
     if not (noise and np.isfinite(lowest) and level - lowest > _FLAG_SIGMAS * noise):
         return None
     low = pixels < (level + lowest) / 2
-    return low if (pixels[low] == lowest).all() else None
+    is_flag = np.count_nonzero(low) > 1 or level - lowest > _ABSURD * noise
+    return low if is_flag and (pixels[low] == lowest).all() else None

@@ -8,13 +8,15 @@ from astropy.io import fits
 from nova_engine.geometry.ellipses import Floats, Mask
 from nova_engine.io.frame import Frame
 from nova_engine.io.hdus import text_card
-from nova_engine.io.samples import find_peaks, level_and_noise, sample_of
+from nova_engine.io.samples import FOUR_WAYS, find_peaks, level_and_noise, sample_of
 
 Section = tuple[slice, slice]
 
 _UNEXPOSED_CARD = re.compile(r"(BIASSEC|BSEC|PRESEC|POSTSEC|OVERSCAN|OVRSCAN)\w{0,3}")
 _WIDEST_MARGIN = 0.15
 """No overscan takes a larger share of a frame's side. A wider step is one between amplifiers or exposures."""
+_NARROWEST_MARGIN = 3
+"""Many detectors are dim in their outermost row or two, which still show stars."""
 _SHORTEST_SIDE = 32
 """A smaller frame has too few pixels in a column for its median to show a margin."""
 _PROFILE_LINES = 128
@@ -24,6 +26,8 @@ _STEP_WIDTH = 2
 """The edge of an overscan takes at most this many pixels to cross, which that of vignetting never does."""
 _STEP_SHARE = 0.7
 """This share of the whole drop from the sky to the margin happens at the edge."""
+_STEP_LENGTH = 0.8
+"""The step shows in this share of the rows, which the curved edge of a map does not."""
 _USUAL_DENSITY = 0.3
 """A part that has this share of the frame's density of stars has seen the sky."""
 _FEWEST_STARS = 3
@@ -71,33 +75,34 @@ def _dark_margins(frame: Frame) -> Mask | None:
     noise = level_and_noise(pixels)[1]
     if min(pixels.shape) < _SHORTEST_SIDE or not noise:
         return None
-    edges = [lambda a: a, np.fliplr, np.transpose, lambda a: np.fliplr(a.T)]
-    widths = [_margin_width(turned(pixels), noise) for turned in edges]
+    widths = [_margin_width(turned(pixels), noise) for turned in FOUR_WAYS]
     if not any(widths):
         return None
     outside = np.zeros(pixels.shape, bool)
-    for turned, width in zip(edges, widths, strict=True):
+    for turned, width in zip(FOUR_WAYS, widths, strict=True):
         turned(outside)[:, :width] = True
     return outside
 
 
 def _margin_width(pixels: Floats, noise: float) -> int:
-    """Count the columns on the left that end in a sharp step up to the sky."""
+    """Count the columns on the left that end in a sharp step up to the sky, along the whole of the edge."""
     reach = int(_WIDEST_MARGIN * pixels.shape[1])
-    lines = np.sort(pixels[:: max(1, len(pixels) // _PROFILE_LINES) | 1, : reach + 3 * _STEP_WIDTH + 2], axis=0)
+    lines = pixels[:: max(1, len(pixels) // _PROFILE_LINES) | 1, : reach + 4 * _STEP_WIDTH].astype(float)
     counts = np.count_nonzero(~np.isnan(lines), axis=0)
-    profile = lines[np.maximum(counts - 1, 0) // 2, np.arange(lines.shape[1])].astype(float)
+    medians = np.sort(lines, axis=0)[np.maximum(counts - 1, 0) // 2, np.arange(lines.shape[1])]
+    profile = np.where(counts > len(lines) / 2, medians, np.nan)
     with np.errstate(invalid="ignore"):
-        # Neighbours are paired, since the columns of a Bayer mosaic alternate in level.
-        upper, lower = np.fmax(profile[:-1], profile[1:]), np.fmin(profile[:-1], profile[1:])
-        highest_so_far = np.fmax.accumulate(profile)
-        steps = lower[_STEP_WIDTH : reach + _STEP_WIDTH] - highest_so_far[:reach]
+        # The lower of two neighbours is taken, since the columns of a Bayer mosaic alternate in level.
+        sky = np.minimum(profile[:-1], profile[1:])
+        steps = sky[_STEP_WIDTH : reach + _STEP_WIDTH] - np.fmax.accumulate(profile)[:reach]
         for last in np.flatnonzero(steps > _STEP_SIGMAS * noise)[::-1]:
-            inner = lower[last + _STEP_WIDTH : last + 3 * _STEP_WIDTH + 1]
-            margin = np.nanmedian(upper[: max(last, 1)]) if last else profile[0]
-            if steps[last] > _STEP_SHARE * (np.nanmax(inner) - margin):
+            first = last + _STEP_WIDTH
+            drop = np.nanmax(sky[first : first + 2 * _STEP_WIDTH + 1]) - np.nanmedian(profile[: last + 1])
+            rises = lines[:, first] - lines[:, last]
+            is_whole = np.mean(rises[np.isfinite(rises)] > steps[last] / 4) > _STEP_LENGTH
+            if last + 1 >= _NARROWEST_MARGIN and steps[last] > _STEP_SHARE * drop and is_whole:
                 # A column that is lit only in part belongs to the margin.
-                return int(last + 1 + (profile[last + 1] < inner[0] - _STEP_SIGMAS * noise))
+                return int(last + 1 + (profile[last + 1] < sky[first] - _STEP_SIGMAS * noise))
     return 0
 
 

@@ -3,7 +3,9 @@
 They cost little on a large frame, and make no assumption about its unit. Measurements use `background` and `psf`.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +13,8 @@ from numpy.typing import NDArray
 from nova_engine.geometry.ellipses import Floats
 
 SIGMA_PER_MAD = 1.4826
+FOUR_WAYS: list[Callable[[NDArray[Any]], NDArray[Any]]] = [np.asarray, np.fliplr, np.transpose, lambda a: a.T[:, ::-1]]
+"""Views of an image that put its left, right, bottom and top edge on the left."""
 _SAMPLE_SIZE = 60_000
 """This many pixels give the noise to about a percent."""
 _NOISE_LAG = 4

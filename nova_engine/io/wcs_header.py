@@ -83,7 +83,9 @@ def inherited_header(own: fits.Header, primary: fits.Header, is_only_image: bool
         return header
     inherits = card(own, "INHERIT") is not False
     takes_wcs = inherits and is_only_image and "CTYPE1" not in own and "CTYPE1" in primary and not primary["NAXIS"]
-    takes_system = inherits and "EQUINOX" not in own and "EPOCH" not in own
+    # J2000 is left as ICRS, which is what Hubble's and other archives' headers mean by it.
+    is_j2000 = re.fullmatch(r"J?2000\.?0*", str(card(primary, "EQUINOX")).strip())
+    takes_system = inherits and not is_j2000 and "EQUINOX" not in own and "EPOCH" not in own
     own_system = text_card(own, "RADESYS") or text_card(own, "RADECSYS")
     for entry in primary.cards:
         if entry.keyword in _SYSTEM_CARDS:
