@@ -1,7 +1,7 @@
-"""Catalogues for many files. A run that is started again does only what is missing or out of date."""
+"""Making catalogues for many files. A run that is started again does only what is missing or out of date."""
 
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
@@ -14,15 +14,17 @@ from astropy.table import Table
 from nova_engine.catalog.formats import catalog_path, check_not_anothers, recorded_hashes, write_catalog, write_ldac
 from nova_engine.catalog.table import folder_hash, short_hash, stacked
 from nova_engine.detection.candidates import SepSettings, sep_candidates
-from nova_engine.errors import USER_ERRORS, NovaError
+from nova_engine.errors import NovaError, noting_failure
 from nova_engine.io.companions import files_beside
 from nova_engine.io.files import Hdu, as_frames, frame_name, image_files
 from nova_engine.io.frame import Frame
 from nova_engine.network.model_paths import model_checksum
 from nova_engine.photometry.settings import Photometry
+from nova_engine.progress import Notify
 from nova_engine.project.analysis import detector_for
 
 READ_AHEAD_BYTES = 200_000_000
+"""A larger file is not read while another is worked on, which would double the memory that is needed."""
 
 
 @dataclass(frozen=True)
@@ -44,17 +46,18 @@ class Survey:
         if self.model is not None:
             detector_for(self.model, self.device).at_threshold(self.threshold)
 
-    def table(self, frame: Frame) -> Table:
+    def table(self, frame: Frame, notify: Notify) -> Table:
+        """Return the catalogue of one frame."""
         if self.model is None:
             return sep_candidates(frame, settings=self.sep or SepSettings())
-        return detector_for(self.model, self.device).at_threshold(self.threshold).frame_catalog(frame, self.photometry)
+        detector = detector_for(self.model, self.device).at_threshold(self.threshold)
+        return detector.frame_catalog(frame, self.photometry)
 
     def fingerprint(self, image: Path) -> str:
-        """Of all that the catalogue depends on. As for `make`, a file with the same size and time is the same file."""
-        files = [
-            (file.stat().st_size, file.stat().st_mtime_ns)
-            for file in (image, *(path for _, path in files_beside(image)))
-        ]
+        """Hash all that an image's catalogue depends on. As for `make`, a file is known by its size and time."""
+        psf = getattr(self.photometry, "psf", None)
+        paths = [image, *(path for _, path in files_beside(image)), *([psf] if psf else [])]
+        files = [(path.stat().st_size, path.stat().st_mtime_ns) for path in paths]
         settings = replace(self, model=None, device="", overwrite=False)
         return short_hash(
             version("napari-nova"), folder_hash(image), files, settings, self.model and model_checksum(self.model)
@@ -63,12 +66,16 @@ class Survey:
 
 @dataclass(frozen=True)
 class Task:
+    """An image file, and the catalogue to write for it."""
+
     image: Path
     catalog: Path
 
 
 @dataclass(frozen=True)
 class Outcome:
+    """What came of a task."""
+
     task: Task
     sources: int | None = None
     """None if the catalogue was up to date, or could not be made."""
@@ -77,47 +84,46 @@ class Outcome:
 
 
 def plan(survey: Survey, paths: Iterable[Path], folder: Path) -> tuple[list[Task], list[Outcome]]:
-    """What has to be done, and what is settled without reading an image."""
-    inputs, tasks, settled = dict[Path, Path](), [], []
+    """Return the tasks that have to be done, and the outcomes that are known without reading an image."""
+    inputs, tasks, problems, settled = dict[Path, Path](), list[Task](), list[str](), list[Outcome]()
     for path in paths:
-        try:
+        with noting_failure(problems, path):
             inputs |= {image.resolve(): image for image in image_files([path])}
-        except USER_ERRORS as error:
-            settled.append(Outcome(Task(path, folder), error=str(error)))
-    namesakes = defaultdict(list)
+        if problems:
+            settled.append(Outcome(Task(path, folder), error=problems.pop()))
+    names, kind = _distinct_names(inputs.values()), "cat" if survey.model else "sep"
     for image in inputs.values():
-        namesakes[frame_name(image).casefold()].append(image)
-    for image in inputs.values():
-        task = Task(image, folder)
-        try:
-            name = _distinct_name(image, namesakes[frame_name(image).casefold()])
-            task = Task(image, catalog_path(folder, name, inputs, "cat" if survey.model else "sep", survey.format))
-            if (
-                image.is_file()
-                and not survey.overwrite
-                and recorded_hashes(task.catalog).get("RUNSUM") == survey.fingerprint(image)
-            ):
+        with noting_failure(problems, image):
+            if image not in names:
+                raise NovaError(f"{image}: another input in its folder has this name, so they need a separate -o each.")
+            task = Task(image, catalog_path(folder, names[image], inputs, kind, survey.format))
+            may_skip = image.is_file() and not survey.overwrite
+            if may_skip and recorded_hashes(task.catalog).get("RUNSUM") == survey.fingerprint(image):
                 settled.append(Outcome(task))
             else:
                 tasks.append(task)
-        except USER_ERRORS as error:
-            settled.append(Outcome(task, error=str(error)))
+        if problems:
+            settled.append(Outcome(Task(image, folder), error=problems.pop()))
     return tasks, settled
 
 
-def _distinct_name(image: Path, namesakes: list[Path]) -> str:
-    """Inputs of one name keep the folders that tell them apart."""
-    folders = [os.path.abspath(other.parent) for other in namesakes]  # noqa: PTH100
-    own = os.path.abspath(image.parent)  # noqa: PTH100
-    if folders.count(own) > 1:
-        raise NovaError(f"{image}: another input in its folder has this name, so they need a separate -o each.")
-    steps = zip(*(Path(folder).parts for folder in folders), strict=False)
-    shared = list(takewhile(lambda parts: len(set(parts)) == 1, steps))
-    return str(Path(*(part.strip(":\\/") for part in Path(own).parts[len(shared) :]), frame_name(image)))
+def _distinct_names(images: Iterable[Path]) -> dict[Path, str]:
+    """Name each image's catalogue. Images of one name keep the folders that tell them apart, if any do."""
+    by_name, names = defaultdict(list), {}
+    for image in images:
+        by_name[frame_name(image).casefold()].append(image)
+    for alike in by_name.values():
+        folders = [Path(os.path.abspath(image.parent)).parts for image in alike]  # noqa: PTH100
+        shared = len(list(takewhile(lambda parts: len(set(parts)) == 1, zip(*folders, strict=False))))
+        counts = Counter(folders)
+        for image, folder in zip(alike, folders, strict=True):
+            if counts[folder] == 1:
+                names[image] = str(Path(*(part.strip(":\\/") for part in folder[shared:]), frame_name(image)))
+    return names
 
 
 def run_here(survey: Survey, tasks: list[Task]) -> Iterator[Outcome]:
-    """The next file is read while this one is worked on."""
+    """Yield the outcome of each task in turn. The next file is read while this one is worked on."""
 
     def begin(task: Task) -> Iterator[Frame]:
         frames = as_frames(task.image, survey.hdu, survey.plane)
@@ -134,21 +140,23 @@ def run_here(survey: Survey, tasks: list[Task]) -> Iterator[Outcome]:
 
 
 def run_task(survey: Survey, task: Task, frames: Iterable[Frame] | None = None) -> Outcome:
-    """A file that cannot be read gives an outcome too."""
-    try:
-        tables, kept, notices = dict[int, Table](), [], list[str]()
+    """Write one file's catalogue. Any failure becomes the outcome's error, so that it stops no other file."""
+    problems, notices = list[str](), list[str]()
+    with noting_failure(problems, task.image):
+        tables, kept = dict[int, Table](), list[Frame]()
         for frame in frames or as_frames(task.image, survey.hdu, survey.plane):
-            if not tables and not survey.overwrite:
-                check_not_anothers(task.catalog, frame)
+            if not tables:
+                fingerprint = survey.fingerprint(task.image)
+                if not survey.overwrite:
+                    check_not_anothers(task.catalog, frame)
             notices += frame.notices
-            tables[frame.hdu] = survey.table(frame)
-            tables[frame.hdu].meta["RUNSUM"] = survey.fingerprint(task.image)
+            tables[frame.hdu] = survey.table(frame, notices.append)
+            tables[frame.hdu].meta["RUNSUM"] = fingerprint
             kept += [frame] * (survey.format == "ldac")
         if kept:
             write_ldac(list(zip(tables.values(), kept, strict=True)), task.catalog)
         else:
             parts = list(tables.values())
             write_catalog(parts[0] if len(parts) == 1 else stacked(parts, "EXT_NUMBER", list(tables)), task.catalog)
-    except USER_ERRORS as error:
-        return Outcome(task, error=str(error))
-    return Outcome(task, sum(map(len, tables.values())), tuple(notices))
+        return Outcome(task, sum(map(len, tables.values())), tuple(dict.fromkeys(notices)))
+    return Outcome(task, error=problems[0])

@@ -1,5 +1,6 @@
 """Commands for a project's images, settings and catalogues."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from nova_engine.cli.common import PATH, given, notify, progress_bar, project_ar
 @common.hdu_options
 def init(project: Path, images: tuple[Path, ...], hdu: str | None, plane: int | None) -> None:
     """Make a project folder for some images, or for folders of them."""
-    _list_images(nova.Project.create(project, images, hdu, notify, plane))
+    _list_images(nova.Project.create(project, images, hdu, plane, notify=notify))
 
 
 @click.command()
@@ -25,7 +26,7 @@ def init(project: Path, images: tuple[Path, ...], hdu: str | None, plane: int | 
 @common.hdu_options
 def add(project: "nova.Project", images: tuple[Path, ...], hdu: str | None, plane: int | None) -> None:
     """Add images to a project, or tell it where they have moved."""
-    project.add_images(images, hdu, notify, plane)
+    project.add_images(images, hdu, plane, notify=notify)
     _list_images(project)
 
 
@@ -47,15 +48,40 @@ def _list_images(project: "nova.Project") -> None:
 @project_argument
 @common.threshold_option
 @common.photometry_options
+@click.option("--image", help="Give the gain, zero point, saturation and PSF to this image alone. [default: to all]")
+@click.option("--device", metavar="D", help="Where the network runs, unless a command says: auto, cpu, cuda or mps.")
 @click.option("--reset", is_flag=True, help="First go back to the defaults.")
-def settings(project: "nova.Project", threshold: float | None, reset: bool, **photometry: Any) -> None:
+def settings(
+    project: "nova.Project",
+    threshold: float | None,
+    image: str | None,
+    device: str | None,
+    reset: bool,
+    **photometry: Any,
+) -> None:
     """Show or change the settings with which a project is exported."""
-    changes: dict[str, Any] = {"threshold": None, "photometry": nova.Photometry().model_dump()} if reset else {}
-    changes["photometry"] = changes.get("photometry", {}) | given(photometry)
-    project.settings.change(**changes | given({"threshold": threshold}))
+    if device and not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", device):
+        raise nova.NovaError(f"There is no device '{device}'. Choose from: auto, cpu, cuda, cuda:N, mps.")
+    only = project.find_image(image).id if image else None
+    changes = given({"threshold": threshold, "device": device})
+    # Both are checked before anything is stored, so that a wrong value changes nothing.
+    project.settings.get().replace(**changes, photometry=given(photometry))
+    if reset:
+        project.settings.reset(only)
+    project.settings.change(**changes)
+    project.settings.change_photometry(only, **given(photometry))
+
     current = project.settings.get()
-    for name, value in ({"threshold": current.threshold} | current.photometry.model_dump()).items():
-        click.echo(f"{name.replace('_', '-')}: {'default' if value is None else value}")
+    shown = current.photometry if only is None else current.photometry_of(only)
+    for line in _in_words({"threshold": current.threshold, "device": current.device} | shown.model_dump()):
+        click.echo(line)
+    for each in project.images.all() if only is None else ():
+        if own := current.image_photometry.get(each.id):
+            click.echo(f"{each.name} has its own {', '.join(_in_words(own))}")
+
+
+def _in_words(values: dict[str, Any]) -> list[str]:
+    return [f"{name.replace('_', '-')}: {'default' if value is None else value}" for name, value in values.items()]
 
 
 @click.command()

@@ -37,7 +37,7 @@ def read_text_catalog(text: str, choice: ColumnChoice) -> InputTable | None:
     # Gaia's ECSV files write "null" for a missing value.
     options = {"fill_values": [("", "0"), ("null", "0")]} if format == "ecsv" else {}
     with _reading():
-        table = ascii.read(text.split("\n"), format=format, guess=False, **options)
+        table = ascii.read(text.rstrip("\n").split("\n"), format=format, guess=False, **options)
     if format == "sextractor":
         table.meta["ORIGIN"] = SEXTRACTOR
     if format == "daophot" and not choice.names and "XCENTER" in table.colnames:

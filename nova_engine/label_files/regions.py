@@ -99,7 +99,7 @@ def _from_ciao(line: str) -> list[tuple[bool, str]]:
         elif shape.lower() not in ("line", "text", "ellipse") or not properties:
             shape, values = "line" if shape == "line" else "point", values[: 4 if shape == "line" else 2]
         region = f"{'-' * bool(excluded)}{shape}({','.join(values)}) # {properties}"
-        translated.append((physical, region if physical else f"fk5\n{region}"))
+        translated.append((physical, region if physical else f"icrs\n{region}"))
     return translated
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from astropy.utils.data import get_readable_fileobj
 
 from nova_engine.errors import NovaError
-from nova_engine.io.hdus import image_hdus, open_fits, reading
+from nova_engine.io.fits_file import open_fits
 from nova_engine.io.pictures import is_picture
 from nova_engine.label_files.catalogs import read_fits_table, read_text_catalog, read_votable
 from nova_engine.label_files.cells import InputTable, RowError, check_row_count
@@ -56,8 +56,8 @@ def is_table(path: Path) -> bool:
         start = _unpacked(path, len(_FITS))
     if start != _FITS and not path.name.lower().endswith(".fits.zip"):
         return True
-    with open_fits(path) as hdus, reading(path):
-        return not image_hdus(hdus)
+    with open_fits(path) as file:
+        return not file.listing
 
 
 @contextmanager

@@ -23,7 +23,7 @@ from nova_engine.project.image_index import ImageIndex
 from nova_engine.project.images import ProjectImage
 from nova_engine.project.label_ellipses import source_ellipses
 from nova_engine.project.labels import Verdict
-from nova_engine.project.project import Project
+from nova_engine.project.project import ImageReference, Project
 
 LABEL_FORMATS = (".csv", ".ecsv", ".fits", ".vot", ".reg")
 """The suffixes of the files that `export_labels` writes."""
@@ -37,7 +37,7 @@ _DECIMALS = 4
 def import_labels(
     project: Project,
     file: str | Path,
-    image: str | Path | None = None,
+    image: ImageReference | None = None,
     verdict: str | None = None,
     columns: str | Sequence[str] | None = None,
     coordinates: str | None = None,
@@ -54,7 +54,7 @@ def import_labels(
     file : str or Path
         A text table, an Excel workbook, a FITS, VOTable, ECSV, IPAC, CDS or SExtractor catalogue, or DS9 or CIAO
         regions. It may be compressed.
-    image : str or Path, optional
+    image : str, Path or image, optional
         The image that the labels are on, for a file with no column `image`.
     verdict : {'source', 'reject', 'unsure'}, optional
         The verdict of every row, for a file with no column of verdicts.
@@ -81,7 +81,7 @@ def import_labels(
     model = model_checksum(project.models.current())
     found = read_positions(path, columns, coordinates)
     with naming_file(path):
-        placer = Placer(ImageIndex(project.images.all()), found, None if image is None else str(image), fallback)
+        placer = Placer(ImageIndex(project.images.all()), found, _reference(project, image), fallback)
         labels, areas = labels_of(found, placer, default, model), placer.areas()
         count = project.labels.add(labels, f"import of {printable(path.name)}", areas)
     for notice in dict.fromkeys([*found.notices, *placer.notices]):
@@ -92,7 +92,7 @@ def import_labels(
 def export_labels(
     project: Project,
     file: str | Path,
-    image: str | Path | None = None,
+    image: ImageReference | None = None,
     ellipses: bool = False,
     sky: bool = False,
     device: str = "auto",
@@ -105,7 +105,7 @@ def export_labels(
         The project whose labels are written.
     file : str or Path
         Its suffix gives the format: .csv, .ecsv, .fits, .vot or .reg. Only a region file carries the areas.
-    image : str or Path, optional
+    image : str, Path or image, optional
         Write only this image's labels. A region file needs it, unless the project has one image.
     ellipses : bool, optional
         In a table, give each marked source its ellipse by Sparse Generation.
@@ -123,7 +123,7 @@ def export_labels(
     if path.suffix not in LABEL_FORMATS:
         raise NovaError(f"{path}: labels are written as {', '.join(LABEL_FORMATS)}.")
     project.check_not_an_image(path)
-    images = [index.find(image)] if image else index.images
+    images = index.images if image is None else [project.find_image(image)]
     if path.suffix == ".reg":
         if len(images) != 1:
             raise NovaError("A region file holds the labels of one image. Name it.")
@@ -143,6 +143,13 @@ def export_labels(
         raise NovaError(f"{path}: a FITS table cannot hold the accents in a class's name. Write .ecsv or .csv.")
     write_catalog(table, path)
     return len(table)
+
+
+def _reference(project: Project, image: ImageReference | None) -> str | None:
+    """Return the image as text. A file's name is left as it is, since it may stand for all the chips of a mosaic."""
+    if image is None:
+        return None
+    return str(image) if isinstance(image, str | Path) else f"#{project.find_image(image).id}"
 
 
 def _label_table(analysis: Analysis, name: str, names: list[str], ellipses: bool, sky: bool) -> Table:

@@ -1,4 +1,4 @@
-"""What is worked out for a project's image, on first use, and then kept. What is kept is read without torch."""
+"""Computing the candidates and detections of a project's image once. Stored ones are read without torch."""
 
 from dataclasses import dataclass, fields
 from functools import cached_property, lru_cache
@@ -15,7 +15,7 @@ from nova_engine.progress import Progress, silent
 from nova_engine.project.cache import Result
 from nova_engine.project.images import ProjectImage
 from nova_engine.project.project import Project
-from nova_engine.project.settings import ProjectSettings
+from nova_engine.project.settings import PER_IMAGE, ProjectSettings
 from nova_engine.sources import Sources
 
 if TYPE_CHECKING:
@@ -24,17 +24,19 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Detections:
-    """A model's view of an image: everything that it scored, and the cut that makes a detection of it."""
+    """Every place that a model scored on an image, and the score from which a place is a detection."""
 
     scored: Sources
     threshold: float
 
     @property
     def accepted(self) -> Sources:
+        """The places at or above the threshold."""
         return self.scored[self.scored.score >= self.threshold]
 
 
 def detector_for(model: Path, device: str) -> "Detector":
+    """Return a detector for a model file. The last few are kept loaded."""
     return _detector(model, model_checksum(model), device)
 
 
@@ -46,15 +48,25 @@ def _detector(model: Path, _checksum: str, device: str) -> "Detector":
 
 
 class Analysis:
-    """Of one image by one model, by default the project's current one. A `stored_` result is None until it is made."""
+    """The results of one model on one image. A `stored_` method returns None until its result has been computed.
+
+    The model is by default the project's current one, and the device `auto` is the project's own choice.
+    """
 
     def __init__(self, project: Project, image: ProjectImage, model: Path | None = None, device: str = "auto") -> None:
-        self.project, self.image, self.device = project, image, device
+        self.project, self.image, self._device = project, image, device
         self.model = model or project.models.current()
+        self._computed: Detections | None = None  # A read-only project stores nothing.
 
     @cached_property
     def settings(self) -> ProjectSettings:
+        """The project's settings, as they were when first asked for."""
         return self.project.settings.get()
+
+    @property
+    def device(self) -> str:
+        """Where the network runs."""
+        return self.settings.device if self._device == "auto" else self._device
 
     @property
     def photometry(self) -> Photometry:
@@ -63,54 +75,58 @@ class Analysis:
 
     @cached_property
     def frame(self) -> Frame:
+        """The image as its file holds it."""
         return self.image.read()
 
     @cached_property
     def exposure(self) -> Exposure:
-        return Exposure(self.frame)
+        """The frame with its sky, its PSF, and any gain and saturation level that the user has given."""
+        return Exposure(self.frame, given_gain=self.photometry.gain, given_saturation=self.photometry.saturation)
 
     @property
     def detector(self) -> "Detector":
+        """The model, loaded on the device."""
         return detector_for(self.model, self.device)
 
     def result(self, kind: str, *inputs: object) -> Result:
-        """One that depends on the image, the model and `inputs`."""
-        return self.project.results.of(self.image, kind, model_checksum(self.model), *inputs)
+        """Return where to store a result that depends on the exposure, the model and `inputs`."""
+        given = self.photometry.model_dump(include=set(PER_IMAGE) - {"zero_point"})
+        psf_time = psf.stat().st_mtime_ns if (psf := given.get("psf")) and psf.is_file() else None
+        return self.project.results.of(self.image, kind, model_checksum(self.model), given, psf_time, *inputs)
 
     def stored_candidates(self) -> Ellipses | None:
-        stored = self._candidates_result.load()
+        """Return SEP's candidates, if they have been found."""
+        stored = self._candidates_result().load()
         return Ellipses(*stored["ellipses"]) if stored else None
 
     def candidates(self) -> Ellipses:
+        """Return SEP's candidates, and find them if need be."""
         if (found := self.stored_candidates()) is None:
+            result = self._candidates_result()
             found = find_candidates(self.frame.good_pixels, self.settings.sep)
-            self._candidates_result.store({"ellipses": found.columns})
+            result.store({"ellipses": found.columns})
         return found
 
     def stored_detections(self) -> Detections | None:
-        stored = self.result("detections").load()
-        # A mask beside the image may have come or gone since. That shows only once the image has been read.
-        if not stored or ("frame" in vars(self) and stored["masked"] != self._masked):
+        """Return the model's detections, if they have been made."""
+        if not (stored := self.result("detections").load()):
             return None
-        return self._detections(
-            Sources(**{field.name: stored[field.name] for field in fields(Sources)}), float(stored["threshold"])
-        )
+        scored = Sources(**{field.name: stored[field.name] for field in fields(Sources)})
+        return self._detections(scored, float(stored["threshold"]))
 
     def detections(self, progress: Progress = silent) -> Detections:
-        if (found := self.stored_detections()) is None:
-            scored = self.detector.score(self.exposure, progress)
-            threshold = self.detector.threshold
-            self.result("detections").store(scored.arrays | {"threshold": threshold, "masked": self._masked})
-            found = self._detections(scored, threshold)
-        return found
+        """Return the model's detections, and run the model if need be."""
+        if found := self.stored_detections() or self._computed:
+            return found
+        # The result is named first, so that a mask that changes meanwhile does not get these detections.
+        result = self.result("detections")
+        scored, threshold = self.detector.score(self.exposure, progress), self.detector.threshold
+        result.store(scored.arrays | {"threshold": threshold})
+        self._computed = self._detections(scored, threshold)
+        return self._computed
 
-    @property
     def _candidates_result(self) -> Result:
         return self.project.results.of(self.image, "candidates", self.settings.sep)
-
-    @property
-    def _masked(self) -> int:
-        return 0 if self.frame.bad is None else int(self.frame.bad.sum())
 
     def _detections(self, scored: Sources, threshold: float) -> Detections:
         return Detections(scored, threshold if self.settings.threshold is None else self.settings.threshold)

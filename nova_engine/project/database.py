@@ -1,18 +1,22 @@
-"""The project's SQLite file. It keeps the rollback journal: WAL suits neither network disks nor copying."""
+"""The project's SQLite file. It keeps the rollback journal, since WAL suits neither network disks nor copying."""
 
 import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryDirectory
+from typing import Any, Self
 
 from nova_engine.atomic import replacing
 from nova_engine.errors import NovaError
 
 FORMAT_VERSION = 3
+LOCK_SECONDS = 600
+"""How long a click waits for another writer. The largest import that Nova allows writes for a minute or two."""
 
 
 @dataclass(frozen=True)
@@ -21,64 +25,108 @@ class Database:
 
     path: Path
 
-    def create(self) -> None:
-        with replacing(self.path) as scratch, closing(sqlite3.connect(scratch, isolation_level=None)) as connection:
-            connection.execute("BEGIN")
-            _create_tables(connection)
-            connection.commit()
+    @contextmanager
+    def creating(self) -> Iterator[Self]:
+        """Give a new database to fill. It takes its place only when the block ends, so a kill leaves no project."""
+        with replacing(self.path) as scratch:
+            with closing(sqlite3.connect(scratch, isolation_level=None)) as connection:
+                connection.execute("BEGIN")
+                _create_tables(connection)
+                connection.commit()
+            yield type(self)(scratch)
 
     def open(self) -> None:
         """Refuse a newer format, and bring an older one up to date."""
-        [(version,)] = self.read("PRAGMA user_version")
+        with _connect(self.path) as connection:
+            version = _version(connection)
         if version > FORMAT_VERSION:
             raise NovaError(f"{self.path.parent}: this project comes from a newer Nova. Upgrade Nova to open it.")
         if version < 1:
             raise NovaError(f"{self.path} is not the database of a Nova project.")
-        if version < FORMAT_VERSION:
-            if not os.access(self.path.parent, os.W_OK):
-                raise NovaError(f"{self.path.parent} needs an upgrade, and is read-only. Copy it, and open the copy.")
-            with self._connection() as connection, connection:
-                connection.execute("PRAGMA foreign_keys = OFF")
-                connection.execute("BEGIN IMMEDIATE")
-                _upgrade(connection)
+        if version < FORMAT_VERSION and self._is_writable:
+            _upgrade(self.path)
 
     def read(self, query: str, *values: object) -> list[Any]:
-        with self._connection() as connection:
+        """Return the rows of one query."""
+        with self._reading() as connection:
             return connection.execute(query, values).fetchall()
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
-        """Everything in the block is on disk when it ends, or nothing is."""
-        with self._connection() as connection, connection:
+        """Give a connection whose changes are all on disk when the block ends, or else none is."""
+        with _connect(self.path) as connection, connection:
+            if not self._is_writable:
+                raise NovaError(f"{self.path.parent} is read-only. To change the project, copy it and open the copy.")
+            # Readers are shut out from the moment that SQLite writes to the file, so it must not before the commit.
+            connection.execute("PRAGMA cache_spill = OFF")
             connection.execute("BEGIN IMMEDIATE")
             yield connection
 
     def copy_to(self, path: Path) -> None:
-        with self._connection() as connection, replacing(path) as scratch, closing(sqlite3.connect(scratch)) as copy:
+        """Write a consistent copy, even while another process writes."""
+        with self._reading() as connection, replacing(path) as scratch, closing(sqlite3.connect(scratch)) as copy:
             connection.backup(copy)
 
+    @property
+    def _is_writable(self) -> bool:
+        return os.access(self.path, os.W_OK) and os.access(self.path.parent, os.W_OK)
+
     @contextmanager
-    def _connection(self) -> Iterator[sqlite3.Connection]:
-        if not self.path.is_file():
-            raise NovaError(f"{self.path.parent} is not a Nova project: it has no {self.path.name}.")
-        try:
-            with closing(sqlite3.connect(self.path, timeout=10, isolation_level=None)) as connection:
-                connection.execute("PRAGMA foreign_keys = ON")
-                connection.execute("PRAGMA trusted_schema = OFF")  # The file may be someone else's.
+    def _reading(self) -> Iterator[sqlite3.Connection]:
+        """Connect to the file, or to an upgraded copy if it has an older format and cannot be changed."""
+        with _connect(self.path) as connection:
+            if _version(connection) >= FORMAT_VERSION:
                 yield connection
-        except sqlite3.DatabaseError as error:
-            raise NovaError(f"{self.path}: {error}.") from error
+                return
+        folder = _upgraded_copy(self.path, self.path.stat().st_mtime_ns)
+        with _connect(Path(folder.name, self.path.name)) as connection:
+            yield connection
+
+
+@contextmanager
+def _connect(path: Path) -> Iterator[sqlite3.Connection]:
+    if not path.is_file():
+        raise NovaError(f"{path.parent} is not a Nova project: it has no {path.name}.")
+    try:
+        with closing(sqlite3.connect(path, timeout=LOCK_SECONDS, isolation_level=None)) as connection:
+            connection.execute("PRAGMA foreign_keys = ON")
+            connection.execute("PRAGMA trusted_schema = OFF")  # The file may be someone else's.
+            yield connection
+    except sqlite3.DatabaseError as error:
+        raise NovaError(f"{path}: {error}.") from error
+
+
+def _version(connection: sqlite3.Connection) -> int:
+    return int(connection.execute("PRAGMA user_version").fetchone()[0])
+
+
+@lru_cache(8)
+def _upgraded_copy(path: Path, _modified: int) -> TemporaryDirectory[str]:
+    """Return a folder with a copy in today's format. It is deleted when it leaves this cache, or at exit."""
+    folder = TemporaryDirectory(prefix="nova-")
+    with _connect(path) as connection, closing(sqlite3.connect(Path(folder.name, path.name))) as copy:
+        connection.backup(copy)
+    _upgrade(Path(folder.name, path.name))
+    return folder
 
 
 def _create_tables(connection: sqlite3.Connection) -> None:
-    """Statement by statement, since `executescript` would end the transaction."""
+    """Run the schema statement by statement, since `executescript` would end the transaction."""
     for statement in (files("nova_engine.project") / "schema.sql").read_text(encoding="utf-8").split(";\n"):
         connection.execute(statement)
     connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
 
 
-def _upgrade(connection: sqlite3.Connection) -> None:
-    """Each format has only added tables and columns, so the rows are copied into new tables as they are."""
+def _upgrade(path: Path) -> None:
+    with _connect(path) as connection, connection:
+        connection.execute("PRAGMA foreign_keys = OFF")
+        connection.execute("BEGIN IMMEDIATE")
+        if _version(connection) < FORMAT_VERSION:  # Another process may have been first.
+            _rebuild(connection)
+
+
+def _rebuild(connection: sqlite3.Connection) -> None:
+    """Copy the rows into new tables as they are, since each format has only added tables and columns."""
     objects = connection.execute("SELECT type, name FROM sqlite_schema WHERE name NOT LIKE 'sqlite%'").fetchall()
     if not all(name.isidentifier() for _, name in objects):
         raise sqlite3.DatabaseError("it holds tables that are not Nova's")

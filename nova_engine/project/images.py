@@ -1,32 +1,51 @@
-"""The project's images. They stay where they are, and a checksum ties the labels to their pixels."""
+"""An image of a project. Its file stays where it is, and a checksum of the pixel values ties the labels to it."""
 
 import glob
 import math
 import os
-import sqlite3
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import chain, count
-from pathlib import Path, PurePath
-from typing import NamedTuple, cast
+from pathlib import Path
 
 from nova_engine.display.quadrants import Quadrant
-from nova_engine.errors import NovaError
+from nova_engine.errors import NovaError, printable
 from nova_engine.geometry.ellipses import Ellipses
-from nova_engine.io.files import frame_name, read_frame
+from nova_engine.io.checksums import read_unchanged
+from nova_engine.io.companions import files_beside
+from nova_engine.io.files import frame_name
 from nova_engine.io.frame import Frame
-from nova_engine.project.database import Database
 
-_COLUMNS = "id, name, path, relative_path, hdu, plane, height, width, checksum, done"
+SMALLEST_AXIS = 0.2
+"""In pixels. Even a source within one pixel has a larger 1-sigma ellipse."""
+_SEARCH_DEPTH = 2
+"""How many folders down a moved image is looked for. A deeper search would be slow on an archive's disk."""
 
 
 @dataclass(frozen=True)
 class ProjectImage:
+    """A project's record of one image.
+
+    Attributes
+    ----------
+    id : int
+        The number by which labels refer to the image. Users can write it as ``#3``.
+    name : str
+        It is unique in the project, and the image's catalogue is named after it.
+    path, relative_path : str
+        Where the file was added from, and the way there from the folder `project`.
+    hdu, plane : int
+        The image's place in its file. Both count from 0.
+    shape : tuple of int
+        The height and the width in pixels.
+    checksum : str
+        The SHA-256 of the pixel values.
+    done : int
+        A bit for each quadrant that the user has finished.
+    """
+
     project: Path
     id: int
     name: str
-    """Unique in the project. The image's catalogue is named after it."""
     path: str
     relative_path: str
     hdu: int
@@ -42,150 +61,61 @@ class ProjectImage:
 
     @property
     def file_name(self) -> str:
-        return self.relative_path.rpartition("/")[2]
+        """The file's name, fit to show."""
+        return printable(self.relative_path.rpartition("/")[2])
 
     def is_done(self, quadrant: Quadrant) -> bool:
+        """Tell whether the user has marked this part of the image as finished."""
         return self.done & quadrant.bits == quadrant.bits
 
     def read(self) -> Frame:
-        """From either place; or else a file of the same name and pixels near the project or the old place."""
-        present = [place for place in dict.fromkeys(self.places) if place.is_file()]
-        for place in chain(present, () if present else self._namesakes()):
-            with suppress(*() if present else (NovaError,)):
-                if (frame := read_frame(place, self.hdu, self.plane or None)).checksum == self.checksum:
-                    return frame
-        if present:
-            raise NovaError(f"{present[0]} has changed since it was added. Restore it, or remove it from the project.")
+        """Read the image from its place, or from a file nearby that has its name and its pixel values."""
+        problem = None
+        for path in self._files():
+            # Tile compression moves the first image into an extension, and with it every later one.
+            for hdu in (hdu for hdu in (self.hdu, self.hdu + 1, self.hdu - 1) if hdu >= 0):
+                try:
+                    if frame := read_unchanged(path, hdu, self.plane, self.checksum):
+                        return frame
+                except NovaError as error:
+                    problem = problem or (error if hdu == self.hdu else None)
+        if present := [place for place in self.places if place.is_file()]:
+            advice = "Restore it, or remove it from the project."
+            raise problem or NovaError(f"{present[0]} has changed since it was added. {advice}")
         raise NovaError(f"{self.places[1]} is missing. Add it from its new place, or remove it from the project.")
 
-    def _namesakes(self) -> Iterator[Path]:
-        for top in dict.fromkeys([self.project.parent, self.places[1].parent]):
-            # From the root or just under it, a search would take in the whole disk.
-            for depth in range(3 if len(top.parts) > 2 else 1):
-                yield from sorted(top.glob("*/" * depth + glob.escape(self.file_name)))
+    def state(self) -> list[tuple[str, int, int, int]]:
+        """Return the sizes and times of the image's files. They change with any mask or weight, in it or beside it."""
+        paths = [each for path in self._files() for each in (path, *(beside for _, beside in files_beside(path)))]
+        return [(path.name, (stat := path.stat()).st_size, stat.st_mtime_ns, stat.st_ctime_ns) for path in paths]
 
     def checked_shape(self, a: float, b: float, theta: float) -> tuple[float, float, float]:
-        if not (0.2 <= a <= max(self.shape) and 0.2 <= b <= max(self.shape) and math.isfinite(theta)):
-            raise NovaError(f"An ellipse's axes lie between 0.2 px and the image's size, and {a:g} and {b:g} do not.")
+        """Return an ellipse's axes, longest first, and its angle in radians, or refuse one that cannot be right."""
+        if not (
+            SMALLEST_AXIS <= a <= max(self.shape) and SMALLEST_AXIS <= b <= max(self.shape) and math.isfinite(theta)
+        ):
+            raise NovaError(
+                f"An ellipse's axes lie between {SMALLEST_AXIS} px and the image's size, and {a:g} and {b:g} do not."
+            )
         a, b, theta = Ellipses.of(0, 0, a, b, theta).columns[2:5, 0].tolist()
         return a, b, theta
 
     def check_position(self, x: float, y: float) -> None:
+        """Refuse a 0-based position that lies off the image."""
         height, width = self.shape
         if not (-0.5 <= x <= width - 0.5 and -0.5 <= y <= height - 0.5):
             raise NovaError(
                 f"X_IMAGE {x + 1:g}, Y_IMAGE {y + 1:g} lies off {self.file_name}, which is {width} x {height}."
             )
 
-
-class _Entry(NamedTuple):
-    path: Path
-    hdu: int
-    plane: int
-    shape: tuple[int, ...]
-    checksum: str
-    chips: int
-
-
-@dataclass(frozen=True)
-class ImageStore:
-    database: Database
-
-    def all(self) -> list[ProjectImage]:
-        return self._select("NOT removed")
-
-    def get(self, image_id: int) -> ProjectImage:
-        return self._select("id = ?", image_id)[0]
-
-    def matching(self, frame: Frame) -> ProjectImage | None:
-        """The image that has this frame's pixels and file name, wherever the file is now."""
-        same = self._select("NOT removed AND checksum = ?", frame.checksum)
-        return next((image for image in same if image.file_name == frame.path.name), None)
-
-    def add(self, frames: Iterable[Frame]) -> list[ProjectImage]:
-        """Add all the frames or none. One that has been here before keeps its labels, and its new place is noted."""
-        read = [_Entry(_absolute(f.path), f.hdu, f.plane, f.pixels.shape, f.checksum, f.chips) for f in frames]
-        ids = []
-        with self.database.transaction() as connection:
-            for entry in read:
-                ids.append(self._earlier_entry(connection, entry) or _new_entry(connection, entry))
-                connection.execute(
-                    "UPDATE images SET (path, relative_path, hdu, plane, height, width, checksum, removed)"
-                    " = (?, ?, ?, ?, ?, ?, ?, 0) WHERE id = ?",
-                    (
-                        str(entry.path),
-                        self._relative(entry.path),
-                        entry.hdu,
-                        entry.plane,
-                        *entry.shape,
-                        entry.checksum,
-                        ids[-1],
-                    ),
-                )
-        return [self.get(image_id) for image_id in ids]
-
-    def set_done(self, image: ProjectImage, quadrant: Quadrant, done: bool) -> None:
-        with self.database.transaction() as connection:
-            connection.execute(
-                "UPDATE images SET done = done & ~?1 | ?1 * ?2 WHERE id = ?3", (quadrant.bits, done, image.id)
-            )
-
-    def remove(self, image: ProjectImage) -> None:
-        """Take an image out of the project. Its labels come back if it is added again."""
-        with self.database.transaction() as connection:
-            connection.execute("UPDATE images SET removed = 1 WHERE id = ?", [image.id])
-
-    def _relative(self, path: Path) -> str:
-        folder = self.database.path.parent
-        return Path(os.path.relpath(path, folder) if path.drive == folder.drive else path).as_posix()
-
-    def _select(self, condition: str, *values: object) -> list[ProjectImage]:
-        rows = self.database.read(f"SELECT {_COLUMNS} FROM images WHERE {condition} ORDER BY id", *values)
-        folder = self.database.path.parent
-        return [
-            # Only the last part of a stored name is used, so someone else's project cannot export outside its folder.
-            ProjectImage(folder, id_, PurePath(name).name, path, relative, hdu, plane, (height, width), checksum, done)
-            for id_, name, path, relative, hdu, plane, height, width, checksum, done in rows
-        ]
-
-    def _earlier_entry(self, connection: sqlite3.Connection, entry: _Entry) -> int | None:
-        """The same pixels, under the same name or from a file that is gone; or a rewritten file that has no label."""
-        query = "SELECT id, path, relative_path FROM images WHERE (checksum, hdu, plane) = (?, ?, ?)"
-        same = connection.execute(query, (entry.checksum, entry.hdu, entry.plane)).fetchall()
-        found = [id_ for id_, _, relative in same if Path(relative).name == entry.path.name]
-        found += [
-            id_ for id_, *places in same if not any((self.database.path.parent / place).exists() for place in places)
-        ]
-        rewritten = (
-            "SELECT id FROM images WHERE (path, hdu, plane) = (?, ?, ?)"
-            " AND id NOT IN (SELECT image FROM labels) AND id NOT IN (SELECT image FROM areas)"
-        )
-        found = found or [id_ for (id_,) in connection.execute(rewritten, (str(entry.path), entry.hdu, entry.plane))]
-        return found[0] if found else None
-
-
-def _new_entry(connection: sqlite3.Connection, entry: _Entry) -> int:
-    """An empty row under a name that is free, also on disks that ignore letter case."""
-    name = frame_name(entry.path)
-    if (
-        entry.chips > 1
-        or connection.execute(
-            "SELECT 1 FROM images WHERE path = ? AND hdu != ?", (str(entry.path), entry.hdu)
-        ).fetchone()
-    ):
-        name += f"-hdu{entry.hdu}"
-    name += f"-plane{entry.plane + 1}" * (entry.plane > 0)
-    columns = "name, path, relative_path, hdu, width, height, checksum"
-    for number in count(1):
-        numbered = name + (f"-{number}" if number > 1 else "")
-        cursor = connection.execute(
-            f"INSERT OR IGNORE INTO images ({columns}) VALUES (?, '', '', 0, 0, 0, '')", [numbered]
-        )
-        if cursor.rowcount:
-            break
-    return cast(int, cursor.lastrowid)
-
-
-def _absolute(path: Path) -> Path:
-    """Links are not followed: an image goes by the name that the user gave."""
-    return Path(os.path.normpath(path.absolute()))
+    def _files(self) -> Iterator[Path]:
+        """Yield the files that may hold the image: those at its places, or else those of its name nearby."""
+        if present := [place for place in dict.fromkeys(self.places) if place.is_file()]:
+            yield from present
+            return
+        name = frame_name(self.places[1])
+        for top in dict.fromkeys([self.places[0].parent, self.project.parent, self.places[1].parent]):
+            # From the root or just under it, a search would take in the whole disk.
+            for depth in range(_SEARCH_DEPTH + 1 if len(top.parts) > 2 else 1):
+                found = sorted(top.glob(f"{'*/' * depth}{glob.escape(name)}*"))
+                yield from (path for path in found if frame_name(path) == name and path.is_file())

@@ -1,4 +1,4 @@
-"""Sparse Generation as a job of its own: the ellipses that a project's clicks stand for."""
+"""Giving each marked source of a project an ellipse, by Sparse Generation."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from nova_engine.sparse_generation.staircase import Parameters
 
 _FITTED_IMAGES, _FITTED_ELLIPSES = 5, 100
+"""The most images, and ellipses on each, that the three parameters are fitted on. More would only take longer."""
 
 
 def label_ellipses(detector: "Detector", image: Exposure, labels: Ellipses, parameters: "Parameters") -> Ellipses:
@@ -29,7 +30,7 @@ def label_ellipses(detector: "Detector", image: Exposure, labels: Ellipses, para
 
 
 def fitted_parameters(project: Project, detector: "Detector") -> "Parameters":
-    """Fitted on the ellipses that the user has set, if there are enough."""
+    """Fit the parameters of Sparse Generation on the ellipses that the user has set, if there are enough."""
     from nova_engine.sparse_generation.generate import fit_to_known
 
     def examples() -> Iterator[tuple[Exposure, Ellipses]]:
@@ -43,12 +44,13 @@ def fitted_parameters(project: Project, detector: "Detector") -> "Parameters":
 
 
 def stored_ellipses(analysis: Analysis, labels: ImageLabels) -> Ellipses | None:
+    """Return the ellipses of the marked sources, if they have been generated for these labels."""
     stored = analysis.result("ellipses", labels.checksum).load()
     return Ellipses(*stored["ellipses"]) if stored else None
 
 
 def source_ellipses(analysis: Analysis, labels: ImageLabels) -> Ellipses:
-    """Of the marked sources, in their order."""
+    """Return the ellipses of the marked sources in their order, and generate them if need be."""
     if (ellipses := stored_ellipses(analysis, labels)) is None:
         parameters = fitted_parameters(analysis.project, analysis.detector)
         ellipses = label_ellipses(analysis.detector, analysis.exposure, labels.ellipses[labels.is_source], parameters)

@@ -12,7 +12,7 @@ from nova_engine.photometry.settings import Photometry
 from nova_engine.project.database import Database
 from nova_engine.settings import Settings
 
-PER_IMAGE = ("gain", "zero_point", "saturation", "psf")
+PER_IMAGE = ("gain", "zero_point", "saturation", "psf", "psf_oversampling")
 """The photometry settings that describe an image, and so may differ between the images of a project."""
 _READ = "SELECT name, value FROM settings"
 
@@ -31,7 +31,7 @@ class ProjectSettings(Settings):
     image_photometry : dict
         For an image's id, the photometry settings in which that image differs from the rest.
     device : str
-        Where the panel runs the network.
+        Where the network runs, unless a call or a command names a device.
     view : dict
         Where the panel was left.
     """
@@ -103,6 +103,13 @@ class SettingsStore:
             }
 
         self._update(apply)
+
+    def reset(self, image: int | None = None) -> None:
+        """Go back to the default threshold and photometry; or, for one image's id, to the project's own."""
+        if image is None:
+            self.change(threshold=None, photometry=Photometry().model_dump())
+        else:
+            self._update(lambda _: {"image_photometry": {image: {}}})
 
     def _update(self, changes_to: Callable[[ProjectSettings], dict[str, Any]]) -> None:
         """Read, change and write in one transaction, so that two processes do not undo each other's changes."""

@@ -1,4 +1,4 @@
-"""From clicks to ellipses: the mask round each click, and what is done where nothing was proposed."""
+"""Turning clicks into ellipses: choosing each click's proposals, and measuring the pixels where there are none."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -14,28 +14,34 @@ from nova_engine.sources import Sources
 from nova_engine.sparse_generation.staircase import CPU, DEFAULTS, Parameters, merge_proposals
 
 PROPOSAL_FLOOR, SURE_SCORE = 0.1, 0.5
+"""Proposals under the first confidence are noise. Where none reaches the second, the pixels give a better ellipse."""
 PROPOSALS_PER_CLICK = 12
+"""This is about the number of cells in a source's core. Further proposals only cost time."""
 MEASURABLE_SNR = 8.0
+"""Below this S/N, adaptive moments scatter more than the image's average size does."""
 DEFAULT_SIGMA = 1.5
 """For a click with no proposal, nothing to measure, and no other ellipse in its image to take a size from."""
 _CLICKS_AT_ONCE = 200
+"""This many clicks' grids take some tens of megabytes."""
+_TRIAL_SIGMAS = np.geomspace(0.8, 12, 9)
+"""In pixels: from an undersampled star to a small galaxy, in steps of the square root of 2."""
 
 
 @dataclass(frozen=True)
 class MaskedClicks:
-    """(x, y) clicks, and the proposals that each one's mask keeps: all that does not depend on the parameters."""
+    """The (x, y) clicks with the proposals that each one's mask keeps. None of this depends on the parameters."""
 
     clicks: Floats
     proposals: Sources
     owner: Integers
     """The click of each proposal, in order."""
     measured: Ellipses
-    """For each click, its adaptive moments where they are needed and can be trusted. Elsewhere, axes of NaN."""
+    """For each click, its adaptive moments where they are needed and reliable. Elsewhere, axes of NaN."""
     average_size: Floats
 
     @classmethod
     def of(cls, clicks: Floats, proposals: Sources, snr_image: Floats | None = None) -> Self:
-        """Given the pixels, a source that the model is unsure of is measured on them."""
+        """Choose each click's proposals. Given an S/N image, measure there the sources that the model is unsure of."""
         rows, owner = _mask(clicks, proposals)
         best = np.zeros(len(clicks))
         np.maximum.at(best, owner, proposals.confidence[rows])
@@ -52,6 +58,7 @@ class MaskedClicks:
 
     @classmethod
     def join(cls, parts: list[Self]) -> Self:
+        """Join the clicks of several images."""
         firsts = np.cumsum([0, *(len(part.clicks) for part in parts)])
         return cls(
             np.concatenate([part.clicks for part in parts]),
@@ -62,7 +69,7 @@ class MaskedClicks:
         )
 
     def ellipses(self, parameters: Parameters = DEFAULTS, device: torch.device = CPU) -> Ellipses:
-        """Exactly one for each click, in order."""
+        """Return exactly one ellipse for each click, in order."""
         columns = self.measured.columns
         wanted = np.isnan(self.measured.a)[self.owner]
         for first in range(0, len(self.clicks), _CLICKS_AT_ONCE):
@@ -76,7 +83,7 @@ class MaskedClicks:
 
 
 def _mask(clicks: Floats, proposals: Sources) -> tuple[Integers, Integers]:
-    """Step 3: the rows of the proposals that each click keeps, and that click, sorted by click.
+    """Return the rows of the proposals that the clicks keep, and each one's click, sorted by click (step 3).
 
     A proposal goes to the nearest click that reaches it. Of a click's proposals, those that disagree about the centre
     with the likeliest one belong to a neighbour, clicked or not, and are left out.
@@ -94,11 +101,11 @@ def _mask(clicks: Floats, proposals: Sources) -> tuple[Integers, Integers]:
 
 
 def _measure(clicks: Floats, snr_image: Floats) -> tuple[Ellipses, Integers]:
-    """Adaptive moments, from the scale at which each click stands out most, and the rows where they can be trusted.
+    """Return adaptive moments, started at the scale of highest S/N, and the rows in which they are reliable.
 
     On an instrument that the model does not know, its proposals are few and wrong, and so is their average size.
     """
-    sigmas = np.geomspace(0.8, 12, 9)
+    sigmas = _TRIAL_SIGMAS
     snr = np.array([matched_snr(snr_image, Ellipses.circles(clicks, sigma)) for sigma in sigmas])
     rows = np.flatnonzero(snr.max(0) > MEASURABLE_SNR)
     measured = Ellipses.circles(clicks, np.nan).columns

@@ -1,4 +1,4 @@
-"""Step 5 of the paper: its three parameters, fitted where the full ellipses are known."""
+"""Fitting the paper's three parameters on sources whose ellipses are known (its step 5)."""
 
 from dataclasses import astuple
 
@@ -13,15 +13,18 @@ from nova_engine.sparse_generation.staircase import CPU, DEFAULTS, Parameters
 FEWEST_ELLIPSES = 10
 """Fewer would fit their own noise."""
 _BOUNDS = ((0.05, 0.8), (0.01, 0.3), (0.5, 2.0))
+"""The outer step stays below the inner one, and trimming leaves the core of each marginal."""
+_FIRST_STEPS, _MOST_EVALUATIONS = (0.2, 0.03, 0.2), 40
+"""The loss is stepped, so the search starts wide. Three parameters settle within this many evaluations."""
 
 
 def size_loss(generated: Ellipses, known: Ellipses) -> float:
-    """Eq. 8, with each difference taken without its sign and against the known axis, so that none cancel."""
+    """Return Eq. 8, with each difference taken without its sign and against the known axis, so that none cancel."""
     return float(np.tanh(np.mean(np.abs([generated.a / known.a - 1, generated.b / known.b - 1]))))
 
 
 def fit_parameters(masked: MaskedClicks, known: Ellipses, device: torch.device = CPU) -> Parameters:
-    """`known` has the true ellipse of each click."""
+    """Return the parameters that best reproduce `known`, which has the true ellipse of each click."""
     if len(known) < FEWEST_ELLIPSES:
         return DEFAULTS
     start = np.array(astuple(DEFAULTS))
@@ -30,6 +33,6 @@ def fit_parameters(masked: MaskedClicks, known: Ellipses, device: torch.device =
         start,
         method="Nelder-Mead",
         bounds=_BOUNDS,
-        options={"initial_simplex": [start, *(start + np.diag([0.2, 0.03, 0.2]))], "maxfev": 40},
+        options={"initial_simplex": [start, *(start + np.diag(_FIRST_STEPS))], "maxfev": _MOST_EVALUATIONS},
     )
     return Parameters(*fitted.x.tolist())

@@ -1,4 +1,4 @@
-"""Steps 1, 2 and 4 of the paper: staircases of the proposals, their sum, and function f on its marginals."""
+"""Merging a click's proposals: summing their staircases, and trimming the marginals (steps 1, 2 and 4)."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -11,6 +11,7 @@ from nova_engine.geometry.ellipses import Ellipses, Integers
 from nova_engine.sources import Sources
 
 INNER_STEP = 0.8
+"""The height of the paper's staircase between its centre and three quarters of the radius."""
 # Each click has its own grid, scaled to its proposals: the paper's 2 px cells are wider than a star.
 _CELLS = 33
 CPU = torch.device("cpu")
@@ -18,7 +19,7 @@ CPU = torch.device("cpu")
 
 @dataclass(frozen=True)
 class Parameters:
-    """The paper's three."""
+    """The three parameters of Sparse Generation."""
 
     outer_step: float = 0.4
     """The staircase's height in the last quarter of the radius."""
@@ -32,7 +33,7 @@ DEFAULTS = Parameters()
 
 
 def staircase(radius: Tensor, outer_step: float) -> Tensor:
-    """1 at the centre, one step out to three quarters of the radius, and a lower step to the outline."""
+    """Return the height, which is 1 at the centre and steps down twice on the way to the outline."""
     return (
         (1 - INNER_STEP) * (radius <= 0.1) + (INNER_STEP - outer_step) * (radius <= 0.75) + outer_step * (radius <= 1)
     )
@@ -41,7 +42,7 @@ def staircase(radius: Tensor, outer_step: float) -> Tensor:
 def merge_proposals(
     proposals: Sources, group: Integers, parameters: Parameters = DEFAULTS, device: torch.device = CPU
 ) -> Ellipses:
-    """One ellipse for each group. `group` is sorted, and counts up from 0 with no gaps."""
+    """Return one ellipse for each group. `group` is sorted, and counts up from 0 with no gaps."""
     return _trimmed_extent(proposals, group, parameters, device).grown(1 / _trimmed_unit_circle())
 
 
@@ -74,7 +75,7 @@ def _turned(dx: Tensor, dy: Tensor, angle: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _half_width(position: Tensor, mass: Tensor, trim: float) -> Tensor:
-    """Function f: half of what is left of a marginal when `trim` of its mass is cut from each end."""
+    """Return half of what is left of a marginal when `trim` of its mass is cut from each end (function f)."""
     # A cell is a square, not a point: spreading it keeps the marginal smooth when the grid lines up with the axis.
     spread = (torch.arange(position.shape[1], device=position.device) * 0.618 % 1 - 0.5) * 2 / (_CELLS - 1)
     position, order = (position + spread).sort(1)
@@ -85,5 +86,5 @@ def _half_width(position: Tensor, mass: Tensor, trim: float) -> Tensor:
 
 @cache
 def _trimmed_unit_circle() -> float:
-    """How much the default trimming shrinks a lone proposal, which should come back as it is."""
+    """Return how much the default trimming shrinks a lone proposal, which should come back as it is."""
     return float(_trimmed_extent(Sources.at(Ellipses.of(0, 0), confidence=1), np.array([0]), DEFAULTS, CPU).size[0])

@@ -99,3 +99,37 @@ def test_an_export_spares_another_projects_catalogue(nova, tmp_path):
         nova(f"init p{seed} {seed}/a.fits")
         result = nova(f"export p{seed} -o out", status)
     assert "catalogue of another a.fits" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("error", "message"),
+    [
+        (MemoryError(), "not enough memory"),
+        (
+            RuntimeError("DefaultCPUAllocator: can't allocate memory: you tried to allocate 8 bytes."),
+            "not enough memory",
+        ),
+        (RuntimeError("MPS backend out of memory (MPS allocated: 9 GB)"), "not enough memory"),
+        (ZeroDivisionError(), "a fault in Nova.\nTraceback"),
+    ],
+)
+def test_running_out_of_memory_or_a_fault_on_one_file_stops_no_other(nova, night, monkeypatch, error, message):
+    table = Survey.table
+
+    def failing(survey, frame, notify):
+        if frame.path.name == "1.fits":
+            raise error
+        return table(survey, frame, notify)
+
+    monkeypatch.setattr(Survey, "table", failing)
+    result = nova("candidates night -o out", status=1)
+    assert done(result) == ["0", "2"]
+    assert "1.fits: " in result.stderr
+    assert message in result.stderr
+
+
+def test_an_oversized_file_stops_no_other(nova, night):
+    header = fits.getheader(night[1])
+    header["NAXIS1"] = header["NAXIS2"] = 10**7
+    night[1].write_bytes(header.tostring().encode() + bytes(2880))
+    assert done(nova("candidates night -o out", status=1)) == ["0", "2"]
