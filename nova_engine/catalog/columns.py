@@ -14,12 +14,16 @@ _SPELLINGS |= {"jy": "Jy", "beam": "beam", "s": "s", "sec": "s"}
 
 COLUMNS = {
     "NUMBER": (None, "Running number"),
+    "PARENT": (None, "NUMBER of the galaxy that this is a clump of, or 0"),
     "X_IMAGE": ("pix", "Position along x; the first pixel's centre is 1"),
     "Y_IMAGE": ("pix", "Position along y; the first pixel's centre is 1"),
     "A_IMAGE": ("pix", "Semi-major axis, 1 sigma"),
     "B_IMAGE": ("pix", "Semi-minor axis, 1 sigma"),
     "THETA_IMAGE": ("deg", "Angle of the major axis, from +x towards +y"),
     "SCORE": (None, "The probability that this is a source"),
+    "CLASS": (None, "The most probable class: star, galaxy or one of the user's"),
+    "CLASS_PROB": (None, "The probability of CLASS"),
+    "CLASS_STAR": (None, "The probability that this is a point source"),
     "ALPHA_J2000": ("deg", "Right ascension"),
     "DELTA_J2000": ("deg", "Declination"),
     "A_WORLD": ("deg", "Semi-major axis on the sky, 1 sigma"),
@@ -41,10 +45,18 @@ COLUMNS = {
     "ERRTHETAWIN_J2000": ("deg", "Position angle of that error, east of north"),
     "FLUX_APER": (FLUX, "Flux in a fixed circular aperture"),
     "FLUXERR_APER": (FLUX, "Error of FLUX_APER"),
+    "APCOR": (None, "Factor from FLUX_APER to the total flux of a star"),
     "FLUX_AUTO": (FLUX, "Flux in a Kron aperture"),
     "FLUXERR_AUTO": (FLUX, "Error of FLUX_AUTO"),
-    "FLUX_FIT": (FLUX, "Flux from a simultaneous fit of all sources with the PSF"),
+    "FLUX_FIT": (FLUX, "Total flux, from one fit of all the sources and the sky"),
     "FLUXERR_FIT": (FLUX, "Error of FLUX_FIT"),
+    "X_FIT": ("pix", "Fitted centre along x"),
+    "Y_FIT": ("pix", "Fitted centre along y"),
+    "RADIUS_FIT": ("pix", "Half-light semi-major axis before the PSF; 0 if fitted as a star"),
+    "SERSIC_FIT": (None, "Sersic index; NaN if fitted as a star"),
+    "CHI2_FIT": (None, "Reduced chi-squared under the source's profile"),
+    "SPREAD_FIT": (None, "Excess width over the PSF; 0 for a star"),
+    "SPREADERR_FIT": (None, "Error of SPREAD_FIT"),
     **{f"MAG_{kind}": ("mag", f"FLUX_{kind} as a magnitude") for kind in ("APER", "AUTO", "FIT")},
     **{f"MAGERR_{kind}": ("mag", f"Error of MAG_{kind}") for kind in ("APER", "AUTO", "FIT")},
     "KRON_RADIUS": (None, "The Kron aperture, in multiples of A_IMAGE and B_IMAGE"),
@@ -63,13 +75,19 @@ COLUMNS = {
 }
 
 
+def base_name(name: str) -> str:
+    """Return a column's name without the number of a further aperture, such as FLUX_APER for FLUX_APER_1."""
+    return re.sub(r"_\d$", "", name)
+
+
 def column(name: str, values: object, flux_unit: units.UnitBase = units.count) -> Column:
-    unit, description = COLUMNS[name]
+    """Make a column with the unit and description that belong to its name."""
+    unit, description = COLUMNS[base_name(name)]
     return Column(values, name, unit=flux_unit if unit == FLUX else unit, description=description, copy=False)
 
 
 def flux_unit(bunit: object) -> units.UnitBase:
-    """The unit of a sum of pixels: counts with no BUNIT, and none for a BUNIT that cannot be read."""
+    """Return the unit of a sum of pixels. It is counts with no BUNIT, and none if BUNIT cannot be read."""
     text = re.sub(r"[A-Za-z]+", lambda word: _SPELLINGS.get(word[0].lower(), word[0]), str(bunit or "ct"))
     unit = units.Unit(text, format="fits", parse_strict="silent")
     if isinstance(unit, units.UnrecognizedUnit):

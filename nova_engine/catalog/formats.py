@@ -14,7 +14,7 @@ from astropy.units import UnitsWarning
 
 from nova_engine.atomic import replacing
 from nova_engine.catalog.ldac import ldac_hdus
-from nova_engine.catalog.table import folder_hash
+from nova_engine.catalog.table import fits_safe, folder_hash
 from nova_engine.errors import NovaError
 from nova_engine.geometry.ellipses import DRAWN_SIGMAS
 from nova_engine.io.frame import Frame
@@ -26,7 +26,7 @@ Parts = list[tuple[Table, Frame]]
 
 
 def catalog_path(folder: Path, name: str, inputs: Container[Path], kind: str = "cat", suffix: str = "fits") -> Path:
-    """`folder/NAME.cat.fits`, unless that is one of the resolved paths of the input images."""
+    """Return `folder/NAME.cat.fits`, unless that is one of the resolved paths of the input images."""
     if suffix not in FORMATS:
         raise NovaError(f"There is no format '{suffix}'. Choose from: {', '.join(FORMATS)}.")
     path = folder / f"{name}.{kind}.{suffix}"
@@ -36,7 +36,7 @@ def catalog_path(folder: Path, name: str, inputs: Container[Path], kind: str = "
 
 
 def recorded_hashes(path: Path) -> dict[str, str]:
-    """The checksums in the header of an earlier catalogue."""
+    """Return the checksums in the header of an earlier catalogue."""
     path = _provenance_file(path) if path.suffix == ".csv" and path.is_file() else path
     if not path.is_file():
         return {}
@@ -60,7 +60,7 @@ def _provenance_file(csv: Path) -> Path:
 
 
 def write_catalog(table: Table, path: Path) -> None:
-    """In the format of the path's suffix."""
+    """Write a catalogue in the format that the path's suffix names."""
     with replacing(path) as scratch:
         match path.suffix:
             case ".reg":
@@ -76,14 +76,14 @@ def write_catalog(table: Table, path: Path) -> None:
                 meta = (
                     dict(table.meta) | {key: text for key, text in comments.items() if text} | {"LONGSTRN": "OGIP 1.0"}
                 )
-                Table(table, meta=meta, copy=False).write(scratch, format="fits")
+                Table(fits_safe(table), meta=meta, copy=False).write(scratch, format="fits")
     if path.suffix == ".csv" and table.meta:  # CSV has no header to hold it.
         with replacing(_provenance_file(path)) as scratch:
             scratch.write_text(json.dumps(table.meta, indent=1))
 
 
 def write_ldac(parts: Parts, path: Path) -> None:
-    """With a pair of HDUs for each chip."""
+    """Write a FITS_LDAC catalogue, with a pair of HDUs for each chip."""
     primary = fits.PrimaryHDU(header=fits.Header({k: v for k, v in parts[0][0].meta.items() if k != "EXTNAME"}))
     primary.header["LONGSTRN"] = "OGIP 1.0"
     with replacing(path) as scratch:
@@ -91,11 +91,12 @@ def write_ldac(parts: Parts, path: Path) -> None:
 
 
 def as_cell(text: str) -> str:
-    """A spreadsheet would run a name such as `=1+1.fits`. With `./` before it, it is text, and the same file."""
+    """Put `./` before text that a spreadsheet would run, such as `=1+1.fits`. A file's name still names it."""
     return f"./{text}" if text.startswith(tuple("=+-@\t\r")) else text
 
 
 def write_csv(table: Table, path: Path) -> None:
+    """Write a table as CSV in UTF-8, with no cell that a spreadsheet would run."""
     safe = table.copy(copy_data=False)
     for name in (name for name in table.colnames if table[name].dtype.kind == "U"):
         safe[name] = np.array([as_cell(text) for text in table[name]], str)
@@ -118,7 +119,7 @@ def _write_votable(table: Table, path: Path) -> None:
 
 
 def _regions(table: Table) -> str:
-    """In image coordinates, which need no WCS. The regions of a mosaic's chips each go under their tile."""
+    """Return DS9 regions in image coordinates, which need no WCS. Each chip of a mosaic goes under its tile."""
     lines = ["# Region file format: DS9 version 4.1", f"# Ellipses at {DRAWN_SIGMAS} sigma"]
     lines += [f"# {key} {value}" for key, value in table.meta.items()]
     lines += ["global color=green", "image"]

@@ -6,6 +6,7 @@ from astropy.table import Table
 
 from nova_engine.background.sky import measure_sky
 from nova_engine.catalog.columns import column
+from nova_engine.catalog.table import fits_safe
 from nova_engine.errors import NovaError
 from nova_engine.geometry.windows import Window
 from nova_engine.io.frame import Frame
@@ -17,7 +18,7 @@ _STRUCTURAL = ("SIMPLE", "XTENSION", "BITPIX", "NAXIS", "NAXIS1", "NAXIS2")
 
 
 def ldac_hdus(table: Table, frame: Frame) -> list[fits.BinTableHDU]:
-    """The image's header as one cell of a table, and the sources with their stamps."""
+    """Return the image's header as one cell of a table, and the sources with their stamps."""
     if "FLUX_AUTO" not in table.colnames:
         raise NovaError("FITS_LDAC needs the photometry.")
     noise = measure_sky(frame.good_pixels).typical_noise
@@ -28,7 +29,7 @@ def ldac_hdus(table: Table, frame: Frame) -> list[fits.BinTableHDU]:
         header.update(SEXGAIN=table.meta.get("GAIN", 0.0), SEXBKDEV=noise, SEXBKGND=0.0)
         cards = header.tostring(padding=False).encode("ascii", "replace")
 
-    objects = Table(table, meta={}, copy=False)
+    objects = Table(fits_safe(table), meta={}, copy=False)
     objects.add_column(column("VIGNET", _vignettes(table, frame), table["FLUX_AUTO"].unit))
     for name in objects.colnames:  # Both programs take SExtractor's types for granted: only positions are double.
         if objects[name].dtype == float and not name.startswith(("XWIN", "YWIN", "ALPHA", "DELTA")):
@@ -39,7 +40,7 @@ def ldac_hdus(table: Table, frame: Frame) -> list[fits.BinTableHDU]:
 
 
 def _as_one_cell(cards: bytes) -> fits.BinTableHDU:
-    """From raw bytes: astropy would end each card with nulls in place of spaces, on which both programs crash."""
+    """Make the header's HDU from raw bytes, since astropy pads cards with nulls, on which both programs crash."""
     cell = fits.Column("Field Header Card", f"{len(cards)}A", dim=f"(80, {len(cards) // 80})")
     header = fits.BinTableHDU.from_columns([cell], nrows=1, name="LDAC_IMHEAD").header
     return fits.BinTableHDU.fromstring(header.tostring().encode() + cards + bytes(-len(cards) % _BLOCK))

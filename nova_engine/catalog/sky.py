@@ -14,7 +14,7 @@ _SCALE = 1e6
 
 @dataclass(frozen=True)
 class SkyEllipses:
-    """All in degrees. NaN where a position is off the sky."""
+    """Ellipses in degrees. They are NaN where a position is off the sky."""
 
     ra: Floats
     dec: Floats
@@ -26,6 +26,7 @@ class SkyEllipses:
 
 
 def on_sky(wcs: WCS, ellipses: Ellipses) -> SkyEllipses:
+    """Carry ellipses from an image's pixels to the sky."""
     places, jacobian = sky_jacobian(wcs, ellipses.x, ellipses.y)
     xx, yy, xy = ellipses.moments
     moments = np.einsum("ijn,jkn,lkn->iln", jacobian, np.array([[xx, xy], [xy, yy]]) * _SCALE**2, jacobian)

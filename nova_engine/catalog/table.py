@@ -1,22 +1,31 @@
 """Ellipses and their measurements as a catalogue, in SExtractor's conventions: 1-based positions, and degrees."""
 
+from __future__ import annotations
+
 import hashlib
+import os
+import string
+from collections.abc import Iterable
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 import numpy as np
 from astropy.table import Table, vstack
 
-from nova_engine.catalog.columns import COLUMNS, FLUX, column, flux_unit
+from nova_engine.catalog.columns import COLUMNS, FLUX, base_name, column, flux_unit
 from nova_engine.catalog.sky import on_sky
 from nova_engine.geometry.ellipses import FWHM_PER_SIGMA, Ellipses
 from nova_engine.io.frame import Frame
 from nova_engine.io.hdus import card
-from nova_engine.photometry.apertures import Columns
-from nova_engine.photometry.measure import Measurements
+from nova_engine.photometry.clumps import parent_numbers
+from nova_engine.photometry.observation import observation_cards
 from nova_engine.sources import Sources
+
+if TYPE_CHECKING:  # The fit imports numba, which is slow to load.
+    from nova_engine.photometry.measure import Columns, Measurements
 
 Cards = dict[str, str | float]
 _NETWORK_SCATTER = 0.05
@@ -26,9 +35,10 @@ _NETWORK_SCATTER = 0.05
 def catalog_table(
     frame: Frame, ellipses: Sources, measured: Measurements | None = None, **provenance: str | float
 ) -> Table:
-    """`provenance` becomes header cards."""
+    """Make the catalogue of one frame. `provenance` becomes cards of its header."""
     values: Columns = {
         "NUMBER": np.arange(1, len(ellipses) + 1, dtype=np.int32),
+        "PARENT": parent_numbers(ellipses),
         "X_IMAGE": ellipses.x + 1,
         "Y_IMAGE": ellipses.y + 1,
         "A_IMAGE": ellipses.a,
@@ -45,14 +55,28 @@ def catalog_table(
         values |= measured.columns | _centroids(frame, ellipses, measured.columns) | _derived(ellipses, measured)
         meta |= _settings(measured)
     unit = flux_unit(card(frame.header, "BUNIT"))
-    return Table([column(name, values[name], unit) for name in COLUMNS if name in values], meta=meta, copy=False)
+    names = sorted(values, key=lambda name: list(COLUMNS).index(base_name(name)))
+    return Table([column(name, values[name], unit) for name in names], meta=meta, copy=False)
+
+
+def notice_cards(frame: Frame, notices: Iterable[str]) -> Cards:
+    """Return the cards NOTICE1, NOTICE2 and so on. They name no folder of the user's."""
+    folder = f"{frame.path.parent}{os.sep}" if frame.path.parent.name else ""
+    return {
+        f"NOTICE{number}": quote(notice.replace(folder, ""), string.punctuation + " ", errors="surrogateescape")
+        for number, notice in enumerate(notices, 1)
+    }
 
 
 def stacked(tables: list[Table], name: str, values: list[int] | list[str]) -> Table:
-    """One catalogue of several, with a column that tells them apart. Cards that differ go into HISTORY."""
+    """Join catalogues, with a column `name` that tells them apart. Cards that differ go into HISTORY."""
+    first = 0
     for table, value in zip(tables, values, strict=True):
         table.add_column(column(name, np.full(len(table), value)))
-    for key in (key for key, (unit, _) in COLUMNS.items() if unit == FLUX):
+        if "PARENT" in table.colnames:
+            table["PARENT"][table["PARENT"] > 0] += first
+        first += len(table)
+    for key in (key for key in tables[0].colnames if COLUMNS.get(base_name(key), (None,))[0] == FLUX):
         if len({table[key].unit for table in tables if key in table.colnames}) > 1:
             for table in tables:  # Each image's fluxes are in its own unit.
                 table[key].unit = None
@@ -69,17 +93,28 @@ def stacked(tables: list[Table], name: str, values: list[int] | list[str]) -> Ta
 
 
 def short_hash(*parts: object) -> str:
+    """Return 16 hexadecimal digits that stand for these values."""
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
 def folder_hash(image: Path) -> str:
-    """Tells images of one name apart, and gives away no folder's name."""
+    """Return a hash that tells images of one name apart, and gives away no folder's name."""
     return short_hash(str(image.resolve().parent))
 
 
 def header_text(text: str) -> str:
-    """A header holds printable ASCII only, so other characters are percent-encoded."""
+    """Percent-encode text for a FITS file, which holds printable ASCII only."""
     return quote(text, " =+,()/", errors="surrogateescape")
+
+
+def fits_safe(table: Table) -> Table:
+    """Return a table whose class names, which are the user's own text, are percent-encoded."""
+    if "CLASS" not in table.colnames:
+        return table
+    names, rows = np.unique(np.asarray(table["CLASS"], str), return_inverse=True)
+    safe = table.copy(copy_data=False)
+    safe["CLASS"] = column("CLASS", np.array([header_text(name) for name in names], str)[rows])
+    return safe
 
 
 @cache
@@ -94,10 +129,12 @@ def _provenance(frame: Frame) -> Cards:
         cards |= {"IMAGESUM": frame.checksum, "IMAGEDIR": folder_hash(frame.path)}
     if bunit := card(frame.header, "BUNIT"):
         cards["IMAGEUNI"] = header_text(str(bunit))
-    if frame.planes > 1:
+    if frame.planes > 1 and not frame.averaged:
         cards["IMAGEPLN"] = frame.plane + 1
     if frame.companions:
         cards["WEIGHTS"] = header_text(", ".join(frame.companions))
+    observed = observation_cards(frame.header)
+    cards |= {name: header_text(value) if isinstance(value, str) else value for name, value in observed.items()}
     return {**cards, **_versions()}
 
 
@@ -109,9 +146,10 @@ def _settings(measured: Measurements) -> Cards:
         "SATURATE": settings.saturation,
     }
     cards |= {
-        "APERTURE": settings.aperture,
+        "APERTURE": settings.diameters[0],
+        **{f"APERTUR{number}": diameter for number, diameter in enumerate(settings.diameters[1:], 1)},
         "PSFSTARS": psf.stars,
-        "PSFFWHM": round(FWHM_PER_SIGMA * float(psf.star.size[0]), 3),
+        "PSFFWHM": round(psf.fwhm, 3),
     }
     return {key: value for key, value in cards.items() if value is not None}
 
@@ -133,10 +171,11 @@ def _centroids(frame: Frame, ellipses: Ellipses, measured: Columns) -> Columns:
 
 def _derived(ellipses: Ellipses, measured: Measurements) -> Columns:
     values = {"FWHM_IMAGE": FWHM_PER_SIGMA * ellipses.size, "ELONGATION": ellipses.a / ellipses.b}
+    values |= {name: measured.columns[name] + 1 for name in ("X_FIT", "Y_FIT")}
     values["SIZE_RATIO"] = ellipses.size / measured.psf.star.size
     if (zero_point := measured.settings.zero_point) is None:
         return values
-    for kind in ("APER", "AUTO", "FIT"):
+    for kind in (name[5:] for name in measured.columns if name.startswith("FLUX_") and name != "FLUX_RADIUS"):
         flux = np.where(measured.columns[f"FLUX_{kind}"] > 0, measured.columns[f"FLUX_{kind}"], np.nan)
         values[f"MAG_{kind}"] = zero_point - 2.5 * np.log10(flux)
         values[f"MAGERR_{kind}"] = 2.5 / np.log(10) * measured.columns[f"FLUXERR_{kind}"] / flux

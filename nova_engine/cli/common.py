@@ -53,7 +53,9 @@ photometry_options = options(
     click.option(
         "--saturation", type=float, help="The level at which pixels saturate. [default: the header's, if any]"
     ),
-    click.option("--aperture", type=float, help="The diameter for FLUX_APER, in pixels. [default: 5]"),
+    click.option("--aperture", metavar="D[,D...]", help="The diameters for FLUX_APER, in pixels. [default: 5]"),
+    click.option("--psf", type=PATH, metavar="FILE", help="A FITS image of the PSF. [default: measured on the stars]"),
+    click.option("--psf-oversampling", type=int, metavar="N", help="Samples of that image to a pixel."),
 )
 format_option = click.option(
     "--format", default="fits", metavar="F", help="fits, reg, ecsv, csv, vot or ldac. [default: fits]"

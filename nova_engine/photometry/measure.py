@@ -1,108 +1,167 @@
-"""Every measurement of a frame's sources, tile by tile."""
+"""Every measurement of a frame's sources, under its name in the catalogue."""
 
-from dataclasses import dataclass, replace
-from itertools import chain
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
-from nova_engine.background.sky import Sky
-from nova_engine.geometry.ellipses import Ellipses, Integers, Mask
-from nova_engine.geometry.matching import points_inside
-from nova_engine.geometry.tiles import Tile, tiles
-from nova_engine.io.frame import Frame
-from nova_engine.parallel import in_threads
-from nova_engine.photometry.apertures import SMALLEST_KRON, Columns
+from nova_engine.exposure import Exposure
+from nova_engine.geometry.ellipses import Ellipses, Floats, Integers, Mask
+from nova_engine.geometry.matching import inside_any
+from nova_engine.photometry.apertures import OWN_SIGMAS, RESULTS, Images, measure_apertures
+from nova_engine.photometry.clumps import add_clumps_to_parents
 from nova_engine.photometry.flags import Flag
-from nova_engine.photometry.psf_stars import measure_psf
+from nova_engine.photometry.profiles import Profiles
+from nova_engine.photometry.rendering import SKY
+from nova_engine.photometry.scene import FittedPatch, ImageName, Scene, fit_scene
 from nova_engine.photometry.settings import Photometry
-from nova_engine.photometry.tile import TilePhotometry
-from nova_engine.psf.model import Psf
+from nova_engine.psf.table import Psf
 from nova_engine.sources import Sources
 
-TILE, MARGIN = 1024, 64
-WIDEST = 10.0
-"""A source with a longer semi-axis has leaked into the sky's mesh. It gets a patch and a sky of its own, and no fit."""
-FLUXES = ("FLUX_APER", "FLUXERR_APER", "FLUX_AUTO", "FLUXERR_AUTO", "FLUX_FIT", "FLUXERR_FIT")
-_OTHERS = (
-    "XWIN_IMAGE",
-    "YWIN_IMAGE",
-    "ERRAWIN_IMAGE",
-    "ERRBWIN_IMAGE",
-    "KRON_RADIUS",
-    "FLUX_RADIUS",
-    "SNR_WIN",
-    "BACKGROUND",
-)
+Columns = dict[str, NDArray[Any]]
+
+_CROWDED_SHARE = 0.1
+"""SExtractor sets flag 1 where neighbours and bad pixels cover more than this share of an aperture."""
+_PROBABLE = 0.5
+"""An unlisted source with a higher score is probably real, and so sets its neighbours' flags."""
 
 
 @dataclass(frozen=True)
 class Measurements:
+    """The measurements of the listed sources of one exposure.
+
+    Attributes
+    ----------
+    columns : dict
+        Arrays under their catalogue names, in the pixels' own unit, with 0-based positions.
+    scene : Scene
+        The fit. Its first rows are the listed sources.
+    psf : Psf
+        The PSF that was used.
+    settings : Photometry
+        With the gain, zero point and saturation that were used, wherever they came from.
+    """
+
     columns: Columns
-    """Under their catalogue names, in the pixels' own unit, with 0-based positions."""
+    scene: Scene
     psf: Psf
     settings: Photometry
-    """With what the header added."""
+
+
+def aperture_suffixes(settings: Photometry) -> list[str]:
+    """Return what follows FLUX_APER in the name of each aperture's column."""
+    return ["", *(f"_{number}" for number in range(1, len(settings.diameters)))]
 
 
 def measure(
-    frame: Frame, sky: Sky, sources: Ellipses, settings: Photometry, unlisted: Sources | None = None
+    exposure: Exposure,
+    sources: Ellipses,
+    settings: Photometry,
+    unlisted: Sources | Profiles | None = None,
+    *,
+    hold: bool | Literal["positions"] = False,
+    images: Collection[ImageName] = (),
 ) -> Measurements:
-    """`unlisted` are doubtful or rejected detections. They are fitted too, so that no source takes in their light."""
-    settings = settings.completed_from(frame.header)
-    photometry = TilePhotometry(frame, sky, settings, measure_psf(frame, sky, sources, settings))
-    listed = len(sources)
-    unlisted = unlisted or Sources.empty()
-    sources = Ellipses.join([sources, unlisted])
-    # What is probably not there gets no pixels of its own in the apertures, and sets no flag.
-    is_real = np.append(np.ones(listed, bool), unlisted.score > 0.5)
-    is_wide = sources.a > WIDEST
-    columns: Columns = {name: np.full(len(sources), np.nan) for name in (*FLUXES, *_OTHERS)}
-    columns["FLAGS"] = np.zeros(len(sources), np.int16)
-    places = _Places(sources, frame.pixels.shape)
+    """Fit the scene, and measure each source with its neighbours subtracted.
 
-    def on_tile(tile: Tile) -> tuple[Integers, Columns]:
-        rows = places.seen_by(tile)
-        rows = rows[~is_wide[rows]]
-        rows = rows[np.argsort(~is_real[rows], kind="stable")]
-        own = np.flatnonzero(tile.holds(places.on_frame[rows]) & is_real[rows])
-        return rows[own], photometry.together(tile, sources[rows], int(is_real[rows].sum()), own) if len(own) else {}
+    Parameters
+    ----------
+    exposure : Exposure
+        The frame, with its gain, saturation and PSF.
+    sources : Ellipses or Profiles
+        The catalogue's rows, as they are seen on this frame or as profiles.
+    settings : Photometry
+        The apertures and the zero point.
+    unlisted : Sources or Profiles, optional
+        Doubtful or rejected detections. They are fitted too, so that no listed source takes in their light.
+    hold, images
+        As for `fit_scene`.
 
-    def on_its_own(row: int) -> tuple[Integers, Columns]:
-        x, y = np.rint(places.on_frame[[row]].centres[0]).astype(int).tolist()
-        others = places.seen_by(tile := Tile(x, y, (1, 1), round(8 * sources.a[row])))
-        others = others[columns["FLUX_FIT"][others] > 0]
-        return np.array([row]), photometry.alone(tile, sources[[row]], sources[others], columns["FLUX_FIT"][others])
+    Returns
+    -------
+    Measurements
+    """
+    listed, psf = len(sources), exposure.psf
+    start = Profiles.guess(exposure, sources)
+    sources = sources.as_seen(psf) if isinstance(sources, Profiles) else sources
+    others = unlisted or Sources.empty()
+    is_real = others.score > _PROBABLE if isinstance(others, Sources) else np.ones(len(others), bool)
+    # A doubtful detection on a galaxy is more likely a part of it, and would take that part's light away.
+    kept = is_real | ~inside_any(sources[start.is_galaxy].grown(OWN_SIGMAS), others.centres)
+    is_real = np.append(np.ones(listed, bool), is_real[kept])
+    suffixes, radii = aperture_suffixes(settings), np.array(settings.diameters) / 2
+    names = [*RESULTS, *(f"{name}_APER{suffix}" for suffix in suffixes for name in ("FLUX", "FLUXERR"))]
+    values = np.zeros((len(names), listed))
 
-    # The wide ones come second, so that the sources on them have been fitted and can be taken off.
-    for rows, measured in chain(
-        in_threads(on_tile, tiles(frame.pixels.shape, TILE, MARGIN)),
-        map(on_its_own, np.flatnonzero(is_wide[:listed]).tolist()),
-    ):
-        for name, values in measured.items():
-            columns[name][rows] = values
-    columns["FLAGS"][_touching_the_wide(sources, is_wide & is_real, is_real)] |= Flag.NEIGHBOURS | Flag.BLENDED
-    for name in FLUXES:
-        columns[name] *= sky.unit
-    return Measurements({name: values[:listed] for name, values in columns.items()}, photometry.psf, settings)
+    def on_patch(done: FittedPatch) -> None:
+        own = done.own[done.rows[done.own] < listed]
+        measured = _apertures(done, own, done.tile.local(sources[done.rows[own]]), is_real[done.rows], radii)
+        measured[:, [name.startswith(("FLUX_A", "FLUXERR")) for name in names]] *= done.fit.patch.unit
+        measured[:, [names.index("XWIN_IMAGE"), names.index("YWIN_IMAGE")]] += done.tile.corner
+        values[:, done.rows[own]] = measured.T
+
+    every = Profiles.join([start, Profiles.guess(exposure, others[kept])])
+    scene = fit_scene(exposure, every, hold=hold, images=images, on_patch=on_patch)
+    columns: Columns = dict(zip(names, values, strict=True))
+    columns |= {name: column[:listed] for name, column in _fit_columns(scene).items()}
+    columns["FLAGS"] = _flags(sources, columns, radii.max(), exposure.pixels.shape)
+    for name in (name for name in names if name.startswith(("FLUX", "SNR"))):
+        columns[name][np.isnan(columns["FLUX_FIT"])] = np.nan  # The source has no usable pixel.
+    if isinstance(sources, Sources):
+        add_clumps_to_parents(sources, columns)
+    terms = psf.terms_at(sources.x, sources.y) if listed else np.empty((0, len(psf.basis)))
+    columns |= {
+        f"APCOR{suffix}": 1 / (terms @ _shares_within(psf, r)) for suffix, r in zip(suffixes, radii, strict=True)
+    }
+    used = {"gain": exposure.gain, "saturation": exposure.saturation}
+    return Measurements(
+        columns, scene, psf, settings.replace(zero_point=settings.zero_point_of(exposure.frame), **used)
+    )
 
 
-class _Places:
-    """The sources in order of y, so that a tile finds its own without going through them all."""
-
-    def __init__(self, sources: Ellipses, shape: tuple[int, ...]) -> None:
-        # A centre a hair's breadth off the frame still belongs to a tile.
-        self.on_frame = replace(sources, x=sources.x.clip(0, shape[1] - 1), y=sources.y.clip(0, shape[0] - 1))
-        self._order = np.argsort(self.on_frame.y, kind="stable")
-
-    def seen_by(self, tile: Tile) -> Integers:
-        limits = tile.y - tile.margin - 1, tile.y + tile.shape[0] + tile.margin
-        rows = self._order[slice(*np.searchsorted(self.on_frame.y, limits, sorter=self._order))]
-        return rows[tile.holds(self.on_frame[rows], tile.margin)]
+def _apertures(done: FittedPatch, own: Integers, ellipses: Ellipses, is_real: Mask, radii: Floats) -> Floats:
+    fit, patch = done.fit, done.fit.patch
+    real_model = fit.model if is_real.all() else fit.model - fit.model_of(np.flatnonzero(~is_real))
+    saturated = np.zeros(fit.model.shape, bool) if patch.saturated is None else np.ascontiguousarray(patch.saturated)
+    images = Images(fit.light - fit.model, fit.model, real_model, patch.variance, fit.noise_variance(), saturated)
+    rows = np.ascontiguousarray(ellipses.columns.T)
+    return measure_apertures(images, fit.models, own, rows, fit.models.prior_width[own, SKY], radii)
 
 
-def _touching_the_wide(sources: Ellipses, wide: Mask, is_real: Mask) -> Integers:
-    if not wide.any():
-        return np.empty(0, int)
-    holder, held, _ = points_inside(sources[wide].grown(SMALLEST_KRON), sources.centres)
-    holder = np.flatnonzero(wide)[holder]
-    return np.array([holder, held])[:, (holder != held) & is_real[held]].ravel()
+def _fit_columns(scene: Scene) -> Columns:
+    profiles = scene.profiles
+    return {
+        "FLUX_FIT": profiles.flux.copy(),
+        "FLUXERR_FIT": scene.flux_error,
+        "X_FIT": profiles.x,
+        "Y_FIT": profiles.y,
+        "RADIUS_FIT": profiles.a,
+        "SERSIC_FIT": profiles.index,
+        "CHI2_FIT": scene.chi2,
+        "SPREAD_FIT": scene.spread,
+        "SPREADERR_FIT": scene.spread_error,
+        "BACKGROUND": scene.sky,
+    }
+
+
+def _flags(sources: Ellipses, columns: Columns, radius: float, shape: tuple[int, ...]) -> Integers:
+    """Return FLAGS, and take the working columns that it is made from out of `columns`."""
+    sides = np.array(shape[::-1])[:, None]
+    room = np.minimum(sources.centres.T + 0.5, sides - 0.5 - sources.centres.T)
+    extent = np.sqrt(sources.moments[:2])
+    conditions = {
+        Flag.NEIGHBOURS: columns.pop("crowded_share") > _CROWDED_SHARE,
+        Flag.BLENDED: columns.pop("is_blended") > 0,
+        Flag.SATURATED: columns.pop("is_saturated") > 0,
+        Flag.TRUNCATED: (OWN_SIGMAS * extent > room).any(0),
+        Flag.APERTURE_INCOMPLETE: (np.maximum(columns["KRON_RADIUS"] * extent, radius) > room).any(0),
+    }
+    return np.sum([int(flag) * condition for flag, condition in conditions.items()], axis=0, dtype=np.int16)
+
+
+def _shares_within(psf: Psf, radius: float) -> Floats:
+    """Return the flux that each plane of the PSF's basis puts in a circle, whose edge is blurred by one pixel."""
+    inside = (radius + 0.5 - np.hypot(psf.axis, psf.axis[:, None])).clip(0, 1)
+    return (psf.basis * inside).sum((1, 2)) / psf.oversampling**2

@@ -1,6 +1,7 @@
 """The fit of all the sources of one patch, and of the sky beneath them."""
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from nova_engine.geometry.ellipses import Ellipses, Floats, Integers, Mask
 from nova_engine.photometry import local_sky, solver, statistics
@@ -68,7 +69,7 @@ class PatchFit:
         mean = parameters.copy()
         mean[:, CONCENTRATION] = concentration_of(np.array(TYPICAL_INDEX))
         windows, starts, stamps = np.zeros((len(profiles), 4), int), np.zeros(1, int), np.zeros(0, np.float32)
-        self._models = solver.Models(
+        self.models = solver.Models(
             parameters, mean, width, profiles.is_galaxy, terms, windows, starts, stamps, -1e300 if hold else 0.0
         )
         self._lay_out(np.where(np.isnan(profiles.flux), self._rough_flux(profiles), profiles.flux))
@@ -76,12 +77,16 @@ class PatchFit:
     @property
     def profiles(self) -> Profiles:
         """The sources as they are fitted so far."""
-        p = self._models.parameters.T
+        p = self.models.parameters.T
         s = np.sqrt(1 + p[E1] ** 2 + p[E2] ** 2)
         shapes = Ellipses.from_moments(p[X], p[Y], np.exp(2 * p[LOG_RADIUS]) * np.array([s + p[E1], s - p[E1], p[E2]]))
         return Profiles.of_shapes(
-            shapes, np.where(self._models.is_galaxy, sersic_index(p[CONCENTRATION]), np.nan), p[FLUX]
+            shapes, np.where(self.models.is_galaxy, sersic_index(p[CONCENTRATION]), np.nan), p[FLUX]
         )
+
+    def hold_positions(self) -> None:
+        """Keep the centres where they are, while the shapes are fitted."""
+        self.models.prior_width[:, [X, Y]] = 1e-6
 
     def fit_fluxes(self, sweeps: int) -> None:
         """Fit the fluxes alone."""
@@ -97,9 +102,8 @@ class PatchFit:
         if not self._sections:
             self._sections = local_sky.find_seams(self.light, self.model, self._variance, self.patch.count)
             self._measure_noise()
-        galaxies = np.zeros_like(self.model)
-        solver.add_stamps(galaxies, self._models, np.flatnonzero(self._models.is_galaxy))
-        x, y = np.rint(self._models.parameters[:, [X, Y]]).astype(int).clip(0, np.array(self.model.shape[::-1]) - 1).T
+        galaxies = self.model_of(np.flatnonzero(self.models.is_galaxy))
+        x, y = np.rint(self.models.parameters[:, [X, Y]]).astype(int).clip(0, np.array(self.model.shape[::-1]) - 1).T
         for part in self._sections:
             light, sky = self.light[part], self.sky[part]
             change, weight = local_sky.cell_means(
@@ -114,11 +118,11 @@ class PatchFit:
             rows, columns = part
             on = (y >= rows.start) & (y < rows.stop) & (x >= columns.start) & (x < columns.stop)
             cells = (y[on] - rows.start) // side, (x[on] - columns.start) // side
-            self._models.prior_width[on, SKY] = np.sqrt(variance[cells]).clip(1e-4 * self._noise)
+            self.models.prior_width[on, SKY] = np.sqrt(variance[cells]).clip(1e-4 * self._noise)
 
     def choose_models(self, stars: Mask) -> None:
         """Make galaxies of the sources that are wider than a star, and stars of the others and of `stars`."""
-        models, profiles = self._models, self.profiles
+        models, profiles = self.models, self.profiles
         spread, error = self.spreads(np.arange(len(profiles)))
         floor = _SMALLEST_SPREAD + _BLEND_SPREAD * self._crowding(profiles) ** 2
         wider = (spread > _SIGNIFICANT_SPREAD * error) & (spread > floor.clip(max=1))
@@ -134,24 +138,34 @@ class PatchFit:
 
     def resize_windows(self) -> None:
         """Give each source the window that its present flux and shape call for."""
-        self._lay_out(self._models.parameters[:, FLUX])
+        self._lay_out(self.models.parameters[:, FLUX])
 
     def spreads(self, rows: Integers) -> Floats:
         """Return the spreads of these sources, and their errors."""
         sigma = float(self.psf.star.size[0])
-        return statistics.spreads(self._optics, self._pixels, self._models, rows, sigma, self._scratch)
+        return statistics.spreads(self._optics, self._pixels, self.models, rows, sigma, self._scratch)
 
     def errors(self, rows: Integers) -> Floats:
         """Return the flux errors, position errors and reduced chi-squared of these sources."""
-        noise, profiles = self.patch.noise_variance(self.model, self.noise_factor), self.profiles
-        arguments = self._optics, self._pixels, self._models, rows, self._freedom, noise, self._scratch
+        noise, profiles = self.noise_variance(), self.profiles
+        arguments = self._optics, self._pixels, self.models, rows, self._freedom, noise, self._scratch
         errors = statistics.fit_errors(*arguments)
         seen = profiles.as_seen(self.psf)
         # The pixels give a position to about sqrt(2) sigma / (S/N).
         snr2 = profiles.flux.clip(0) ** 2 / (4 * np.pi * (seen.size * self._noise * self.noise_factor) ** 2)
-        freedom = snr2 / (snr2 + 2 / _POSITION_PRIOR**2) * (not self._hold)
+        freedom = snr2 / (snr2 + 2 * (seen.size / self.models.prior_width[:, X]) ** 2) * (not self._hold)
         errors[:2] *= statistics.blending_factors(seen, freedom)[rows]
         return errors
+
+    def model_of(self, rows: Integers) -> Floats:
+        """Return an image of the models of some of the sources."""
+        image = np.zeros_like(self.model)
+        solver.add_stamps(image, self.models, rows)
+        return image
+
+    def noise_variance(self) -> Floats:
+        """Return each pixel's variance, with the sources' photon noise where that is known."""
+        return self.patch.noise_variance(self.model, self.noise_factor)
 
     def residual_snr(self) -> Floats:
         """Return the residual over the noise that the weights assume, with NaN where a pixel is unusable."""
@@ -161,7 +175,7 @@ class PatchFit:
 
     @property
     def _freedom(self) -> Integers:
-        moving = np.where(self._models.is_galaxy, solver.GALAXY, solver.STAR)
+        moving = np.where(self.models.is_galaxy, solver.GALAXY, solver.STAR)
         return np.full(len(moving), solver.FLUX_ONLY) if self._hold else moving
 
     @property
@@ -171,7 +185,7 @@ class PatchFit:
 
     def _sweep(self, freedom: Integers, sweeps: int) -> None:
         freedom = np.where(self._frozen, solver.FROZEN, freedom)
-        solver.sweep(self._optics, self._pixels, self._models, self._order, freedom, sweeps, self._scratch)
+        solver.sweep(self._optics, self._pixels, self.models, self._order, freedom, sweeps, self._scratch)
 
     def _rough_flux(self, profiles: Profiles) -> Floats:
         """Estimate fluxes from the central pixels. One that is unusable may well be bright."""
@@ -183,12 +197,12 @@ class PatchFit:
         windows = windows_of(self.profiles, abs(flux) / self._noise, self.psf, self._reach, self.model.shape)
         areas = (windows[:, 1] - windows[:, 0]) * (windows[:, 3] - windows[:, 2])
         stamps, starts = np.empty(areas.sum(), np.float32), np.append(0, areas.cumsum())
-        self._models = self._models._replace(windows=windows, starts=starts, stamps=stamps)
+        self.models = self.models._replace(windows=windows, starts=starts, stamps=stamps)
         self._scratch = np.empty(solver.PLANES * areas.max(initial=0))
         self._order = np.argsort(-flux, kind="stable")
         self.model[:] = 0
-        solver.draw_stamps(self._optics, self._models, self._order, self._scratch)
-        solver.add_stamps(self.model, self._models, self._order)
+        solver.draw_stamps(self._optics, self.models, self._order, self._scratch)
+        solver.add_stamps(self.model, self.models, self._order)
 
     def _measure_noise(self) -> None:
         """Find how much more sums of pixels scatter than white noise would, by resampling and undetected sources."""
@@ -207,8 +221,6 @@ class PatchFit:
 
     def _crowding(self, profiles: Profiles) -> Floats:
         """Return the number of other sources in the area of one star, round each source."""
-        from scipy.spatial import KDTree
-
         neighbours = 12
         distance = KDTree(profiles.centres).query(profiles.centres, [neighbours + 1])[0][:, 0]
         return neighbours * self.psf.noise_area / (np.pi * distance.clip(1) ** 2)

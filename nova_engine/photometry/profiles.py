@@ -48,7 +48,12 @@ class Profiles(Ellipses):
 
     @classmethod
     def guess(cls, exposure: Exposure, seen: Ellipses) -> Self:
-        """Make the profiles that a fit starts from, out of the adaptive moments of the sources as they are seen."""
+        """Make the profiles that a fit starts from, out of the adaptive moments of the sources as they are seen.
+
+        Sources that are profiles already are returned as they are.
+        """
+        if isinstance(seen, cls):
+            return seen
         star = exposure.psf.star
         intrinsic = Ellipses.from_moments(seen.x, seen.y, seen.moments - star.moments).grown(RADIUS_PER_SIGMA)
         a = np.maximum(intrinsic.a, star.size)

@@ -74,7 +74,7 @@ def fit_scene(
     sources: Ellipses,
     *,
     quick: bool = False,
-    hold: bool = False,
+    hold: bool | Literal["positions"] = False,
     images: Collection[ImageName] = (),
     on_patch: Callable[[FittedPatch], None] | None = None,
 ) -> Scene:
@@ -88,9 +88,9 @@ def fit_scene(
         The sources' adaptive moments as they are seen, or the profiles to start from.
     quick : bool
         Stop after a few iterations, which is enough to tell whether a source is there.
-    hold : bool
+    hold : bool or "positions"
         Fit the fluxes alone, with positions and shapes held. This is forced photometry, and is unbiased for sources
-        that are too faint to see.
+        that are too faint to see. With "positions", the shapes are still fitted.
     images : collection of str
         The images to return, of "model", "sky", "residual" and "residual_snr". The last is the residual over its
         noise, which includes the sources' photon noise and the error of their models.
@@ -101,7 +101,7 @@ def fit_scene(
     -------
     Scene
     """
-    start = sources if isinstance(sources, Profiles) else Profiles.guess(exposure, sources)
+    start = Profiles.guess(exposure, sources)
     psf, shape = exposure.psf, exposure.pixels.shape
     stars = saturated_stars(exposure, start.as_seen(psf))
     layout = _Layout(start, reach_of(exposure, start), shape, psf.star.size[0])
@@ -115,10 +115,12 @@ def fit_scene(
         patch, frozen = Patch.of(exposure, tile.part), done[rows]
         # Tiles start from what is known before any of them is fitted, so that their order changes nothing.
         initial = Profiles(*np.where(frozen, columns[:, rows], list(start[rows].arrays.values())))
-        terms = psf.terms_at(initial.x, initial.y)
+        terms = psf.terms_at(initial.x, initial.y) if len(rows) else np.empty((0, len(psf.basis)))
         initial = tile.local(replace(initial, flux=initial.flux / patch.unit))
-        fit = PatchFit(patch, psf, terms, initial, layout.reach[rows], frozen, hold)
-        _iterate(fit, stars[rows], quick, hold)
+        fit = PatchFit(patch, psf, terms, initial, layout.reach[rows], frozen, hold is True)
+        if hold:
+            fit.hold_positions()
+        _iterate(fit, stars[rows], quick, hold is True)
 
         own = np.flatnonzero(np.isin(rows, wanted))
         result, (flux_error, position_error, chi2) = fit.profiles[own], fit.errors(own)

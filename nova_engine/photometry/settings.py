@@ -1,40 +1,96 @@
-"""What photometry needs to be told. Whatever neither the user nor the header gives stays unknown."""
+"""What a user can tell the photometry."""
 
-import math
-import re
-from typing import Self
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
 
 from astropy.io import fits
-from pydantic import Field
+from pydantic import Field, field_validator
 
-from nova_engine.io.hdus import card
 from nova_engine.settings import Settings
 
-# Where a camera writes both, GAIN is only its amplifier's setting.
-# Zero points for one second, such as MAGZPT, are not read.
-_CARDS = {
-    "gain": ("EGAIN", "GAIN"),
-    "zero_point": ("MAGZERO", "MAGZP", "PHOTZP"),
-    "saturation": ("SATURATE", "SATLEVEL"),
-}
-_COUNTS, _ELECTRONS = re.compile(r"|adus?|dn|counts?|ct|data value"), re.compile(r"e-?|electrons?")
+if TYPE_CHECKING:
+    from nova_engine.exposure import Exposure
+    from nova_engine.io.frame import Frame
+
+LARGEST_APERTURE, MOST_APERTURES = 100, 10
 
 
 class Photometry(Settings):
-    gain: float | None = Field(default=None, gt=0)
-    """Electrons to a unit of the pixels. Without it, errors hold the sky's noise alone."""
-    zero_point: float | None = None
-    """The magnitude of a flux of 1. Without it, there are no magnitudes."""
-    saturation: float | None = None
-    aperture: float = Field(default=5.0, gt=0, le=100)
-    """The diameter for FLUX_APER, in pixels."""
+    """The settings of the photometry. Whatever is left out comes from the image's header or its pixels.
+
+    Parameters
+    ----------
+    gain : float, optional
+        Electrons to a unit of the pixels. It changes errors, and never a flux. Where no gain is known, the errors hold
+        the sky's noise alone.
+    zero_point : float, optional
+        The magnitude of a flux of 1. Where none is known, the catalogue has no magnitudes.
+    saturation : float, optional
+        The level at and above which a pixel is saturated, in the unit of the pixels.
+    aperture : float or sequence of float
+        The diameter of the circle for FLUX_APER, in pixels. Any further diameters give FLUX_APER_1, FLUX_APER_2 and
+        so on.
+    psf : path, optional
+        A FITS image of the PSF, to use in place of the one that is measured on the frame's stars.
+    psf_oversampling : int, optional
+        The number of the PSF image's samples to one pixel of the frame. By default its header says, or it is 1.
+    """
+
+    gain: float | None = Field(default=None, gt=0, title="Gain", description="Electrons to a unit of the pixels")
+    zero_point: float | None = Field(default=None, title="Zero point", description="The magnitude of a flux of 1")
+    saturation: float | None = Field(
+        default=None, title="Saturation", description="The level at which pixels saturate, in their own unit"
+    )
+    aperture: float | tuple[float, ...] = Field(
+        default=5.0, title="Aperture", description="The diameter for FLUX_APER in pixels, or several, such as 5, 10"
+    )
+    psf: Path | None = Field(default=None, title="PSF", description="A FITS image of the PSF")
+    psf_oversampling: int | None = Field(
+        default=None, ge=1, le=32, title="PSF sampling", description="Samples of that image to a pixel"
+    )
+
+    @field_validator("aperture", mode="before")
+    @classmethod
+    def _checked_diameters(cls, value: Any) -> float | tuple[float, ...]:
+        parts = value.replace(",", " ").split() if isinstance(value, str) else value
+        try:
+            diameters = tuple(map(float, parts if hasattr(parts, "__len__") else [parts]))
+        except (TypeError, ValueError):
+            diameters = ()
+        if not 0 < len(diameters) <= MOST_APERTURES or not all(0 < each <= LARGEST_APERTURE for each in diameters):
+            raise ValueError(f"give up to {MOST_APERTURES} diameters, each above 0 and at most {LARGEST_APERTURE}")
+        return diameters[0] if len(diameters) == 1 else diameters
+
+    @field_validator("psf")
+    @classmethod
+    def _absolute(cls, path: Path | None) -> Path | None:
+        """A project or a cluster's worker reads the file from another folder."""
+        return path and path.absolute()
+
+    @property
+    def diameters(self) -> tuple[float, ...]:
+        """The apertures' diameters, in pixels."""
+        return self.aperture if isinstance(self.aperture, tuple) else (self.aperture,)
+
+    def exposure_of(self, frame: "Frame", psf: object = None) -> "Exposure":
+        """Return a frame as an exposure with this gain, saturation and PSF. `psf` takes the place of the file."""
+        from nova_engine.exposure import Exposure
+
+        given: Any = self.psf if psf is None else psf
+        if given is not None:
+            from nova_engine.psf.given import as_psf  # numba is slow to import.
+
+            given = as_psf(given, self.psf_oversampling)
+        return Exposure(frame, given_psf=given, given_gain=self.gain, given_saturation=self.saturation)
+
+    def zero_point_of(self, frame: "Frame") -> float | None:
+        """Return the zero point that was given, or else the frame's own, or None."""
+        from nova_engine.photometry.calibration import zero_point
+
+        return zero_point(frame) if self.zero_point is None else self.zero_point
 
     def completed_from(self, header: fits.Header) -> Self:
-        found = {}
-        for name, cards in _CARDS.items():
-            numbers = (value for key in cards if type(value := card(header, key)) in (int, float))
-            found[name] = next((value for value in numbers if math.isfinite(value) and value > 0), None)
-        unit = str(card(header, "BUNIT") or "").strip().lower()
-        if not _COUNTS.fullmatch(unit):  # The detector's gain says nothing of pixels that have been scaled since.
-            found["gain"] = 1.0 if _ELECTRONS.fullmatch(unit) else None
+        from nova_engine.photometry.calibration import number
+
+        found = {"gain": number(header, "EGAIN", "GAIN"), "zero_point": number(header, "MAGZERO")}
         return self.replace(**{name: value for name, value in found.items() if getattr(self, name) is None})

@@ -136,8 +136,7 @@ def measured_table(
     """Measure and classify a list of sources on a project's image."""
     detector = copy(analysis.detector)
     detector.classifier = classifier
-    measured = detector.measurements(analysis.frame, analysis.exposure, listed, unlisted, analysis.photometry)
-    return detector.as_table(analysis.frame, listed, measured)
+    return detector.table(analysis.exposure, listed, unlisted, analysis.photometry)
 
 
 def _class_star(analysis: Analysis, listed: Sources, unlisted: Sources) -> Floats:
