@@ -60,7 +60,7 @@ def read_votable(content: bytes, choice: ColumnChoice) -> InputTable:
                 table[name] = marked[0]
     table = _only(tables, choice)
     table.meta |= {info.name: info.value for info in document.iter_info()}
-    if any(resource.ID == SEXTRACTOR for resource in document.resources):
+    if any(resource.ID in (SEXTRACTOR, "Source Extractor") for resource in document.resources):
         table.meta["ORIGIN"] = SEXTRACTOR
     return as_input(table)
 

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 from astropy.coordinates import Angle
@@ -91,18 +92,22 @@ class InputTable:
         values = (cells.astype(str) if cells.dtype.kind == "S" else cells).tolist()
         return ["" if value is None else str(value).strip() for value in values]
 
-    def numbers(self, name: str, beside: Sequence[str] = ()) -> Floats:
+    def numbers(self, name: str, pixel_columns: Sequence[str] = ()) -> Floats:
         """Return a column as numbers, with NaN where a cell has no value.
 
-        A comma may be the decimal mark. The columns `beside` help to tell that from a mark between thousands.
+        A comma may be the decimal mark. In a pixel position it may also separate thousands, as may a point, and the
+        other cells of the `pixel_columns` tell which.
         """
         cells = np.ma.asarray(self.data[name])
         if cells.dtype.kind in "biuf":
             # Of a column of vectors, such as the corners of a CIAO region, the first value counts.
             return cells[(slice(None), *[0] * (cells.ndim - 1))].astype(float).filled(np.nan)
         texts = self.texts(name)
-        marks = _decimal_marks([text for other in {name, *beside} for text in self.texts(other)])
-        marks = marks or ({",", "."} if self.separator == ";" else {"."})
+        marks = {",", "."}
+        if pixel_columns:
+            # Spreadsheets separate columns with semicolons where the comma is the decimal mark.
+            usual = {"," if self.separator == ";" else "."}
+            marks = _decimal_marks([text for other in pixel_columns for text in self.texts(other)]) or usual
         values = np.empty(len(texts))
         for row, text in enumerate(texts):
             try:
@@ -162,7 +167,7 @@ def _number(text: str, decimal_marks: set[str]) -> float:
             return float(text)
         except ValueError:
             pass
-    if (text := _plain(text)).lower() in _NO_VALUE:
+    if (text := normalize("NFKC", _plain(text))).lower() in _NO_VALUE:
         return np.nan
     if (whole := _grouped_value(text)) is not None:
         if text[-4] not in decimal_marks:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
+from unicodedata import normalize
 
 from nova_engine.errors import NovaError, UnknownColumnsError
 
@@ -40,7 +41,7 @@ _SKY_UNITS_IN_HOURS = ("h", "deg"), ("hr", "deg"), ("hours", "deg"), ("hours", "
 
 def column_key(name: str) -> str:
     """Reduce a column's name to its letters and digits. A leading underscore stays: VizieR marks its own so."""
-    name = name.strip()
+    name = normalize("NFKC", name).strip()
     return "_" * name.startswith("_") + re.sub(r"[\W_]+", "", name.casefold())
 
 

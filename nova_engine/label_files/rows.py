@@ -57,9 +57,9 @@ def _with_positions(found: Positions, rows: Integers, notices: list[str]) -> Int
         row = int(rows[placeless[rows]][0])
         cells = {name: found.table.texts(name)[row] for name in found.columns[0].names}
         empty = [name for name, text in cells.items() if not text]
-        written = ", ".join(f"{name} {text}" for name, text in cells.items())
+        written = ", ".join(f"{name} '{text}'" for name, text in cells.items())
         raise found.table.error(
-            row, f"There is no value for {empty[0]}." if empty else f"{written} lies off the image."
+            row, f"There is no value for {empty[0]}." if empty else f"{written} lies off every image."
         )
     notices.append(f"{placeless[rows].sum()} rows have no position, and are left out.")
     return rows[~placeless[rows]]
@@ -70,7 +70,7 @@ def _shapes(table: InputTable) -> dict[int, Floats]:
     shapes = np.full((len(table), 3), np.nan)
     for place, name in enumerate(SHAPE_COLUMNS):
         if column := table.find(name):
-            shapes[:, place] = table.numbers(column, [other for other in map(table.find, SHAPE_COLUMNS) if other])
+            shapes[:, place] = table.numbers(column)
     shapes[:, 2] = np.radians(shapes[:, 2])
     given = ~np.isnan(shapes)
     for row in np.flatnonzero(given.any(1) & ~given.all(1))[:1]:

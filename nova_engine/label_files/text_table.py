@@ -17,7 +17,10 @@ LINES_ABOVE_HEADER = 2000
 _SEPARATORS = ",;\t| "
 _LONGEST_HEADER = 100_000
 _RULE = re.compile(r"[-=+|: \t]*")
-_NUMBER = re.compile(r"[-+\N{MINUS SIGN}]?[\d.,: ]*\d[\d.,:hdms ]*(e[-+]?\d+)?", re.IGNORECASE)
+_NUMBER = re.compile(
+    r"'?[-+\N{MINUS SIGN}\N{EN DASH}]?\s?[.,]?\d[\d\s.,:hdms°'\"\N{PRIME}\N{DOUBLE PRIME}]*(e[-+]?\d+)?", re.IGNORECASE
+)
+"""A number or an angle, however it is written."""
 _UNIT = re.compile(r"[\"(\[]?(deg(rees?)?|rad(ians?)?|h(ours?|ourangle)?|[hd]:?m:?s|pix(els?)?|px|°)[\")\]]?")
 _IMAGE_WITH_HASH = re.compile(r"#\d+|#[A-Z/0]+[!?]|#N/A|\S+\.\w{2,4}")
 """`#3` names a project's third image, `#REF!` is a spreadsheet's error, and `#a.fits` is a file."""
@@ -40,7 +43,7 @@ class Header:
 def read_text_table(lines: list[str], choice: ColumnChoice) -> InputTable:
     """Read a table whose columns are separated by commas, semicolons, tabs, bars or spaces."""
     splits = [
-        {separator: _split(line, separator) for separator in _SEPARATORS if separator in line.expandtabs(1) + line}
+        {separator: _split(line, separator) for separator in _SEPARATORS if separator in line}
         for line in lines[:LINES_ABOVE_HEADER]
     ]
     header = find_header(splits, choice) or guess_header(splits)

@@ -1,6 +1,7 @@
 """Finding the verdicts and classes of a label table, under whatever heading and in whatever words they are given."""
 
 import re
+from unicodedata import normalize
 
 from nova_engine.errors import NovaError, NoVerdictError
 from nova_engine.label_files.cells import InputTable
@@ -40,10 +41,10 @@ def read_verdicts(table: InputTable, given: Verdict | None = None) -> list[Verdi
             raise NoVerdictError("There is no column 'verdict'. Add one, or give one verdict for the whole table.")
         words = [""] * len(table)
     else:
-        words = [text.lower() for text in table.texts(column)]
+        words = list(map(_word, table.texts(column)))
     # Where the class column mixes in verdicts, as in "star, galaxy, reject", a rejection must not become a class.
     if class_column := _class_column(table):
-        in_classes = (text.lower() for text in table.texts(class_column))
+        in_classes = map(_word, table.texts(class_column))
         words = [
             word or (other if other in _CLEAR_WORDS else "") for word, other in zip(words, in_classes, strict=True)
         ]
@@ -62,7 +63,11 @@ def read_classes(table: InputTable) -> list[str]:
         return [""] * len(table)
     # Nova writes ./ before a name that a spreadsheet would take for a formula.
     names = (re.sub(r"^\./(?=[-=+@])", "", text) for text in table.texts(column))
-    return ["" if name.lower() in _WORDS or re.fullmatch(r"[-+\d.]+|nan", name) else name for name in names]
+    return ["" if _word(name) in _WORDS or re.fullmatch(r"[-+\d.]+|nan", name) else name for name in names]
+
+
+def _word(text: str) -> str:
+    return normalize("NFKC", text).lower().rstrip(".")
 
 
 def _class_column(table: InputTable) -> str | None:
@@ -79,7 +84,7 @@ def _column_of_verdicts(table: InputTable, refuse_doubtful: bool) -> str | None:
         suggestive = _ASKS_IF_SOURCE.fullmatch(key) or _MAY_BE_VERDICTS.fullmatch(key)
         if column.ndim > 1 or (column.dtype.kind not in "OSU" and not suggestive):
             continue
-        if not (words := {text.lower() for text in table.texts(name)} - {""}):
+        if not (words := set(map(_word, set(table.texts(name)))) - {""}):
             continue
         rejects = any(_WORDS.get(word) is Verdict.REJECT for word in words)
         if words <= _CLEAR_WORDS.keys() or (_ASKS_IF_SOURCE.fullmatch(key) and (rejects or words <= _WORDS.keys())):

@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from functools import cache
 from pathlib import Path, PureWindowsPath
+from unicodedata import normalize
 
 from nova_engine.errors import NovaError, printable
 from nova_engine.io.files import frame_name
@@ -26,7 +27,9 @@ class ImageIndex:
         self._by_uncompressed = defaultdict[str, list[ProjectImage]](list)
         for image in images:
             file = image.places[1]
-            for key in {file.name, image.file_name, image.name, frame_name(file)}:
+            keys = {file.name, image.file_name, image.name, frame_name(file)}
+            # macOS writes an accent in a file's name as a character of its own, and other systems do not.
+            for key in keys | {normalize(form, key) for key in keys for form in ("NFC", "NFD")}:
                 self._by_name[key].append(image)
             self._by_uncompressed[_COMPRESSION.sub("", file.name)].append(image)
         for image in images:

@@ -68,3 +68,8 @@ def test_a_comma_that_could_mark_thousands_is_refused(project, tmp_path):
     project.add_images([write_image(tmp_path / "wide.fits", np.ones((4, 2000)))])
     with pytest.raises(nova.NovaError, match=r"could be 1040 or 1\.04"):
         imported(project, HEADER + 'wide.fits,"1,040",2,source')
+
+
+def test_an_accent_in_a_files_name_matches_however_it_is_encoded(project, tmp_path):
+    project.add_images([write_image(tmp_path / "M\u00fcller.fits", np.ones((9, 9)))])
+    assert imported(project, HEADER + "Mu\u0308ller.fits,2,2,source") == 1

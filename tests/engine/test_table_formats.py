@@ -156,6 +156,7 @@ def test_an_error_about_unknown_columns_lists_them(read, options):
     ("text", "cause"),
     [
         ("X_IMAGE;Y_IMAGE\n1.040;2,5", "line 2: X_IMAGE '1.040' could be 1040"),
+        ("X_IMAGE;Y_IMAGE\n1.040;2", "line 2: X_IMAGE .1.040. could be 1040"),
         ("X_IMAGE,Y_IMAGE,x_image\n1,2,3", "two columns named"),
         ("n X_IMAGE Y_IMAGE flux\n1 5 5 9\n6 6 9", "line 3: There are 3 values for 4"),
         ('X_IMAGE,Y_IMAGE,note\n1,2,"open\n3,4,b\n5,6,c', "line 2: A quote is left open"),
