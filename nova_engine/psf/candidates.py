@@ -6,13 +6,13 @@ import numpy as np
 from numba import njit
 
 from nova_engine.background.scales import SMALLEST_SIDE, bin_pixels
-from nova_engine.geometry.ellipses import Ellipses, Floats
+from nova_engine.geometry.ellipses import Ellipses, Floats, Integers, Mask
 from nova_engine.psf.moments import fit_gaussian
 
 _BINNING, _LEVELS = 3, 4
-_WIDEST, _NARROWEST = 2.7, 0.85
+_WIDEST, _NARROWEST = 3.0, 0.85
 """The minor axes, in sigmas of its own pixels, that a binned image measures. They span just over `_BINNING`."""
-_SKY_RADIUS = 9
+_SKY_RADIUS = 10
 """Of the square ring that gives a peak's local sky. It lies over three sigmas out for the widest."""
 _BLUR = 0.5
 """The variance in square pixels that keeps a weight wide enough to be sampled."""
@@ -21,6 +21,9 @@ _BLOCK, _MOST_BLOCKS = 8, 16_000
 FAINTEST_SNR = 7.0
 """Noise alone does not reach this on the largest frame."""
 _NOISE_SAMPLES = 3000
+_FRAGMENT_SIGMAS = 1.5
+_SHARPEST_STAR = 16.0
+"""A star's peak rises above its neighbours by less than this times their own rise. It is 7 at a FWHM of 1 px."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +38,7 @@ class Candidates(Ellipses):
 
 def find_candidates(snr_image: Floats, most: int) -> Candidates:
     """Measure up to `most` peaks of an S/N image, and fewer on each binned copy. Saturated pixels must be infinite."""
-    found, image = [], snr_image
+    found, image = [], _without_single_pixels(snr_image)
     for level in range(_LEVELS):
         factor = _BINNING**level
         peaks = _measured_peaks(image, most if level == 0 else most // 4)
@@ -43,7 +46,15 @@ def find_candidates(snr_image: Floats, most: int) -> Candidates:
         if min(image.shape) < _BINNING * SMALLEST_SIDE // 2:
             break
         image = bin_pixels(image, image, _BINNING).astype(np.float32)
-    return without_repeats(Candidates(*np.concatenate([list(part.arrays.values()) for part in found], axis=1)))
+    candidates = Candidates(*np.concatenate([list(part.arrays.values()) for part in found], axis=1))
+    return without_repeats(candidates[~_is_fragment(candidates)])
+
+
+def _is_fragment(candidates: Candidates) -> Mask:
+    """Say which peaks lie on a wider and more significant one, as an arc of a ring or a clump of a galaxy does."""
+    wholes = np.flatnonzero(candidates.b > _WIDEST)[:, None]
+    inside = np.hypot(*candidates.along_axes(wholes, candidates.x, candidates.y)) < _FRAGMENT_SIGMAS
+    return (inside & (candidates.b < candidates.b[wholes] / 2) & (candidates.snr < candidates.snr[wholes])).any(0)
 
 
 def without_repeats(candidates: Candidates) -> Candidates:
@@ -60,7 +71,7 @@ def _measured_peaks(image: Floats, most: int) -> Candidates:
     height, x, y = _best_in_blocks(image, block, noise).reshape(3, -1)
     rows = np.argsort(-height)[: min(most, int((height > 0).sum()))]
     x, y = x[rows], y[rows]
-    sky = _ring_median(image, x.astype(int), y.astype(int))
+    sky = _ring_sky(image, x.astype(int), y.astype(int))
     sources = np.column_stack([x, y, np.ones((len(x), 2)), np.zeros(len(x))])
     widest = float(np.sqrt(_WIDEST**2 + 2 * _BLUR))
     snr = np.array([fit_gaussian(image, *star, _BLUR, widest, True) for star in zip(sources, sky, strict=True)])
@@ -85,12 +96,32 @@ def _effective_noise(image: Floats) -> float:
     return (float(np.median(differences)) / (0.6745 * 3 * np.sqrt(2)) if differences.size else 0.0) or 1.0
 
 
-def _ring_median(image: Floats, x: Floats, y: Floats) -> Floats:
-    """Return the median of the square ring round each pixel, counting blank pixels as empty sky."""
+def _ring_sky(image: Floats, x: Integers, y: Integers) -> Floats:
+    """Return the median of the darker pixels in the square ring round each pixel. Blank ones count as empty sky."""
     offsets = np.arange(-_SKY_RADIUS, _SKY_RADIUS + 1)
     dy, dx = (offsets[index] for index in np.nonzero(np.maximum(abs(offsets), abs(offsets[:, None])) == _SKY_RADIUS))
     ring = image[(y[:, None] + dy).clip(0, image.shape[0] - 1), (x[:, None] + dx).clip(0, image.shape[1] - 1)]
-    return np.median(np.where(np.isfinite(ring), ring, 0).astype(float), axis=1)
+    ring = np.sort(np.where(np.isfinite(ring), ring, 0).astype(float), axis=1)
+    # Neighbours may cover most of the ring. Noise alone keeps the median within a sigma of the lowest sixth.
+    return np.minimum(ring[:, ring.shape[1] // 2], ring[:, ring.shape[1] // 6] + 1)
+
+
+@njit(cache=True, nogil=True)
+def _without_single_pixels(image: Floats) -> Floats:
+    """Return a copy in which hot pixels, thin cosmic rays and lone blank pixels take their neighbours' value."""
+    mended = image.copy()
+    for y in range(2, image.shape[0] - 2):
+        for x in range(2, image.shape[1] - 2):
+            value = image[y, x]
+            if value < FAINTEST_SNR or value == np.inf:
+                continue
+            for dy, dx in ((0, 1), (1, 0)):
+                near = (image[y - dy, x - dx] + image[y + dy, x + dx]) / 2
+                far = (image[y - 2 * dy, x - 2 * dx] + image[y + 2 * dy, x + 2 * dx]) / 2
+                too_sharp = value - near > max(_SHARPEST_STAR * (near - far), near, FAINTEST_SNR)
+                if np.isfinite(near) and (too_sharp or np.isnan(value)):
+                    mended[y, x] = near
+    return mended
 
 
 @njit(cache=True, nogil=True)

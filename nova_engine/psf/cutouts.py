@@ -4,19 +4,23 @@ from dataclasses import dataclass
 
 import numpy as np
 from numba import njit
-from scipy import fft
+from scipy import fft, ndimage
 
-from nova_engine.geometry.ellipses import Ellipses, Floats, Integers
+from nova_engine.geometry.ellipses import Ellipses, Floats, Integers, Mask
 from nova_engine.psf.stamps import evaluate_stamp
 from nova_engine.psf.table import Psf
 
 _MODEL_ERROR, _NEIGHBOUR_ERROR = 0.005, 0.03
 """Shares of a star's and of its neighbours' light that count as noise, so that no one bright star sets the PSF."""
-_OUTLIER = 3.0
+_OUTLIER = 4.0
 """The residual, in sigmas, at which a pixel has half its weight."""
 _NEIGHBOUR_SNR = 5.0
-_NEIGHBOUR_CONTRAST, _MOST_OVERLAP = 0.1, 0.5
+_NEIGHBOUR_CONTRAST, _MOST_OVERLAP = 0.5, 0.3
 """A peak that is fainter than this share of the star's light there, or overlaps it more, may be an error of the PSF."""
+_BRIGHTEST_FEATURE = 0.05
+"""As a share of the star's flux. A brighter peak is a neighbour even if every star has it, as on a regular grid."""
+_BRIGHTEST = 7
+_CORE_LEVEL = 0.03
 _FAINTEST_LIGHT = 0.2
 """In sigmas. A neighbour is drawn out to where it is as faint as this."""
 _FITTED_SHARE, _SWEEPS = 0.8, 2
@@ -50,6 +54,8 @@ class Cutouts:
         self.model = np.zeros((len(self), 3, *self.light.shape[1:]))
         """Each star at unit flux, and its derivatives by x and y."""
         self.residual, self.weight = self.light.copy(), self.usable.copy()
+        self.variance = np.ones_like(self.light)
+        """Of each pixel from noise alone. The weights also allow for errors of the model."""
         self.noise, self.misfit = np.ones((2, len(self)), np.float32)
         """Each cutout's own sky noise, and its star's chi-square against that of the typical star."""
 
@@ -78,6 +84,11 @@ class Cutouts:
         """Each star's model, without its neighbours."""
         return np.multiply(self.model[:, 0], self.flux[:, None, None], dtype=np.float32)
 
+    def rescale(self, factor: float) -> None:
+        """Multiply the fluxes by a factor, by which the PSF has been divided."""
+        self.sources[:, 2] *= factor
+        self.model /= factor
+
     def subtract(self, psf: Psf) -> None:
         """Subtract every source as it is now known."""
         self._fit(psf, 0)
@@ -97,17 +108,23 @@ class Cutouts:
         star = self.starlight.clip(0)
         neighbours = (self.light - self.residual - star).clip(0)
         squares = self.residual**2 * self.usable
-        self.noise = _typical_noise(self.residual, self.usable)
-        variance = self.noise[:, None, None] ** 2 + (_MODEL_ERROR * star) ** 2 + (_NEIGHBOUR_ERROR * neighbours) ** 2
-        core = (star > 0.1 * star.max((1, 2), keepdims=True)) & (self.usable > 0)
-        if core.any():
-            # The gain may be unknown or wrong, so the stars' own noise is measured.
-            excess = (squares[core] / _QUARTILE_SIGMAS**2 - variance[core]) / star[core]
-            variance += max(float(np.median(excess)), 0.0) * (star + neighbours)
+        self.noise = _typical_noise(self.residual, self.usable).clip(1)
+        variance = self.noise[:, None, None] ** 2 + (_NEIGHBOUR_ERROR * neighbours) ** 2
+        core = (star > _CORE_LEVEL * star.max((1, 2), keepdims=True)) & (self.usable > 0)
+        # The gain may be unknown or wrong, so the photon noise is measured. So is the PSF's own error, on the
+        # brightest stars, which would otherwise be taken for outliers and never get to correct it.
+        variance += _excess(squares, variance, star, core) * (star + neighbours)
+        self.variance = variance.copy()
+        bright = slice(_BRIGHTEST)
+        variance += (
+            _MODEL_ERROR**2 + _excess(squares[bright], variance[bright], star[bright] ** 2, core[bright])
+        ) * star**2
         squares /= variance
         misfit = (np.minimum(squares, 100) * core).sum((1, 2)) / core.sum((1, 2)).clip(1)
         self.misfit = (misfit / max(float(np.median(misfit)), 1.0)).astype(np.float32)
-        self.weight = self.usable / (variance * (1 + squares / _OUTLIER**2))
+        outlying = (squares / _OUTLIER**2).clip(0, 1e6)
+        self.weight = self.usable / (variance * (1 + outlying**2))
+        self.variance *= 1 + outlying
 
     @property
     def star_weight(self) -> Floats:
@@ -124,18 +141,19 @@ class Cutouts:
         inner = (..., slice(reach, reach + side), slice(reach, reach + side))
         flux = fft.irfft2(fft.rfft2(self.residual * self.usable, size) * spectrum, size)[inner]
         overlap = fft.irfft2(fft.rfft2(self.model[0, 0], size) * spectrum, size)[inner]
-        level = _NEIGHBOUR_SNR * _typical_noise(flux, self.usable)[:, None, None]
-        middle = flux[:, 1:-1, 1:-1]
-        peak = (middle > level) & (overlap[1:-1, 1:-1] < _MOST_OVERLAP)
-        for before, after in ((flux[:, :-2, 1:-1], flux[:, 2:, 1:-1]), (flux[:, 1:-1, :-2], flux[:, 1:-1, 2:])):
-            peak &= (middle > before) & (middle > after)
-        owner, y, x = np.nonzero(peak)
-        found = np.column_stack([x + 1, y + 1, middle[peak]])
-        clear = found[:, 2] > _NEIGHBOUR_CONTRAST * self.flux[owner] * overlap[y + 1, x + 1]
-        self.sources, self.owner = np.vstack([self.sources, found[clear]]), np.append(self.owner, owner[clear])
+        noise = _typical_noise(flux, self.usable).clip(np.sqrt(psf.noise_area))[:, None, None]
+        own = self.flux[:, None, None].clip(1e-9)
+        # What the bright stars all show at the same offset is a part of the PSF that is yet to be learnt.
+        common = np.median(((flux - 2 * noise).clip(0) / own)[:_BRIGHTEST], axis=0)
+        floor = _NEIGHBOUR_CONTRAST * overlap + np.minimum(3 * common, _BRIGHTEST_FEATURE)
+        peak = (flux > _NEIGHBOUR_SNR * noise + own * floor) & (overlap < _MOST_OVERLAP)
+        owner, y, x = np.nonzero(peak & (flux == ndimage.maximum_filter(flux, (1, 3, 3))))
+        self.sources = np.vstack([self.sources, np.column_stack([x, y, flux[owner, y, x]])])
+        self.owner = np.append(self.owner, owner)
 
     def _fit(self, psf: Psf, sweeps: int) -> None:
-        tables = np.tensordot(psf.terms_at(*self.places.T), psf.basis, 1)[:, None]
+        # A constant PSF has one table for all the cutouts.
+        tables = np.tensordot(psf.terms_at(*self.places.T), psf.basis, 1)[:, None] if psf.degree else psf.basis[None]
         # The brightest light at or beyond each distance from a star says how far a neighbour must be drawn.
         distance = np.rint(np.hypot(psf.axis, psf.axis[:, None])).astype(int)
         profile = np.bincount(distance.ravel(), abs(psf.basis[0]).ravel()) / np.bincount(distance.ravel()).clip(1)
@@ -143,28 +161,21 @@ class Cutouts:
         fitted = int(np.ceil(psf.radius_holding(_FITTED_SHARE)))
         faintest = _FAINTEST_LIGHT * self.noise[self.owner] / self.sources[:, 2].clip(1e-9)
         radii = (len(beyond) - np.searchsorted(beyond, faintest)).clip(fitted, psf.radius)
-        self.residual = self.light.copy()
+        known = (self.weight, self.usable), tables, psf.oversampling, fitted
         if sweeps:
-            drawn = np.minimum(radii, 3 * fitted)
-            _fit_sources(
-                self.residual, self.weight, tables, psf.oversampling, self.sources, self.owner, drawn, fitted, sweeps
-            )
-            self.residual = self.light.copy()
-        rest = slice(len(self), None)
-        _fit_sources(
-            self.residual,
-            self.weight,
-            tables,
-            psf.oversampling,
-            self.sources[rest],
-            self.owner[rest],
-            radii[rest],
-            fitted,
-            0,
-        )
-        for table, (x, y, _), model in zip(tables, self.sources, self.model, strict=False):
-            evaluate_stamp(table, psf.oversampling, np.ones(1), x, y, model)
+            _fit_sources(self.light.copy(), *known, self.sources, self.owner, np.minimum(radii, 3 * fitted), sweeps)
+        self.residual, rest = self.light.copy(), slice(len(self), None)
+        _fit_sources(self.residual, *known, self.sources[rest], self.owner[rest], radii[rest], 0)
+        for star, model in enumerate(self.model):
+            x, y = self.sources[star, :2]
+            evaluate_stamp(tables[star % len(tables)], psf.oversampling, np.ones(1), x, y, model)
         self.residual -= self.starlight
+
+
+def _excess(squares: Floats, variance: Floats, pattern: Floats, used: Mask) -> float:
+    """Return the multiple of `pattern` that the variance lacks, for the typical pixel among those that are used."""
+    excess = (squares[used] / _QUARTILE_SIGMAS**2 - variance[used]) / pattern[used].clip(1e-30)
+    return max(float(np.median(excess)), 0.0) if excess.size else 0.0
 
 
 def _typical_noise(stack: Floats, usable: Floats) -> Floats:
@@ -174,35 +185,38 @@ def _typical_noise(stack: Floats, usable: Floats) -> Floats:
     values.sort(axis=1)
     count = np.isfinite(values).sum(1)
     low, middle = np.nan_to_num(values[np.arange(len(stack)), (count * [[0.16], [0.5]]).astype(int)], posinf=0)
-    # With sparse counts the darker half is all zeros, and the mean deviation is what is left to go by.
-    mean_deviation = np.where(np.isfinite(values), abs(values - middle[:, None]), 0).sum(1) / count.clip(1)
-    return np.maximum(middle - low, np.minimum(mean_deviation, 0.5 * np.median(mean_deviation))).clip(1e-12)
+    return middle - low
 
 
 @njit(cache=True, nogil=True, fastmath=True)
 def _fit_sources(
     residual: Floats,
-    weight: Floats,
+    weights: tuple[Floats, Floats],
     tables: Floats,
     oversampling: int,
+    fitted: int,
     sources: Floats,
     owner: Integers,
     radii: Integers,
-    fitted: int,
     sweeps: int,
 ) -> None:
-    """Subtract the sources out to `radii`, then improve each one's flux and position in turn, on its inner pixels."""
+    """Subtract the sources out to `radii`, then improve each one's flux and position in turn, on its inner pixels.
+
+    The stars take the first of the weights. Their neighbours take the second, which must not discount a new one's
+    own pixels as outliers.
+    """
     side, one = residual.shape[1], np.ones(1)
     for sweep in range(sweeps + 1):
         for row in range(len(sources)):
             x, y, flux, cutout = sources[row, 0], sources[row, 1], sources[row, 2], owner[row]
+            weight = weights[0] if row < len(residual) else weights[1]
             radius = fitted if sweep else radii[row]
             left, right = max(round(x) - radius, 0), min(round(x) + radius + 1, side)
             bottom, top = max(round(y) - radius, 0), min(round(y) + radius + 1, side)
             if left >= right or bottom >= top:
                 continue
             stamp = np.empty((3, top - bottom, right - left))
-            evaluate_stamp(tables[cutout], oversampling, one, x - left, y - bottom, stamp)
+            evaluate_stamp(tables[cutout % len(tables)], oversampling, one, x - left, y - bottom, stamp)
             for plane in range(3 if sweep else 1):
                 step = flux
                 if sweep:

@@ -14,13 +14,12 @@ _PIXEL_BLUR = 0.5
 """In pixels. It is added to the axes, since an undersampled star's depend on where it falls in its pixel."""
 _SHARPEST, _SHARP = 0.3, 0.8
 """Minor axes in pixels. No star is narrower than the first, and few cosmic rays are wider than the second."""
-_NARROWER_COST = 0.5
-"""How much a clearly narrower peak counts against a shape, where a peak that shares it counts 1 for it."""
+_RIVAL_COST = 0.5
+"""How much a peak that is no wider but has another shape counts against a shape. Galaxies and cosmic rays have many."""
 _MEMBER_SIGMAS = 3.0
 _LEAST_EVIDENCE = 0.03
 """What one undersampled star of S/N 30 gives."""
-_FEWEST_ALIKE, _LONE_AXIS_RATIO, _LONE_WIDEST = 3, 0.7, 6.0
-"""Fewer peaks than this are taken for stars only if they are round and compact. Otherwise they may be galaxies."""
+_FEWEST_ALIKE = 3
 _STARS_PER_TERM = 5
 _GROWTH_ROUNDS = 6
 
@@ -34,12 +33,10 @@ def select_stars(candidates: Candidates, shape: tuple[int, ...]) -> tuple[Candid
     distance = ((shapes - shapes[:, None]) ** 2).sum(2) / variance
     support = np.exp(-distance / 2) * _SCATTER**2 / variance @ weights
     minor = np.log(np.hypot(candidates.b, _PIXEL_BLUR))
-    narrower = (minor < minor[:, None] - 2.5 * np.sqrt(variance)) @ weights
-    best = int(np.argmax(np.where(support > _LEAST_EVIDENCE, support / (1 + _NARROWER_COST * narrower), 0)))
+    rivals = ((minor < minor[:, None] + np.sqrt(variance)) & (distance > _MEMBER_SIGMAS**2)) @ weights
+    best = int(np.argmax(np.where(support > _LEAST_EVIDENCE, support / (1 + _RIVAL_COST * rivals), 0)))
     members, varies = _follow_locus(candidates, shapes, errors, distance[best] < 2**2, shape)
     stars = candidates[members & (weights > 0)]
-    if len(stars) < _FEWEST_ALIKE:
-        stars = stars[(stars.b > _LONE_AXIS_RATIO * stars.a) & (stars.a < _LONE_WIDEST)]
     return stars[np.argsort(-stars.snr)[: None if support[best] > _LEAST_EVIDENCE else 0]], varies
 
 

@@ -4,25 +4,32 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nova_engine.geometry.ellipses import FWHM_PER_SIGMA, Floats, Mask
+from nova_engine.geometry.ellipses import Ellipses, Floats, Mask
 from nova_engine.psf.candidates import Candidates, find_candidates
 from nova_engine.psf.cutouts import Cutouts
 from nova_engine.psf.doubles import brighter_lobes
 from nova_engine.psf.locus import select_stars
-from nova_engine.psf.stacking import gaussian_table, improved_table, median_residual
+from nova_engine.psf.stacking import improved_table, median_residual
 from nova_engine.psf.table import Psf, oversampling_for, table_axis
 from nova_engine.psf.variation import constant, fit_variation
+from nova_engine.psf.wings import EXTENSION, gaussian_table, inner_part
 
 ASSUMED_FWHM = 3.0
 """In pixels, for a frame without stars."""
 _CANDIDATES = 300
-_REACH_FWHM, _SMALLEST_RADIUS, _LARGEST_RADIUS = 5.0, 8, 128
-"""The table's radius, in the FWHM of the star's minor axis, and its limits in pixels."""
-_PIXELS, _FEWEST_STARS, _MOST_STARS = 80_000, 12, 100
-"""How many pixels of cutouts are fitted, and the limits on the number of stars. More add little but time."""
-_MORE_IF_VARYING = 3
-_ROUNDS = 4
-_ROUNDS_WITH_NEW_NEIGHBOURS = 3
+_REACH, _MARGIN, _LARGEST_RADIUS = 9.0, 7, 160
+"""The cutouts' radius, in sigmas of the star's minor axis plus pixels, and its limit."""
+_WIDE_REACH, _WIDE_MARGIN = 5.0, 20
+"""The same in sigmas plus pixels for a wide PSF, which is mostly defocus and has narrower wings."""
+_FEWEST_STARS = 10
+_LIMITS, _LIMITS_IF_VARYING = (50_000, 60, 8.0), (300_000, 150, 30.0)
+"""The most pixels of cutouts, the most stars, and how many times fainter than the brightest few they may be. More
+would add little but time."""
+_ROUNDS, _ROUNDS_IF_VARYING, _ROUNDS_WITH_NEW_NEIGHBOURS = 4, 5, 2
+_FEWEST_ALIKE, _CLEAR_SNR = 2, 20.0
+"""So many peaks, bright enough to show their shape, prove that a shape is the PSF however odd it is."""
+_LONE_AXIS_RATIO, _LONE_WIDEST, _LONE_REACH, _LONE_MARGIN = 0.6, 6.0, 3.0, 4.0
+"""A lone star must be this round, have a sigma under this, and hold 90% of its flux in these sigmas plus pixels."""
 
 
 @dataclass(frozen=True)
@@ -52,47 +59,64 @@ def measure_psf(snr_image: Floats, saturated: Mask | None = None) -> PsfMeasurem
     if saturated is not None:
         image = np.where(saturated, np.float32(np.inf), image)
     stars, varies = select_stars(find_candidates(image, _CANDIDATES), image.shape)
-    if not len(stars):
-        return PsfMeasurement(Psf.moffat(ASSUMED_FWHM))
-    stars, jump = brighter_lobes(image, stars)
-    psf = _first_guess(stars, jump, image.shape)
-    count = np.clip(_PIXELS // (2 * psf.radius + 1) ** 2, _FEWEST_STARS, _MOST_STARS)
-    stars = stars[: count * (_MORE_IF_VARYING if varies else 1)]
-    return _fit_table(psf, Cutouts.of(image, stars, stars.sky, stars.peak / psf.basis.max(), psf.radius))
+    if len(stars):
+        stars, jump = brighter_lobes(image, stars)
+        guess = _first_guess(stars, jump, image.shape)
+        pixels, most, useful_range = _LIMITS_IF_VARYING if varies else _LIMITS
+        stars = stars[: np.clip(pixels // (2 * guess.radius + 1) ** 2, _FEWEST_STARS, most)]
+        stars = stars[stars.snr > stars.snr[:_FEWEST_STARS].min() / useful_range]
+        cutouts = Cutouts.of(image, stars, stars.sky, stars.peak / guess.basis.max(), guess.radius - 1)
+        psf = _fit_table(guess, cutouts, jump)
+        if psf is not None and not _may_be_a_galaxy(psf, stars):
+            return PsfMeasurement(psf, cutouts)
+    return PsfMeasurement(Psf.moffat(ASSUMED_FWHM))
 
 
-def _first_guess(stars: Candidates, jump: float, shape: tuple[int, ...]) -> Psf:
-    """Return the Gaussian of the bright stars' shape, on a table that is fine and wide enough for the real PSF."""
+def _first_guess(stars: Candidates, jump: Floats, shape: tuple[int, ...]) -> Psf:
+    """Return a profile of the bright stars' shape, on a table that is fine and wide enough for the real PSF."""
     moments = np.median(stars[stars.snr > stars.snr[:_FEWEST_STARS].mean() / 4].moments, axis=1)
-    star = Candidates.from_moments(0.0, 0.0, moments[:, None])
+    star = Ellipses.from_moments(0.0, 0.0, moments[:, None])
     major, minor = float(star.a[0]), float(star.b[0])
-    reach = _REACH_FWHM * FWHM_PER_SIGMA * minor + 2 * (major - minor) + jump
+    reach = min(_REACH * minor + _MARGIN, _WIDE_REACH * minor + _WIDE_MARGIN) + 2 * (major - minor) + np.hypot(*jump)
     oversampling = oversampling_for(minor)
-    axis = table_axis(round(np.clip(reach, _SMALLEST_RADIUS, _LARGEST_RADIUS)), oversampling)
-    return Psf.normalised(gaussian_table(axis, moments)[None], oversampling, frame_shape=shape)
+    axis = table_axis(round(min(reach, _LARGEST_RADIUS)), oversampling)
+    # Two Gaussians in these proportions are close to ordinary seeing, and have the adaptive moments of one.
+    table = 0.75 * gaussian_table(axis, 0.82 * moments) + 0.25 * gaussian_table(axis, 3.3 * moments)
+    return Psf.normalised(table[None], oversampling, frame_shape=shape)
 
 
-def _fit_table(psf: Psf, cutouts: Cutouts) -> PsfMeasurement:
-    """Fit the stars and their neighbours with the PSF, and the PSF to the stars, in turn."""
+def _fit_table(psf: Psf, cutouts: Cutouts, jump: Floats) -> Psf | None:
+    """Fit the stars and their neighbours with the PSF, and the PSF to the stars, in turn. Return None if it fails."""
     cutouts.subtract(psf)
-    table, variation = psf.basis[0] + median_residual(psf, cutouts), constant(float(psf.star.size[0]))
-    for turn in range(_ROUNDS + 1):
-        flux = table.sum() / psf.oversampling**2 if turn else 1.0
-        if not flux > 0:
-            return PsfMeasurement(Psf.moffat(ASSUMED_FWHM))
-        table = table / flux
-        cutouts.sources[:, 2] *= flux
-        psf = replace(psf, basis=variation.basis(table, psf.axis))
-        if not turn:
-            cutouts.subtract(psf)
-            cutouts.reweigh()
+    table, variation = psf.basis[0] + median_residual(psf, cutouts, jump), constant(float(psf.star.size[0]))
+    psf = replace(psf, basis=table[None])
+    cutouts.subtract(psf)
+    cutouts.reweigh()
+    for turn in range(_ROUNDS_IF_VARYING):
+        if turn >= _ROUNDS and not psf.degree:
+            break
         if turn < _ROUNDS_WITH_NEW_NEIGHBOURS:
             cutouts.add_neighbours(psf)
         cutouts.refit(psf)
-        table = improved_table(psf, table, cutouts)
-        if turn:
+        extended = improved_table(psf, table, cutouts)
+        # If the first look finds no variation, better fits of the same stars will find none either.
+        if turn == 1 or psf.degree:
             variation = fit_variation(psf, variation, cutouts)
-    stars = max(1, int((cutouts.star_weight > 0.5).sum()))
-    return PsfMeasurement(
-        Psf.normalised(variation.basis(table, psf.axis), psf.oversampling, stars, psf.frame_shape), cutouts
-    )
+        flux = extended.sum() / psf.oversampling**2
+        if not flux > 0:
+            return None
+        extended /= flux
+        table = extended[inner_part(psf)]
+        cutouts.rescale(flux)
+        psf = replace(psf, basis=np.ascontiguousarray(variation.basis(table, psf.axis)))
+    axis = table_axis(EXTENSION * psf.radius, psf.oversampling)
+    basis = variation.basis(extended, axis) * (np.hypot(axis, axis[:, None]) < EXTENSION * psf.radius)
+    return Psf.normalised(basis, psf.oversampling, max(1, int((cutouts.star_weight > 0.5).sum())), psf.frame_shape)
+
+
+def _may_be_a_galaxy(psf: Psf, stars: Candidates) -> bool:
+    """Say whether a shape is unlike an ordinary star's, and too few peaks share it to prove that it is the PSF."""
+    major, minor = float(psf.star.a[0]), float(psf.star.b[0])
+    is_diffuse = psf.radius_holding(0.9) > _LONE_REACH * major + _LONE_MARGIN
+    witnesses = min(psf.stars, int((stars.snr > min(stars.snr[0] / 2, _CLEAR_SNR)).sum()))
+    return witnesses < _FEWEST_ALIKE and (minor < _LONE_AXIS_RATIO * major or major > _LONE_WIDEST or is_diffuse)

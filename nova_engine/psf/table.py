@@ -15,8 +15,8 @@ from nova_engine.psf.stamps import add_stars, evaluate_stamp
 
 MARGIN = 2
 """Rows of zeros round the table, which cubic interpolation reads at its edge."""
-_SAMPLES_PER_SIGMA = 2.5
-"""With this many, cubic interpolation is right to 0.1% of the peak."""
+_SAMPLES_PER_SIGMA = 2.2
+"""With this many, cubic interpolation is right to 0.2% of the peak."""
 _MOST_OVERSAMPLING = 4
 _MOFFAT_REACH = 6.0
 """In FWHM. A Moffat profile with a beta of 3 has 0.07% of its flux further out."""
@@ -47,7 +47,7 @@ def polynomial_terms(x: ArrayLike, y: ArrayLike, shape: tuple[int, ...], degree:
     )
     orders = [(total - of_y, of_y) for total in range(degree + 1) for of_y in range(total + 1)]
     terms = np.stack([across[..., of_x] * down[..., of_y] for of_x, of_y in orders], axis=-1)
-    return terms.reshape(*np.broadcast(x, y).shape, -1)
+    return terms.reshape(*np.broadcast(x, y).shape, len(orders))
 
 
 @dataclass(frozen=True, eq=False)
@@ -169,6 +169,10 @@ class Psf:
     def terms_at(self, x: ArrayLike, y: ArrayLike) -> Floats:
         """Return the factor of each plane of `basis`, as (..., terms), at 0-based positions on the frame."""
         return polynomial_terms(x, y, self.frame_shape, self.degree)
+
+    def constant_at(self, x: float, y: float) -> Self:
+        """Return the PSF that is everywhere what this one is at a 0-based position, as suits a small cutout."""
+        return type(self)(np.tensordot(self.terms_at(x, y), self.basis, 1)[None], self.oversampling, self.stars)
 
     def image_at(self, x: float, y: float, radius: int | None = None) -> Floats:
         """Draw a star of unit flux on the pixels round it.

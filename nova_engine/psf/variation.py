@@ -16,7 +16,8 @@ from nova_engine.psf.table import HIGHEST_DEGREE, Psf, polynomial_terms, term_co
 
 _HERMITE_ORDERS = ((1.1, (2, 3, 4)), (2.0, (2,)))
 """Gauss-Hermite modes, as their width in the star's sigmas and their orders: the core's shape, and the wings'."""
-_MODE_AMPLITUDE = (0.003, 0.01, 0.03, 0.1)
+_MODES = 3 + sum(order + 1 for _, orders in _HERMITE_ORDERS for order in orders)
+_MODE_AMPLITUDE = (0.004, 0.02, 0.1)
 """The rms amplitudes, as shares of the PSF's own, among which the evidence chooses."""
 _STARS_PER_TERM = 3
 _LEAST_LOG_EVIDENCE = 5.0
@@ -29,8 +30,8 @@ class Variation:
     """The amplitude of each mode in each polynomial term after the constant, as (terms - 1, modes)."""
 
     amplitudes: Floats
-    centre: Floats
-    """The stars' mean of each of those terms. The table that is stacked from the stars holds there."""
+    at_stars: Floats
+    """The amplitudes that the table already holds, since it is stacked from stars that cover the frame unevenly."""
     sigma: float
     """The star's width in pixels, to which the modes are scaled."""
 
@@ -40,13 +41,14 @@ class Variation:
             return table[None]
         by_y, by_x = np.gradient(table, axis[1] - axis[0])
         modes = _modes(np.array([[table, -by_x, -by_y]]), axis[None], axis[None], self.sigma)[0]
-        planes = np.tensordot(self.amplitudes, modes, 1) * (table != 0)
-        return np.concatenate([[table - np.tensordot(self.centre, planes, 1)], planes])
+        basis = np.tensordot(np.vstack([-self.at_stars, self.amplitudes]), modes, 1)
+        basis[0] += table
+        return basis
 
 
 def constant(sigma: float) -> Variation:
     """Return the variation of a PSF that is the same everywhere."""
-    return Variation(np.empty((0, 0)), np.empty(0), sigma)
+    return Variation(np.empty((0, _MODES)), np.zeros(_MODES), sigma)
 
 
 def fit_variation(psf: Psf, before: Variation, cutouts: Cutouts) -> Variation:
@@ -54,40 +56,40 @@ def fit_variation(psf: Psf, before: Variation, cutouts: Cutouts) -> Variation:
     say = cutouts.star_weight
     degrees = [n for n in range(1, HIGHEST_DEGREE + 1) if say.sum() >= _STARS_PER_TERM * term_count(n)]
     if not degrees:
-        return constant(before.sigma)
-    terms = polynomial_terms(*cutouts.places.T, psf.frame_shape, degrees[-1])
+        return before
     precision, pull = _mode_equations(psf, cutouts, before.sigma)
-    if known := len(before.amplitudes):
-        applied = (psf.terms_at(*cutouts.places.T)[:, 1:] - before.centre) @ before.amplitudes
-        current = np.einsum("skl,sl->sk", precision, applied)
-    # Where stars scatter about the fit by more than their noise, as they do on real frames, the evidence is less.
-    modes = pull.shape[1]
-    steadied = precision + np.eye(modes) / _MODE_AMPLITUDE[-1] ** 2
-    scatter = (pull * np.linalg.solve(steadied, pull[..., None])[..., 0]).sum(1)
-    freedom = np.trace(np.linalg.solve(steadied, precision), axis1=1, axis2=2).clip(1e-9)
-    say = say / np.maximum(scatter / freedom, 1)
-    precision, pull = precision * say[:, None, None], (pull + current if known else pull) * say[:, None]
-
-    information = np.trace(precision, axis1=1, axis2=2)
+    terms = polynomial_terms(*cutouts.places.T, psf.frame_shape, HIGHEST_DEGREE)
+    information = say * np.trace(precision, axis1=1, axis2=2)
     centre = information @ terms[:, 1:] / information.sum()
     terms[:, 1:] -= centre
+    # Where stars scatter about the fit by more than their noise, as they do on real frames, the evidence is less.
+    steadied = precision + np.eye(_MODES) / _MODE_AMPLITUDE[-1] ** 2
+    solved_alone = np.linalg.solve(steadied, np.concatenate([precision, pull[..., None]], axis=2))
+    freedom = np.trace(solved_alone, axis1=1, axis2=2).clip(1e-9)
+    say = say / np.maximum((pull * solved_alone[..., -1]).sum(1) / freedom, 1)
+    applied = terms[:, 1 : len(before.amplitudes) + 1] @ before.amplitudes
+    pull = (pull + np.einsum("skl,sl->sk", precision, applied)) * say[:, None]
+    precision, terms = precision * say[:, None, None], terms[:, : term_count(degrees[-1])]
+
     pairs = (terms[:, :, None] * terms[:, None]).reshape(len(terms), -1)
-    normal = (pairs.T @ precision.reshape(len(terms), -1)).reshape(*[terms.shape[1]] * 2, modes, modes)
-    normal = normal.transpose(0, 2, 1, 3).reshape(terms.shape[1] * modes, -1)
+    normal = (pairs.T @ precision.reshape(len(terms), -1)).reshape(*[terms.shape[1]] * 2, _MODES, _MODES)
+    normal = normal.transpose(0, 2, 1, 3).reshape(terms.shape[1] * _MODES, -1)
     right = (terms.T @ pull).ravel()
 
     def solved(degree: int, amplitude: float) -> tuple[float, Floats]:
         """Return the log evidence and the amplitudes. The constant term is left to the table's own fit."""
-        count = term_count(degree) * modes
-        prior = np.where(np.arange(count) < modes, _MODE_AMPLITUDE[-1], amplitude) ** -2.0
+        count = term_count(degree) * _MODES
+        prior = np.where(np.arange(count) < _MODES, _MODE_AMPLITUDE[-1], amplitude) ** -2.0
         root = linalg.cho_factor(normal[:count, :count] + np.diag(prior), check_finite=False)
         solution = linalg.cho_solve(root, right[:count], check_finite=False)
         evidence = solution @ right[:count] / 2 - np.log(np.diag(root[0])).sum() + np.log(prior).sum() / 2
-        return float(evidence) - degree * _LEAST_LOG_EVIDENCE, solution.reshape(-1, modes)[1:]
+        return float(evidence) - degree * _LEAST_LOG_EVIDENCE, solution.reshape(-1, _MODES)[1:]
 
     fits = [solved(0, 1.0), *(solved(degree, amplitude) for degree in degrees for amplitude in _MODE_AMPLITUDE)]
     amplitudes = max(fits, key=lambda fit: fit[0])[1]
-    return Variation(amplitudes, centre[: len(amplitudes)], before.sigma)
+    # The table has been corrected for the stars' mean residual, so the change must leave their mean PSF as it is.
+    change = centre[: len(amplitudes)] @ amplitudes - centre[: len(before.amplitudes)] @ before.amplitudes
+    return Variation(amplitudes, before.at_stars + change, before.sigma)
 
 
 def _mode_equations(psf: Psf, cutouts: Cutouts, sigma: float) -> tuple[Floats, Floats]:
