@@ -30,11 +30,14 @@ contributions:
       filename_extensions: [".fits", ".ecsv", ".csv", ".vot", ".reg"]
   widgets:
     - command: napari-nova.panel
-      display_name: Nova
+      display_name: Source finder
   readers:
     - command: napari-nova.read_fits
       filename_patterns: ["*.fits", "*.fit", "*.fts", "*.fz", "*.fits.gz", "*.fit.gz", "*.fts.gz", "*.fits.bz2"]
   sample_data:
+    - command: napari-nova.sample_hubble
+      key: hubble_deep_field
+      display_name: Hubble deep field
     - command: napari-nova.sample_survey
       key: survey
       display_name: Stars and galaxies (simulated)
@@ -44,6 +47,4 @@ contributions:
     - command: napari-nova.sample_nebula
       key: nebula
       display_name: Nebula (simulated)
-    - command: napari-nova.sample_hubble
-      key: hubble_deep_field
-      display_name: Hubble deep field
+

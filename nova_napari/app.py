@@ -5,12 +5,12 @@ import sys
 from pathlib import Path
 
 import napari
-from qtpy.QtCore import QRect, QSize
+from qtpy.QtCore import QRect, QSize, Qt
+from qtpy.QtWidgets import QDockWidget, QMainWindow
 
 from nova_engine.errors import NovaError
 from nova_engine.project.project import DATABASE_NAME, Project
-from nova_napari.dock import NovaDock, show_panel
-from nova_napari.sample_data import simulated_file
+from nova_napari.dock import PANEL_WIDTH, NovaDock, show_panel
 
 ROOMY, TITLE_BAR = QSize(1366, 860), 30
 
@@ -29,17 +29,25 @@ def open_window(paths: list[Path]) -> tuple[napari.Viewer, NovaDock]:
     _make_room(dock)
     if projects:
         dock.controller.open_project(projects[0].folder)
+    elif paths:
+        dock.controller.open_files(paths)
     else:
-        dock.controller.open_files(paths or [simulated_file("survey")])
+        dock.welcome.opening.open_sample()
     return viewer, dock
 
 
-def _make_room(dock: NovaDock) -> None:
-    """napari's first window leaves the image a narrow strip beside the panel."""
-    if (window := dock.window()) and (screen := window.screen()):
-        free = screen.availableGeometry().adjusted(0, TITLE_BAR, 0, 0)
-        if (wanted := window.size().expandedTo(ROOMY.boundedTo(free.size()))) != window.size():
-            window.setGeometry(QRect(free.topLeft(), wanted))
+def _make_room(panel: NovaDock) -> None:
+    """Give the image all the width beside the panel. napari's Window menu brings its own docks back."""
+    window, own = panel.window(), panel.parentWidget()
+    if not (isinstance(window, QMainWindow) and isinstance(own, QDockWidget) and (screen := window.screen())):
+        return
+    for dock in window.findChildren(QDockWidget):
+        if window.dockWidgetArea(dock) == Qt.DockWidgetArea.LeftDockWidgetArea:
+            dock.hide()
+    free = screen.availableGeometry().adjusted(0, TITLE_BAR, 0, 0)
+    if (wanted := window.size().expandedTo(ROOMY.boundedTo(free.size()))) != window.size():
+        window.setGeometry(QRect(free.topLeft(), wanted))
+    window.resizeDocks([own], [PANEL_WIDTH], Qt.Orientation.Horizontal)
 
 
 def run(paths: list[Path]) -> None:

@@ -1,4 +1,4 @@
-"""One viewer's project, and the image and quadrant on show."""
+"""One viewer's project, and the image on show."""
 
 from bisect import bisect_left
 from contextlib import suppress
@@ -7,16 +7,17 @@ from typing import Any
 
 import numpy as np
 from napari.components import ViewerModel
-from napari.utils.notifications import show_info, show_warning
+from napari.utils.notifications import show_info
 from psygnal import Signal
 
 from nova_engine.annotation import editing
 from nova_engine.display.quadrants import Quadrant
 from nova_engine.errors import USER_ERRORS
+from nova_engine.geometry.ellipses import Floats
 from nova_engine.io.files import image_files, read_frame
 from nova_engine.io.frame import Frame
-from nova_engine.jobs.imports import AddImages
 from nova_engine.jobs.job import Changes, Event, Job, Lane, Outcome
+from nova_engine.jobs.projects import AddImages, CopyProject
 from nova_engine.project.analysis import Analysis
 from nova_engine.project.images import ProjectImage
 from nova_engine.project.project import Project
@@ -25,8 +26,11 @@ from nova_napari.jobs import Jobs
 from nova_napari.keys import Keys
 from nova_napari.layers.canvas import Canvas
 from nova_napari.layers.display import Display
-from nova_napari.notices import refusals_shown
+from nova_napari.layers.stack import HIDDEN_AT_FIRST
+from nova_napari.measurements import Measurements
+from nova_napari.notices import counted, inform, refusals_shown
 from nova_napari.overlays import Overlays
+from nova_napari.picture import Picture
 
 OPENED_AT_ONCE = 4
 """Of more files than this, the first is shown while a worker adds the others."""
@@ -36,19 +40,24 @@ class Controller:
     changed = Signal()
 
     def __init__(self, viewer: ViewerModel) -> None:
+        self.viewer = viewer
         self.canvas, self.jobs, self.keys = Canvas(viewer), Jobs(), Keys(viewer)
-        self.overlays = Overlays(self.canvas, self.jobs)
+        self.picture, self.overlays = Picture(self.canvas), Overlays(self.canvas, self.jobs)
+        self.measurements = Measurements(self.overlays, self.jobs)
         self.project: Project | None = None
         self.images: list[ProjectImage] = []
         self.image: ProjectImage | None = None
-        self.frame: Frame | None = None
-        self.quadrant, self.display = Quadrant.WHOLE, Display()
+        self._placements: dict[Path, Floats] = {}
         self.overlays.changed.connect(self.changed)
         self.jobs.reported.connect(self._on_job)
 
     @property
+    def frame(self) -> Frame | None:
+        return self.picture.frame
+
+    @property
     def place(self) -> int:
-        """Of the image on show among the project's images, or -1."""
+        """The index of the image on show among the project's images, or -1."""
         place = bisect_left(self.images, self.image.id, key=lambda image: image.id) if self.image else len(self.images)
         return place if place < len(self.images) else -1
 
@@ -56,7 +65,7 @@ class Controller:
 
     @refusals_shown()
     def open_files(self, paths: list[Path]) -> None:
-        """Images, or folders of them."""
+        """Open images, or folders of them."""
         files = image_files(paths)
         for place, path in enumerate(files):
             if place and self.project and self.frame and len(files) > OPENED_AT_ONCE:
@@ -66,26 +75,27 @@ class Controller:
                 self.open_frame(read_frame(path))
 
     @refusals_shown()
-    def open_frame(self, frame: Frame) -> None:
+    def open_frame(self, frame: Frame, placement: Floats | None = None) -> None:
+        """Add a frame to a project and show it. `placement` is as for `Picture.show`."""
         project = workspace.project_for(frame, self.project)
         earlier = workspace.labels_from_elsewhere(frame, project)
         [image] = project.images.add([frame])
-        if earlier is not None:
-            editing.copy_labels(project, image, earlier)
-            show_info(f"{image.file_name} brings {len(earlier.points)} of your labels from another project.")
+        if placement is not None:
+            self._placements[frame.path] = placement
         reopened = project != self.project
         self._enter(project)
+        if earlier is not None:
+            editing.copy_labels(project, image, earlier)
+            inform(f"{image.file_name} brings {counted(len(earlier.points), 'label')} from another project.")
         self._show(image, frame)
         if reopened:
             self._restore_view()
         if frame.chips > 1:
             self.jobs.submit(AddImages(project, (frame.path.absolute(),)))
-        for notice in frame.notices:
-            show_warning(notice)
 
     @refusals_shown()
     def open_part(self, hdu: int, plane: int) -> None:
-        """Another HDU or plane of the file on show, which joins the project as an image of its own."""
+        """Open another HDU or plane of the file on show, which joins the project as an image of its own."""
         if self.frame:
             self.open_frame(read_frame(self.frame.path, hdu, plane))
 
@@ -98,11 +108,19 @@ class Controller:
             self.show_image(next((image for image in self.images if image.id == last), self.images[0]).id)
             self._restore_view()
 
-    @refusals_shown()
     def save_project_as(self, folder: Path) -> None:
-        if self.project:
-            self.save_view()
-            self.open_project(self.project.copy_to(folder).folder)
+        """Copy the project, and go on in the copy. A worker copies the large files, so the window does not wait."""
+        if project := self.project:
+
+            def finish(_: None) -> None:
+                # The labels are copied last, and here, so that none made during the wait is left behind.
+                self.save_view()
+                copy = project.copy_to(folder, with_files=False)
+                if self.project == project:
+                    self.open_project(copy.folder)
+                inform(f"Saved the project as {copy.folder.name}.")
+
+            self.jobs.submit(CopyProject(project, folder.absolute()), finish)
 
     def close_project(self) -> None:
         self._enter(None)
@@ -131,89 +149,84 @@ class Controller:
             self.project.images.remove(self.image)
             self.open_project(self.project.folder)
 
-    def step_image(self, by: int) -> None:
-        if self.images:
-            self.show_image(self.images[(self.place + by) % len(self.images)].id)
-
     def show_quadrant(self, quadrant: Quadrant) -> None:
-        if self.frame and (min(self.frame.pixels.shape) > 1 or quadrant is Quadrant.WHOLE):
-            self.quadrant = quadrant
-            self.canvas.show_frame(self.frame, quadrant, self.display)
-            self.changed.emit()
-
-    def reveal(self, x: float, y: float, zoom: float) -> None:
-        """Centre the view on a place, leaving the quadrant if need be."""
-        if self.image and not self.quadrant.holds(np.array([[x, y]]), self.image.shape).all():
-            self.show_quadrant(Quadrant.WHOLE)
-        self.canvas.view.look_at(x, y, zoom)
+        self.picture.show_quadrant(quadrant)
 
     def next_quadrant(self) -> None:
         order = list(Quadrant)
-        self.show_quadrant(order[(order.index(self.quadrant) + 1) % len(order)])
+        self.show_quadrant(order[(order.index(self.picture.quadrant) + 1) % len(order)])
+
+    def reveal(self, x: float, y: float, zoom: float) -> None:
+        """Centre the view on a place, leaving the quadrant if need be."""
+        if self.image and not self.picture.quadrant.holds(np.array([[x, y]]), self.image.shape).all():
+            self.show_quadrant(Quadrant.WHOLE)
+        self.canvas.view.look_at(x, y, zoom)
 
     @refusals_shown()
     def toggle_done(self) -> None:
-        """Of the quadrant on show, or of all four."""
+        """Note the quadrant on show, or all four, as finished or as not finished."""
         if self.project and self.image:
-            self.project.images.set_done(self.image, self.quadrant, not self.image.is_done(self.quadrant))
+            quadrant = self.picture.quadrant
+            self.project.images.set_done(self.image, quadrant, not self.image.is_done(quadrant))
             self.images[self.place] = self.image = self.project.images.get(self.image.id)
             self.changed.emit()
-
-    def set_display(self, **changes: Any) -> None:
-        self.display = self.display.replace(**changes)
-        if self.frame:
-            self.canvas.show_frame(self.frame, self.quadrant, self.display, keep_view=True)
-        self.changed.emit()
 
     # Settings and models
 
     @refusals_shown()
     def change_settings(self, **changes: Any) -> None:
+        """Change settings of the project that its detections or candidates depend on."""
         if self.project:
             self.project.settings.change(**changes)
-            if "sep" in changes or changes.get("threshold", 0) is None:
-                self.reload_results()
+            self.reload_results()
 
     @refusals_shown()
     def reload_results(self) -> None:
-        """After a change of model or of settings."""
+        """Read the image's results again, after a change of model or of settings."""
         analysis = None
         if self.project and self.image and self.frame:
             analysis = Analysis(self.project, self.image)
             analysis.frame = self.frame
+        if self.picture.substitute:
+            self.picture.show_instead(None)
         self.overlays.show(analysis)
+
+    def save_view(self) -> None:
+        if self.project and self.image and self.frame:
+            view = {
+                "image": self.image.id,
+                "quadrant": self.picture.quadrant.value,
+                "display": self.picture.display.model_dump(),
+                "camera": self.canvas.view.state(),
+                "hidden": sorted(self.canvas.hidden),
+            }
+            with suppress(*USER_ERRORS):  # A project on a read-only disk can still be looked at.
+                self.project.settings.change(view=view)
+
+    def _restore_view(self) -> None:
+        view = self.project.settings.get().view if self.project else {}
+        self.canvas.hide_only(set(view.get("hidden", HIDDEN_AT_FIRST)))
+        if self.image and self.frame and view.get("image") == self.image.id:
+            self.picture.display = Display.parse(view["display"])
+            self.show_quadrant(Quadrant(view["quadrant"]))
+            if view["camera"]:
+                self.canvas.view.look_at(*view["camera"])
 
     def _enter(self, project: Project | None) -> None:
         if project != self.project:
             self.save_view()
-            self.image, self.overlays.compared_with = None, None
+            self.image, self.overlays.compared_with, self.picture.display = None, None, Display()
+            inform("")
             if project:
                 workspace.remember(project)
         self.project = project
         self.images = project.images.all() if project else []
 
     def _show(self, image: ProjectImage | None, frame: Frame | None) -> None:
-        self.image, self.frame, self.quadrant = image, frame, Quadrant.WHOLE
+        self.image = image
         self.canvas.forget_markers()
-        if frame is None:
-            self.canvas.clear()
-        else:
-            self.canvas.show_frame(frame, self.quadrant, self.display)
+        self.picture.show(frame, self._placements.get(frame.path) if frame else None)
         self.reload_results()
-
-    def save_view(self) -> None:
-        if self.project and self.image and self.frame:
-            view = {"image": self.image.id, "quadrant": self.quadrant.value, "display": self.display.model_dump()}
-            with suppress(*USER_ERRORS):  # A project on a read-only disk can still be looked at.
-                self.project.settings.change(view=view | {"camera": self.canvas.view.state()})
-
-    def _restore_view(self) -> None:
-        view = self.project.settings.get().view if self.project else {}
-        if self.image and self.frame and view.get("image") == self.image.id:
-            self.display = Display.parse(view["display"])
-            self.show_quadrant(Quadrant(view["quadrant"]))
-            if view["camera"]:
-                self.canvas.view.look_at(*view["camera"])
 
     @refusals_shown()
     def _on_job(self, job: Job[Any], event: Event) -> None:

@@ -1,35 +1,37 @@
 """The Nova panel."""
 
-from importlib import import_module
-from typing import Any
+from typing import TypeVar
 
 import napari
 from napari.viewer import Viewer
 from qtpy.QtCore import QEvent, Qt
 from qtpy.QtGui import QHideEvent, QShowEvent
-from qtpy.QtWidgets import QLineEdit, QScrollArea, QTabWidget, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QDockWidget, QLineEdit, QMainWindow, QOpenGLWidget, QTabWidget, QVBoxLayout, QWidget
 
-from nova_napari.adoption import Adoption
+from nova_engine.errors import NovaError
 from nova_napari.controller import Controller
 from nova_napari.editing import Editor
 from nova_napari.gestures import Gestures
+from nova_napari.incoming import IncomingFiles
 from nova_napari.reviewing import Reviewer
+from nova_napari.widgets.browser import CatalogBrowser
+from nova_napari.widgets.guide import GuideSection
 from nova_napari.widgets.images import ImagesSection
-from nova_napari.widgets.section import Parts, keyless
+from nova_napari.widgets.label import SelectionSection
+from nova_napari.widgets.opening import WelcomeSection
+from nova_napari.widgets.plots import apply_theme
+from nova_napari.widgets.scales import Scales
+from nova_napari.widgets.section import Parts, Section, keyless
 from nova_napari.widgets.status import StatusSection
+from nova_napari.widgets.tabs import TABS, Tab
 
-# The name that napari's Plugins menu gives the panel, and by which it shows and hides it.
-_DOCK_NAME = "Nova (Nova)"
-_WIDTH = 350
-TABS = {
-    "Label": "label",
-    "Look": "look",
-    "Review": "review",
-    "Table": "table",
-    "Learn": "training",
-    "Export": "catalog",
-}
-"""Each title, and the module in `widgets` of its tab. A tab is built when first opened, so the panel opens sooner."""
+PANEL_WIDTH = 372
+_DOCK_NAME = "Source finder (Nova)"
+"""The name that napari's Plugins menu gives the panel, and by which it shows and hides it."""
+_BROWSER_SHARE = 0.38
+"""The part of the window's height that the table and the plot take at first."""
+
+AnySection = TypeVar("AnySection", bound=Section)
 
 
 class NovaDock(QWidget):
@@ -40,56 +42,68 @@ class NovaDock(QWidget):
         # One panel for each viewer: two would both answer every click.
         for other in _panels(napari_viewer):
             napari_viewer.window.remove_dock_widget(other)
+        self._viewer = napari_viewer
         self.controller = controller = Controller(napari_viewer)
-        self.editor = Editor(controller)
-        self.reviewer = Reviewer(controller, self.editor)
-        self.parts = Parts(controller, self.editor, self.reviewer)
-        self.images = ImagesSection(self.parts)
-        self.tabs = QTabWidget()
-        self.status = StatusSection(self.parts, napari_viewer)
-        self._pages = {title: QScrollArea() for title in TABS}
-        for title, page in self._pages.items():
-            page.setWidgetResizable(True)
-            page.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-            self.tabs.addTab(keyless(page), title)
-        keyless(self.tabs)
-        keyless(self.tabs.tabBar())
-        self.tabs.setStyleSheet("QTabBar::tab { padding: 3px 7px; min-width: 0 }")
-        self.tabs.currentChanged.connect(lambda place: self.tab(list(TABS)[place]))
-        self.tab("Label")
+        self.editor = editor = Editor(controller)
+        self.reviewer = Reviewer(controller, editor)
+        self.parts = parts = Parts(controller, editor, self.reviewer)
+        self.welcome, self.images = WelcomeSection(parts), ImagesSection(parts, self.toggle_browser)
+        self.guide, self.selection, self.status = GuideSection(parts), SelectionSection(parts), StatusSection(parts)
+        self.tabs = self._make_tabs()
+        self.browser: CatalogBrowser | None = None
+        self.scales: Scales | None = None
         column = QVBoxLayout(self)
-        column.setContentsMargins(2, 2, 2, 2)
+        column.setContentsMargins(2, 0, 2, 0)
         column.setSpacing(0)
-        for widget in (self.images, self.tabs, self.status):
-            column.addWidget(widget, stretch=widget is self.tabs)
-        self.setMinimumWidth(_WIDTH)
-        self._listeners = (
-            Gestures(napari_viewer, controller, self.editor, self.reviewer),
-            controller.keys,
-            Adoption(napari_viewer, controller),
-        )
-        self.reviewer.asked.connect(self._show_review)
+        for widget in (self.welcome, self.images, self.guide, self.tabs, self.selection, self.status):
+            column.addWidget(widget, stretch=widget in (self.welcome, self.tabs))
+        self.setMinimumWidth(PANEL_WIDTH)
+        gestures = Gestures(controller, editor, self.reviewer)
+        self._listeners = (gestures, controller.keys, IncomingFiles(controller))
+        controller.keys.bind("T", self.toggle_browser)
+        controller.changed.connect(self._show_project)
+        gestures.inspected.connect(lambda: self.tab("Source"))
+        self.reviewer.asked.connect(lambda: self.tab("Review"))
+        napari_viewer.events.theme.connect(self._apply_theme)
         self.destroyed.connect(controller.jobs.close)
+        self._show_project()
 
-    def tab(self, title: str) -> Any:
+    def tab(self, title: str) -> Tab:
         """Bring a tab to the front, and return it."""
-        page = self._pages[title]
-        if page.widget() is None:
-            section = getattr(import_module(f"nova_napari.widgets.{TABS[title]}"), f"{title}Tab")(self.parts)
-            if title != "Table":
-                section.rows.addStretch()
-            for field in section.findChildren(QLineEdit):  # A field that kept the focus would swallow Nova's keys.
-                field.returnPressed.connect(page.setFocus, Qt.ConnectionType.QueuedConnection)
-            page.setWidget(section)
-        self.tabs.setCurrentWidget(page)
-        page.setFocus()
-        return page.widget()
+        if not (tab := self._tabs[title]).sections:
+            tab.build()
+            self._prepare(tab)
+        self.tabs.setCurrentWidget(tab)
+        return tab
 
-    def _show_review(self) -> None:
-        self.tab("Review")
+    def section(self, kind: type[AnySection]) -> AnySection:
+        """Bring the section of this class into sight, and return it."""
+        title = next(title for title, entries in TABS.items() if any(entry.section is kind for entry in entries))
+        tab = self.tab(title)
+        section = next(section for section in tab.sections if isinstance(section, kind))
+        if section in tab.headings:
+            tab.headings[section].fold(False)
+        return section
+
+    def toggle_browser(self) -> None:
+        """Show or hide the table and the plot, in a dock of their own under the image."""
+        if self.browser and isinstance(dock := self.browser.parentWidget(), QDockWidget) and dock.parent():
+            dock.setVisible(not dock.isVisible())
+            return
+        self.browser = CatalogBrowser(self.parts)
+        self._prepare(self.browser)
+        dock = self._viewer.window.add_dock_widget(self.browser, name="Catalogue", area="bottom")
+        if isinstance(window := self.window(), QMainWindow):
+            window.setCorner(Qt.Corner.BottomRightCorner, Qt.DockWidgetArea.RightDockWidgetArea)
+            docks = [dock for dock in [self.browser.parentWidget()] if isinstance(dock, QDockWidget)]
+            window.resizeDocks(docks, [int(_BROWSER_SHARE * window.height())], Qt.Orientation.Vertical)
 
     def showEvent(self, event: QShowEvent | None) -> None:  # noqa: N802
         super().showEvent(event)
+        stack = self.controller.canvas.stack
+        if stack.screen is None and (screen := _canvas_widget(self)):
+            stack.screen, self.scales = screen, Scales(screen, self.controller)
+            self.scales.show()
         for listener in self._listeners:
             listener.attach()
 
@@ -104,10 +118,54 @@ class NovaDock(QWidget):
         # napari closes a panel by taking its parent away.
         if event and event.type() == QEvent.Type.ParentChange and self.parent() is None:
             self.controller.close()
+            if self.scales:
+                self.scales.setParent(None)
+            if self.browser and self.browser.parent():
+                self._viewer.window.remove_dock_widget(self.browser)
+
+    def _make_tabs(self) -> QTabWidget:
+        tabs, self._tabs = keyless(QTabWidget()), {title: Tab(entries, self.parts) for title, entries in TABS.items()}
+        for title, tab in self._tabs.items():
+            tabs.addTab(tab, title)
+        keyless(tabs.tabBar())
+        tabs.setStyleSheet("QTabBar::tab { padding: 3px 6px; min-width: 0 }")
+        tabs.currentChanged.connect(lambda place: self.tab(list(TABS)[place]))
+        return tabs
+
+    def _prepare(self, widget: QWidget) -> None:
+        apply_theme(widget, self._viewer.theme)
+        for field in widget.findChildren(QLineEdit):  # A field that kept the focus would swallow Nova's keys.
+            field.returnPressed.connect(self._focus_canvas, Qt.ConnectionType.QueuedConnection)
+
+    def _focus_canvas(self) -> None:
+        (self.controller.canvas.stack.screen or self).setFocus()
+
+    def _apply_theme(self) -> None:
+        for widget in (self, self.browser or self):
+            apply_theme(widget, self._viewer.theme)
+
+    def _show_project(self) -> None:
+        is_open = self.controller.project is not None
+        if is_open == self.welcome.isHidden() == (not self.tabs.isHidden()) and self.isVisible():
+            return
+        self.welcome.setVisible(not is_open)
+        for widget in (self.images, self.guide, self.tabs):
+            widget.setVisible(is_open)
+        if is_open:
+            self.tab(self.tabs.tabText(self.tabs.currentIndex()))
+
+
+def _canvas_widget(panel: QWidget) -> QOpenGLWidget | None:
+    """Find the widget that napari draws in, through Qt, since napari does not publish it."""
+    window = panel.parentWidget()
+    while window and not isinstance(window, QMainWindow):
+        window = window.parentWidget()
+    centre = window.centralWidget() if window else None
+    return centre.findChild(QOpenGLWidget) if centre else None
 
 
 def show_panel(viewer: Viewer) -> NovaDock:
-    """The viewer's panel, opened or brought back if need be."""
+    """Return the viewer's panel, opened or brought back if need be."""
     if not _panels(viewer):
         viewer.window.add_dock_widget(NovaDock(viewer), name=_DOCK_NAME, area="right", add_vertical_stretch=False)
     [panel] = _panels(viewer)
@@ -116,10 +174,12 @@ def show_panel(viewer: Viewer) -> NovaDock:
     return panel
 
 
-def open_panel() -> NovaDock | None:
-    """The current viewer's, if it has one."""
+def current_panel() -> NovaDock:
+    """Return the panel of napari's current viewer."""
     viewer = napari.current_viewer()
-    return next(iter(_panels(viewer)), None) if viewer else None
+    if not viewer or not _panels(viewer):
+        raise NovaError("The Nova panel is not open. Open it from the Plugins menu.")
+    return _panels(viewer)[0]
 
 
 def _panels(viewer: Viewer) -> list[NovaDock]:

@@ -40,6 +40,11 @@ class Jobs:
             self.reported.emit(job, Progressed(0, job.title))
             self.started_or_ended.emit()
 
+    def withdraw(self, lane: Lane) -> None:
+        """Drop a lane's jobs that have not started, so that they can be asked for again at once."""
+        dropped = self.workers[lane].withdraw()
+        self._pending = [entry for entry in self._pending if not any(entry[0] is job for job in dropped)]
+
     def close(self) -> None:
         self._pending.clear()
         for worker in self.workers.values():

@@ -1,1 +1,1 @@
-"""What a viewer needs to show a frame: quadrants, display limits, the readout and cutouts."""
+"""What a viewer needs to show a frame: quadrants, stretches, coordinates and cutouts."""

@@ -3,25 +3,54 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from astropy.table import Table
+
 from nova_engine.catalog.formats import catalog_path, write_catalog
 from nova_engine.jobs.images import ImageJob
-from nova_engine.jobs.job import Job
+from nova_engine.jobs.job import Job, Lane
 from nova_engine.progress import Notify, Progress
 from nova_engine.project.export import export, image_catalog
 
 
 @dataclass(frozen=True)
+class MeasureImage(ImageJob[Table]):
+    """Return one image's catalogue, with the user's labels applied."""
+
+    title = "Measuring"
+    lane = Lane.VIEW
+
+    def run(self, progress: Progress, notify: Notify) -> Table:
+        return image_catalog(self.analysis())
+
+
+@dataclass(frozen=True, eq=False)
+class WriteTable(Job[int]):
+    """Write rows of a catalogue to a file, and count them."""
+
+    title = "Writing the catalogue"
+
+    table: Table
+    file: Path
+
+    def run(self, progress: Progress, notify: Notify) -> int:
+        self.project.check_not_an_image(self.file)
+        write_catalog(self.table, self.file)
+        return len(self.table)
+
+    def describe(self, result: int) -> str:
+        return f"Wrote {result:,} sources to {self.file.name}."
+
+
+@dataclass(frozen=True)
 class SaveCatalog(ImageJob[int]):
-    """Write one image's catalogue to a file, and count its rows."""
+    """Measure one image, write its catalogue to a file, and count the rows."""
 
     title = "Measuring"
 
     file: Path
 
     def run(self, progress: Progress, notify: Notify) -> int:
-        self.project.check_not_an_image(self.file)
-        write_catalog(table := image_catalog(self.analysis()), self.file)
-        return len(table)
+        return WriteTable(self.project, image_catalog(self.analysis()), self.file).run(progress, notify)
 
     def describe(self, result: int) -> str:
         return f"Wrote {result:,} sources to {self.file.name}."
@@ -58,6 +87,7 @@ class ExportCatalogs(Job[list[Path]]):
         return export(
             self.project,
             self.folder,
+            device=self.project.settings.get().device,
             format=self.format,
             model_only=self.model_only,
             combined=self.combined,
@@ -69,21 +99,21 @@ class ExportCatalogs(Job[list[Path]]):
 
 
 @dataclass(frozen=True)
-class MeasureCompleteness(ImageJob[str]):
-    """Inject stars, write the table and plot of their recovery, and return the limits in words."""
+class MeasureCompleteness(ImageJob[tuple[Table, str]]):
+    """Inject stars, write the table and plot of their recovery, and return the table and its limits in words."""
 
     title = "Measuring the PSF"
 
     folder: Path
 
-    def run(self, progress: Progress, notify: Notify) -> str:
+    def run(self, progress: Progress, notify: Notify) -> tuple[Table, str]:
         from nova_engine.evaluation.completeness import completeness, limits_in_words, write_completeness
 
         analysis = self.analysis()
         settings = analysis.settings
         detector = analysis.detector.at_threshold(settings.threshold)
         table = completeness(
-            analysis.frame, detector, photometry=settings.photometry, sep=settings.sep, progress=progress
+            analysis.frame, detector, photometry=analysis.photometry, sep=settings.sep, progress=progress
         )
         write_completeness(table, self.folder, analysis.image.name)
-        return limits_in_words(table)
+        return table, limits_in_words(table)

@@ -1,10 +1,17 @@
-"""The jobs that work out what the panel shows of one image. They leave their results in the project's cache."""
+"""The jobs that work out what the panel shows of one image."""
 
 from dataclasses import dataclass
+from typing import Literal, Self
 
+import numpy as np
+
+from nova_engine.display.coordinates import fitted_affine, grid_round
+from nova_engine.errors import NovaError
+from nova_engine.geometry.ellipses import Ellipses, Floats
 from nova_engine.jobs.job import Job, Lane, Result
 from nova_engine.progress import Notify, Progress
 from nova_engine.project.analysis import Analysis
+from nova_engine.project.cache import Result as StoredResult
 from nova_engine.project.label_ellipses import source_ellipses
 
 
@@ -18,9 +25,7 @@ class ImageJob(Job[Result]):
     def analysis(self, model: int | None = None) -> Analysis:
         """Return the image's analysis by the model of this number, or by the one in use."""
         path = None if model is None else self.project.models.get(model).path
-        analysis = Analysis(self.project, self.project.images.get(self.image), path)
-        analysis.frame  # noqa: B018 - read now, so that a stored result is checked against the frame's mask.
-        return analysis
+        return Analysis(self.project, self.project.images.get(self.image), path, self.project.settings.get().device)
 
 
 @dataclass(frozen=True)
@@ -50,3 +55,77 @@ class GenerateEllipses(ImageJob[None]):
 
     def run(self, progress: Progress, notify: Notify) -> None:
         source_ellipses(self.analysis(), self.project.labels.on(self.image))
+
+
+@dataclass(frozen=True)
+class FrameReport:
+    """What a user should know about a frame and its detections."""
+
+    notices: tuple[str, ...]
+    unexplained: Ellipses
+    """The bright, compact light that no detection explains."""
+
+    @classmethod
+    def stored(cls, analysis: Analysis) -> Self | None:
+        stored = cls._result(analysis).load()
+        if not stored:
+            return None
+        return cls(tuple(bytes(stored["notices"]).decode().splitlines()), Ellipses(*stored["unexplained"]))
+
+    def store(self, analysis: Analysis) -> None:
+        notices = np.frombuffer("\n".join(self.notices).encode(), np.uint8)
+        self._result(analysis).store({"notices": notices, "unexplained": self.unexplained.columns})
+
+    @staticmethod
+    def _result(analysis: Analysis) -> StoredResult:
+        return analysis.result("report", analysis.settings.threshold, analysis.photometry)
+
+
+@dataclass(frozen=True)
+class ExamineFrame(ImageJob[None]):
+    """Store the image's `FrameReport`."""
+
+    title = "Checking the detections against the image"
+    lane = Lane.VIEW
+
+    def run(self, progress: Progress, notify: Notify) -> None:
+        analysis = self.analysis()
+        FrameReport(analysis.exposure.notices, Ellipses.empty()).store(analysis)
+
+
+@dataclass(frozen=True)
+class FitImage(ImageJob[Floats]):
+    """Fit the catalogue's sources, and return one of the fit's images."""
+
+    title = "Fitting the sources"
+    lane = Lane.VIEW
+
+    name: Literal["model", "residual", "sky"]
+
+    def run(self, progress: Progress, notify: Notify) -> Floats:
+        from nova_engine.photometry.scene import fit_scene
+
+        analysis = self.analysis()
+        return fit_scene(analysis.exposure, analysis.detections().accepted, images=[self.name]).images[self.name]
+
+
+@dataclass(frozen=True)
+class MatchStars(ImageJob[Floats | None]):
+    """Return the affine matrix from the image's (x, y) to another's, or None if their stars do not match."""
+
+    title = "Matching the stars of the two images"
+
+    other: int
+
+    def run(self, progress: Progress, notify: Notify) -> Floats | None:
+        from nova_engine.multi_image.registration import register
+        from nova_engine.multi_image.star_field import StarField
+
+        images = self.project.images.get(self.image), self.project.images.get(self.other)
+        fields = [StarField.of(Analysis(self.project, image).exposure) for image in images]
+        try:
+            transform = register(*fields)
+        except NovaError:
+            return None
+        points = grid_round(np.array(images[0].shape[::-1]) / 2, min(images[0].shape) / 2)
+        return fitted_affine(points, transform(points))

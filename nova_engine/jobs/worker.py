@@ -36,12 +36,10 @@ class Worker:
             if len(self._jobs) == 1:
                 self._send_next()
 
-    def withdraw(self) -> None:
-        """Drop the jobs that have not started."""
+    def withdraw(self) -> list[Job[Any]]:
+        """Take back the jobs that have not started, and return them. No event is reported for them."""
         with self._lock:
-            dropped = [self._jobs.pop() for _ in range(len(self._jobs) - 1)]
-        for job in dropped:
-            self._report(job, Cancelled())
+            return [self._jobs.pop() for _ in range(len(self._jobs) - 1)]
 
     def cancel(self) -> None:
         """End the process and all its jobs. The next job starts a new process."""

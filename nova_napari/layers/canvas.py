@@ -2,124 +2,156 @@
 
 import numpy as np
 from napari.components import ViewerModel
-from napari.utils.colormaps import Colormap
+from napari.utils.colormaps.standardize_color import transform_color
 from psygnal import Signal
 from qtpy.QtCore import QTimer
 
-from nova_engine.display.quadrants import Quadrant
-from nova_engine.geometry.ellipses import Ellipses, Floats
-from nova_engine.io.frame import Frame
-from nova_engine.network.cgps import TAU, TAU_LOW, signed_heatmap
+from nova_engine.display.crowding import outlines_and_dots
+from nova_engine.display.stretch import Stretch
+from nova_engine.geometry.ellipses import DRAWN_SIGMAS, Ellipses, Floats
 from nova_engine.sources import Sources
-from nova_napari.layers import axes
-from nova_napari.layers.display import Display
-from nova_napari.layers.markers import Marker
-from nova_napari.layers.stack import FRAME, HEATMAP, ROLES, Stack
-from nova_napari.layers.view import View
+from nova_napari.layers import heatmap
+from nova_napari.layers.display import Rendering
+from nova_napari.layers.markers import Marker, dots_at, emboldened, sides_of
+from nova_napari.layers.stack import FRAME, HEATMAP, OTHER_FRAME, Stack
+from nova_napari.layers.view import View, placement, swap_axes
 
-MOST_DRAWN, SAMPLE_DRAWN = 3000, 1000
-"""Of each kind of marker. More would only bury the frame, so a sample of the largest stands for them."""
-_REST_MS, _BLINK_MS = 80, 500
-HEAT_STOPS = {
-    -TAU_LOW: (0.1, 0.4, 1, 1),
-    -0.01: (0.1, 0.4, 1, 0),
-    0.01: (0.6, 0, 0.6, 0),
-    TAU: (0.6, 0, 0.6, 1),
-    1: (1, 0.15, 0, 1),
-}
-"""Blue for low-confidence pseudo-labels, clear at zero, and purple to red for high-confidence ones."""
-_HEAT = Colormap(
-    list(HEAT_STOPS.values()), controls=np.interp(list(HEAT_STOPS), (-TAU_LOW, 1), (0, 1)), name="nova-confidence"
-)
+_REST_MS, _BLINK_MS = 80, 600
+_MARGIN = 1.3
+"""Overlays are drawn over this multiple of the view, so that a short pan does not show an empty edge."""
+_DRAWN_AT_ONCE = 500
+"""More markers than this wait for their turn, so that no one step holds up the window."""
+_HEATMAP_OPACITY, _DOT_OPACITY = 0.45, 0.65
 
 
 class Canvas:
     changed = Signal()
+    """An overlay has been shown or hidden."""
+    settled = Signal()
+    """All is drawn, after the view or an overlay has changed."""
+    contrast_changed = Signal()
 
     def __init__(self, viewer: ViewerModel) -> None:
-        self._viewer, self._stack = viewer, Stack(viewer)
-        self.view = View(viewer)
-        self.view.changed.connect(self._on_view)
-        self._marked: dict[Marker, Ellipses] = {}
+        self.stack, self.view = Stack(viewer), View(viewer)
+        self.stretch: Stretch | None = None
+        self.pixels: Floats | None = None
+        """The values behind the shades on show, over the whole frame."""
+        self.scored = Sources.empty()
+        """The sources of the confidence map."""
+        self.blinking: tuple[str, ...] = ()
+        self._marked: dict[Marker, tuple[Ellipses, Floats | None]] = {}
         self._outlines: dict[Marker, list[Floats]] = {}
-        self._scored = Sources.empty()
         self._hidden_before: set[str] | None = None
         self._stale: list[Marker | str] = []
-        self.thinned: set[Marker] = set()
-        """The kinds that have more markers in view than are drawn."""
-        self.blinking: tuple[str, ...] = ()
         self._redraw, self._blink = QTimer(), QTimer()
         self._redraw.setSingleShot(True)
         self._redraw.timeout.connect(self._draw_one_stale)
         self._blink.timeout.connect(self._flip)
-        self._stack.visibility_changed.connect(self._on_visibility)
+        self.view.changed.connect(self._on_view)
+        self.stack.visibility_changed.connect(self._on_visibility)
 
     @property
     def is_drawn(self) -> bool:
         return not self._stale
 
-    def show_frame(self, frame: Frame, quadrant: Quadrant, display: Display, keep_view: bool = False) -> None:
-        part = quadrant.slices(frame.pixels.shape)
-        data, style = display.layer_data(frame, quadrant)
-        self._stack.set_visible(FRAME, True)
-        layer = self._stack.show_image(FRAME, data, name=frame.path.name, translate=axes.to_translate(part), **style)
-        self._viewer.layers.selection.active = layer
-        if not keep_view:
-            self.view.show(part)
+    @property
+    def hidden(self) -> set[str]:
+        """The overlays that the user has switched off, whatever a blink or `toggle_overlays` hides for the moment."""
+        hidden = self.stack.hidden if self._hidden_before is None else self._hidden_before
+        return hidden - {FRAME, OTHER_FRAME, *self.blinking}
+
+    def show_frame(self, name: str, pixels: Floats, rendering: Rendering) -> None:
+        """Draw the part of the frame that the view shows."""
+        self.pixels, self.stretch = pixels, rendering.stretch
+        self.stack.place(self.view.to_world)
+        self.stack.set_visible(FRAME, True)
+        self.stack.show_image(FRAME, rendering.data, name=name, **placement(self.view.corners[0]), **rendering.style)
+        self.stack.bring_to_front()
+        events = self.stack.layers[FRAME].events
+        for event in (events.contrast_limits, events.colormap, events.gamma):
+            event.connect(self._on_contrast)
+        self._on_contrast()
         self._on_view()
 
+    def blink_frame(self, rendering: Rendering, to_frame: Floats) -> None:
+        """Blink another image, whose (x, y) become the frame's by the affine matrix `to_frame`."""
+        affine = swap_axes(self.view.to_world @ to_frame)
+        self.stack.show_image(OTHER_FRAME, rendering.data, affine=affine, **rendering.style)
+        self.blink((OTHER_FRAME,))
+
     def show_heatmap(self, scored: Sources) -> None:
-        self._scored = scored
+        self.scored = scored
         self._draw_soon(HEATMAP)
 
-    def show_markers(self, marker: Marker, ellipses: Ellipses) -> None:
-        """A few are drawn at once. Many wait their turn, so that no one step holds up the window."""
-        self._marked[marker] = ellipses
-        (self._draw if len(ellipses) < 500 else self._draw_soon)(marker)
+    def show_markers(self, marker: Marker, ellipses: Ellipses, colours: Floats | None = None) -> None:
+        """Draw markers of one kind, in its own colour or with a row of RGBA for each."""
+        self._marked[marker] = ellipses, colours
+        (self._draw if len(ellipses) < _DRAWN_AT_ONCE else self._draw_soon)(marker)
 
     def show_outlines(self, marker: Marker, polygons: list[Floats]) -> None:
         self._outlines[marker] = polygons
         self._draw(marker)
 
     def forget_markers(self) -> None:
-        self._marked = dict.fromkeys(self._marked, Ellipses.empty())
+        self._marked = dict.fromkeys(self._marked, (Ellipses.empty(), None))
         self._outlines = {marker: [] for marker in self._outlines}
-        self._scored = Sources.empty()
+        self.scored = Sources.empty()
         self._draw_soon(HEATMAP, *self._marked, *self._outlines)
 
     def on_show(self, marker: Marker) -> Ellipses:
-        """What the user can see of a kind, and so can click on."""
-        ellipses = self._marked.get(marker, Ellipses.empty())
-        return ellipses[self.view.holds(ellipses)] if self.is_visible(marker.name) else Ellipses.empty()
+        """Return the markers of a kind that the user can see, and so can click on."""
+        if marker not in self._marked or not self.is_visible(marker.name):
+            return Ellipses.empty()
+        ellipses = self._marked[marker][0]
+        return ellipses if (held := self.view.holds(ellipses)).all() else ellipses[held]
 
     def is_visible(self, role: str) -> bool:
-        return role not in self._stack.hidden
+        return role not in self.stack.hidden
 
     def set_visible(self, role: str, visible: bool) -> None:
-        self._stack.set_visible(role, visible)
+        self.stack.set_visible(role, visible)
+        self._on_visibility()
+
+    def toggle(self, role: str) -> None:
+        self.set_visible(role, not self.is_visible(role))
+
+    def hide_only(self, roles: set[str]) -> None:
+        """Hide these overlays, and show all others."""
+        for role in self.stack.hidden ^ roles:
+            self.stack.set_visible(role, role not in roles)
+        self._hidden_before = None
         self._on_visibility()
 
     def toggle_overlays(self) -> None:
-        hidden = self._hidden_before
-        self._hidden_before = None if self._hidden_before is not None else set(self._stack.hidden)
-        for role in ROLES[1:]:
-            self._stack.set_visible(role, hidden is not None and role not in hidden)
-        self._on_visibility()
+        """Hide all overlays, or bring back those that were on show."""
+        if (hidden := self._hidden_before) is not None:
+            self.hide_only(hidden)
+            return
+        hidden = self.hidden
+        self.hide_only({HEATMAP, *hidden, *(marker.name for marker in (*self._marked, *self._outlines))})
+        self._hidden_before = hidden
 
     def blink(self, roles: tuple[str, ...]) -> None:
-        """One role against the image, or two against each other. With none, stop."""
-        for role in (*self.blinking, *roles):
-            self._stack.set_visible(role, role not in roles[1:])
+        """Blink one role against the frame, or two against each other. With none, stop."""
+        if OTHER_FRAME not in roles:
+            self.stack.remove(OTHER_FRAME)
+        for role in self.blinking:
+            self.stack.set_visible(role, role != HEATMAP)
+        for role in roles:
+            self.stack.set_visible(role, role == roles[0])
         self.blinking = roles
         self._blink.start(_BLINK_MS) if roles else self._blink.stop()
         self._on_visibility()
 
     def clear(self) -> None:
-        self.view.leave()
         self.blink(())
-        self._stale, self.thinned = [], set()
-        for role in ROLES:
-            self._stack.remove(role)
+        self.view.leave()
+        self._stale, self.pixels, self.stretch = [], None, None
+        self.stack.clear()
+        self._on_contrast()
+
+    def _on_contrast(self) -> None:
+        self.contrast_changed.emit()
 
     def _on_view(self) -> None:
         self._stale = [*self._marked, *self._outlines, HEATMAP]
@@ -131,7 +163,7 @@ class Canvas:
 
     def _flip(self) -> None:
         for role in self.blinking:
-            self._stack.set_visible(role, not self.is_visible(role))
+            self.stack.set_visible(role, not self.is_visible(role))
         self._draw_soon(*(marker for marker in self._marked if marker.name in self.blinking), HEATMAP)
 
     def _draw_soon(self, *keys: Marker | str) -> None:
@@ -143,43 +175,51 @@ class Canvas:
         if self._stale:
             self._draw(self._stale[0])
             self._redraw.start(0)
+        else:
+            self.settled.emit()
 
     def _draw(self, key: Marker | str) -> None:
         if key in self._stale:
             self._stale.remove(key)
-        if self.view.part is None or not self.is_visible(key if isinstance(key, str) else key.name):
+        if self.pixels is None or not self.is_visible(key if isinstance(key, str) else key.name):
             return
         if isinstance(key, str):
             self._draw_heatmap()
         elif key in self._outlines:
-            sides = [np.stack([corners, np.roll(corners, 1, 0)], 1) for corners in self._outlines[key]]
-            self._stack.show_lines(key, np.concatenate([np.empty((0, 2, 2)), *sides]), self.view.zoom)
+            sides = np.concatenate([np.empty((0, 2, 2)), *map(sides_of, self._outlines[key])])
+            self._draw_lines(key, sides, transform_color(key.colour).repeat(len(sides), axis=0))
         else:
-            self._draw_markers(key)
+            self._draw_markers(key, self.pixels)
 
-    def _draw_markers(self, marker: Marker) -> None:
-        ellipses = self._marked[marker]
-        away = self.view.canvases_away(ellipses)
-        in_view, near = np.flatnonzero(away < 1), np.flatnonzero(away < 1.5)
-        # Beyond the view too where there is room, so that a pan does not show an empty edge.
-        rows = near if len(near) <= MOST_DRAWN else in_view
-        if len(rows) > MOST_DRAWN:
-            rows = rows[np.argsort(-ellipses.a[rows])[:SAMPLE_DRAWN]]
-        self._stack.show_lines(marker, marker.segments(ellipses[rows], self.view.zoom), self.view.zoom)
-        if (marker in self.thinned) != (len(rows) < len(in_view)):
-            self.thinned ^= {marker}
-            self.changed.emit()
+    def _draw_markers(self, marker: Marker, pixels: Floats) -> None:
+        (ellipses, colours), zoom = self._marked[marker], self.view.zoom
+        rows = self.view.within(ellipses, _MARGIN)
+        colours = transform_color(marker.colour).repeat(len(rows), axis=0) if colours is None else colours[rows]
+        near = Ellipses(*ellipses.columns[:, rows])
+        # Places are counted from the frame's corner, so that a pan changes no source's form.
+        places = np.clip(near.centres, *self.view.pixels_within(2 * _MARGIN)) * zoom
+        outlined, dotted = outlines_and_dots(places, near.values_in(pixels), DRAWN_SIGMAS * zoom * near.a)
+        segments, owners = marker.segments(near[outlined], zoom)
+        dots = dots_at(near.centres[dotted], zoom), colours[dotted] * (1, 1, 1, _DOT_OPACITY)
+        self._draw_lines(marker, segments, colours[outlined][owners], dots)
+
+    def _draw_lines(
+        self, marker: Marker, segments: Floats, colours: Floats, dots: tuple[Floats, Floats] | None = None
+    ) -> None:
+        if marker.bold:
+            segments, colours = emboldened(segments, colours, self.view.zoom)
+        if dots:
+            segments, colours = np.concatenate([dots[0], segments]), np.concatenate([dots[1], colours])
+        self.stack.show_lines(marker.name, segments, colours, self.view.zoom)
 
     def _draw_heatmap(self) -> None:
-        if not self._scored and not self._stack.get(HEATMAP):
+        if not self.scored and HEATMAP not in self.stack.layers:
             return
-        corner, far = self.view.pixels_within(1.3)
-        step = max(1, int(1.3 / self.view.zoom))
-        scored = self._scored[self.view.canvases_away(self._scored) < 1.3].shifted(*-corner).rescaled(1 / step)
-        heat = signed_heatmap(scored, tuple(np.maximum((far - corner)[::-1] // step, 1)))
-        style = (
-            {"colormap": _HEAT, "contrast_limits": (-TAU_LOW, 1), "opacity": 0.35}
-            if not self._stack.get(HEATMAP)
-            else {}
+        corner, far = self.view.pixels_within(_MARGIN)
+        step = max(1, int(_MARGIN / self.view.zoom))
+        near = self.scored[self.view.within(self.scored, _MARGIN)].shifted(*-corner).rescaled(1 / step)
+        heat = heatmap.heatmap(near, tuple(np.maximum((far - corner)[::-1] // step, 1)))
+        style = {"colormap": heatmap.COLOURS, "contrast_limits": heatmap.LIMITS, "opacity": _HEATMAP_OPACITY}
+        self.stack.show_image(
+            HEATMAP, heat, **placement(corner, step), **({} if HEATMAP in self.stack.layers else style)
         )
-        self._stack.show_image(HEATMAP, heat, **axes.placement(corner, step), **style)

@@ -1,46 +1,57 @@
-"""How a frame's pixels become shades of grey."""
+"""The user's display settings, and the layer that they make of a frame."""
 
-from typing import Any, Literal
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from pydantic import Field
 
 from nova_engine.display.quadrants import Quadrant
-from nova_engine.display.zscale import exposed_part, zscale
+from nova_engine.display.stretch import Curve, Stretch, smoothed
+from nova_engine.display.zscale import zscale
 from nova_engine.geometry.ellipses import Floats
 from nova_engine.io.frame import Frame
 from nova_engine.settings import Settings
 
-LARGEST_TEXTURE = 4096
+LARGEST_TEXTURE, SMALLEST_LEVEL = 4096, 1024
 """A larger frame is drawn from thinned copies, of which napari sends only the part in view to the screen."""
+_SPARSE = np.s_[::8, ::8]
+
+
+@dataclass(frozen=True)
+class Rendering:
+    data: Floats | list[Floats]
+    """The layer's shades, at several scales for a large frame."""
+    style: dict[str, Any]
+    stretch: Stretch
 
 
 class Display(Settings):
-    stretch: Literal["zscale", "asinh", "log"] = "zscale"
-    inverted: bool = False
-    per_quadrant: bool = True
-    """Whether a quadrant has limits of its own."""
+    stretch: Curve = Field(default="zscale", title="Stretch", description="asinh and log show bright cores too")
+    smoothing: float = Field(
+        default=0, ge=0, le=10, title="Smoothing (px)", description="The sigma of a Gaussian, for the display only"
+    )
+    inverted: bool = Field(default=False, title="Black stars on white")
+    north_up: bool = Field(default=False, title="North up, east left", description="This needs a WCS")
+    per_quadrant: bool = Field(default=True, title="A quadrant has its own limits")
 
-    def layer_data(self, frame: Frame, quadrant: Quadrant) -> tuple[Floats | list[Floats], dict[str, Any]]:
-        """The pixels of a napari layer, and its style."""
-        shape = frame.pixels.shape
-        pixels = frame.pixels[quadrant.slices(shape)]
-        low, high = zscale(
-            frame.pixels[exposed_part(frame, (quadrant if self.per_quadrant else Quadrant.WHOLE).slices(shape))]
-        )
-        # A graphics card has single precision, in which a large pedestal would swallow the noise.
-        if self.stretch != "zscale" or high - low < 1e-4 * abs(high):
-            pixels, low, high = self._stretched(pixels, low, high)
-        levels = [pixels]
-        while max(levels[-1].shape) > (LARGEST_TEXTURE if len(levels) == 1 else 1024) and min(levels[-1].shape) > 2:
-            levels.append(levels[-1][::2, ::2])
-        style = {"contrast_limits": (low, high), "colormap": "gray_r" if self.inverted else "gray"}
-        return levels if len(levels) > 1 else pixels, style
+    def render(self, frame: Frame, quadrant: Quadrant, pixels: Floats, like_frame: bool = False) -> Rendering:
+        """Render a quadrant of `pixels`, which are the frame's own or an image of the same shape.
 
-    def _stretched(self, pixels: Floats, low: float, high: float) -> tuple[Floats, float, float]:
-        """Both are close to linear over zscale's range, and reach to the brightest sources."""
-        scaled = ((pixels - low) / (high - low)).astype(np.float32, copy=False)
-        if self.stretch == "zscale":
-            return scaled, 0, 1
-        scaled = np.arcsinh(2 * scaled) if self.stretch == "asinh" else np.log1p(10 * scaled.clip(0))
-        sample = scaled[:: max(1, len(scaled) // 1024), :: max(1, scaled.shape[1] // 1024)]
-        return scaled, 0, float(np.quantile(np.append(sample[np.isfinite(sample)], 0), 0.9998).clip(2.5))
+        With `like_frame` the limits are the frame's, which suits a model: it has no noise for zscale to measure.
+        """
+        pixels = smoothed(pixels, self.smoothing)
+        sampled = (quadrant if self.per_quadrant else Quadrant.WHOLE).slices(pixels.shape)
+        measured = (frame.pixels if like_frame else pixels)[sampled]
+        low, high = zscale(measured if frame.bad is None else np.where(frame.bad[sampled], np.nan, measured))
+        sky = float(np.nanmedian(frame.pixels[sampled][_SPARSE] - pixels[sampled][_SPARSE])) if like_frame else 0
+        stretch = Stretch(self.stretch, low - sky, high - sky)
+        levels = [stretch.shades(pixels[quadrant.slices(pixels.shape)])]
+        if max(levels[0].shape) > LARGEST_TEXTURE:
+            while min(levels[-1].shape) > 2 and (len(levels) == 1 or max(levels[-1].shape) > SMALLEST_LEVEL):
+                levels.append(levels[-1][::2, ::2])
+        style = {
+            "contrast_limits": stretch.black_and_white(levels[0]),
+            "colormap": "gray_r" if self.inverted else "gray",
+        }
+        return Rendering(levels if len(levels) > 1 else levels[0], style, stretch)

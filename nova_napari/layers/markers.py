@@ -1,23 +1,32 @@
-"""The kinds of marker. They differ in shape, and in colours that colour-blind eyes tell apart."""
+"""The kinds of marker. They differ in shape as well as in colour, and leave the source's own pixels clear."""
 
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
-from nova_engine.geometry.ellipses import DRAWN_SIGMAS, Ellipses, Floats
+from nova_engine.geometry.ellipses import DRAWN_SIGMAS, Ellipses, Floats, Integers
 
-SMALLEST_RADIUS, SYMBOL_RADIUS = 3.0, 8.0
-"""In screen pixels."""
-# The angle of the first corner, the number of corners, and which corners are joined.
-_SYMBOLS = {
-    "square": (np.pi / 4, 4, [[0, 1], [1, 2], [2, 3], [3, 0]]),
-    "cross": (np.pi / 4, 4, [[0, 2], [1, 3]]),
-    "diamond": (0, 4, [[0, 1], [1, 2], [2, 3], [3, 0]]),
-    "up": (np.pi / 2, 3, [[0, 1], [1, 2], [2, 0]]),
-    "down": (-np.pi / 2, 3, [[0, 1], [1, 2], [2, 0]]),
-    "hexagon": (0, 6, [[corner, (corner + 1) % 6] for corner in range(6)]),
+# These lengths are in screen pixels.
+LINE_WIDTH = 1.2
+SMALLEST_RADIUS, SYMBOL_RADIUS = 3.5, 11.0
+_SIGHTS_GAP, _SIGHTS_LENGTH = 6.0, 14.0
+_DOT_LENGTH = 1.8
+
+_SMALLEST_SYMBOL = 5.0
+"""In the frame's pixels, so that a symbol stays outside a star when the view is zoomed in."""
+_CROSS_GAP = 0.35
+"""The part of each arm of a cross that is left out at its centre."""
+_POLYGONS = {
+    "square": (np.pi / 4, 4),
+    "diamond": (0, 4),
+    "up": (np.pi / 2, 3),
+    "down": (-np.pi / 2, 3),
+    "hexagon": (0, 6),
 }
+"""The angle of the first corner, and the number of corners."""
+
+Shape = Literal["dashed", "ellipse", "sights", "outline", "square", "cross", "diamond", "up", "down", "hexagon"]
 
 
 @dataclass(frozen=True)
@@ -25,48 +34,83 @@ class Marker:
     name: str
     colour: str
     symbol: str
-    shape: Literal["dashed", "ellipse", "sights", "outline", "square", "cross", "diamond", "up", "down", "hexagon"]
+    """The character that stands for the marker in a text."""
+    shape: Shape
     shown_at_first: bool = True
+    bold: bool = False
+    """Whether its lines are doubled and edged with black, so that they stand out on white and on noise."""
 
-    def segments(self, ellipses: Ellipses, zoom: float) -> Floats:
-        """The lines to draw, as (segments, both ends, xy)."""
-        if self.shape in _SYMBOLS:
-            first, corners, joined = _SYMBOLS[self.shape]
-            turn = first + 2 * np.pi * np.array(joined) / corners
-            ends = max(SYMBOL_RADIUS / zoom, 3) * np.stack([np.cos(turn), np.sin(turn)], -1)
-            return (ellipses.centres[:, None, None] + ends).reshape(-1, 2, 2)
+    def segments(self, ellipses: Ellipses, zoom: float) -> tuple[Floats, Integers]:
+        """Return the lines to draw, as (segments, both ends, xy), and the row that each belongs to."""
+        if self.shape in ("ellipse", "dashed"):
+            return self._ellipses(ellipses, zoom)
+        radius = max(SYMBOL_RADIUS / zoom, _SMALLEST_SYMBOL)
         if self.shape == "sights":
-            inner = DRAWN_SIGMAS * ellipses.a[:, None, None, None] + 4 / zoom
-            ticks = np.array([[1, 0], [0, 1], [-1, 0], [0, -1]])[:, None] * (inner + np.array([[0], [14 / zoom]]))
-            return (ellipses.centres[:, None, None] + ticks).reshape(-1, 2, 2)
-        return self._ellipses(ellipses, zoom)
+            inner = DRAWN_SIGMAS * ellipses.a[:, None, None, None] + _SIGHTS_GAP / zoom
+            ends = _directions(0, 4)[:, None] * (inner + np.array([[0], [_SIGHTS_LENGTH / zoom]]))
+        elif self.shape == "cross":
+            ends = radius * _directions(np.pi / 4, 4)[None, :, None] * np.array([[_CROSS_GAP], [1]])
+        else:
+            ends = radius * sides_of(_directions(*_POLYGONS[self.shape]))[None]
+        lines = ellipses.centres[:, None, None] + ends
+        return lines.reshape(-1, 2, 2), np.arange(len(ellipses)).repeat(ends.shape[1])
 
-    def _ellipses(self, ellipses: Ellipses, zoom: float) -> Floats:
+    def _ellipses(self, ellipses: Ellipses, zoom: float) -> tuple[Floats, Integers]:
         a, b = np.maximum(DRAWN_SIGMAS * np.array([ellipses.a, ellipses.b]), SMALLEST_RADIUS / zoom)
         drawn = Ellipses.of(ellipses.x, ellipses.y, a, b, ellipses.theta)
-        lines: list[Floats] = [np.empty((0, 2, 2))]
+        lines, rows = [np.empty((0, 2, 2))], [np.empty(0, int)]
         # The fewest sides that stay within about a third of a screen pixel of the curve, since each side slows a pan.
         needed = 2 * np.rint(2.0 * np.sqrt(drawn.a * zoom)).clip(3, 24).astype(int)
         for sides in np.unique(needed):
             outlines = drawn[needed == sides].outlines(sides)
-            pieces = np.stack([outlines[:, :-1], outlines[:, 1:]], axis=2)
-            lines.append(pieces[:, :: 2 if self.shape == "dashed" else 1].reshape(-1, 2, 2))
-        return np.concatenate(lines)
+            pieces = np.stack([outlines[:, :-1], outlines[:, 1:]], axis=2)[:, :: 2 if self.shape == "dashed" else 1]
+            lines.append(pieces.reshape(-1, 2, 2))
+            rows.append(np.flatnonzero(needed == sides).repeat(pieces.shape[1]))
+        return np.concatenate(lines), np.concatenate(rows)
 
 
-CANDIDATES = Marker("SEP candidates", "#e69f00", "◌", "dashed")
-PSEUDO_LABELS = Marker("Low pseudo-labels", "#56b4e9", "⬡", "hexagon", shown_at_first=False)
+def _directions(first: float, count: int) -> Floats:
+    turn = first + 2 * np.pi * np.arange(count) / count
+    return np.column_stack([np.cos(turn), np.sin(turn)])
+
+
+def sides_of(corners: Floats) -> Floats:
+    """Return the sides of a polygon as segments."""
+    return np.stack([corners, np.roll(corners, 1, axis=0)], axis=1)
+
+
+def dots_at(points: Floats, zoom: float) -> Floats:
+    """Return a segment for each point that is short enough to look like a dot."""
+    return points[:, None] + np.array([[-1, 0], [1, 0]]) * _DOT_LENGTH / (2 * zoom)
+
+
+def emboldened(segments: Floats, colours: Floats, zoom: float) -> tuple[Floats, Floats]:
+    """Replace each line with two of its colour between two black ones, since a layer has one width for all lines."""
+    along = segments[:, 1] - segments[:, 0]
+    across = along[:, ::-1] * [1, -1] / np.hypot(*along.T).clip(1e-9)[:, None] * LINE_WIDTH / zoom
+    black = np.tile([0.0, 0, 0, 1], (len(segments), 1))
+    lines = [segments + offset * across[:, None] for offset in (-1.2, 1.2, -0.35, 0.35)]
+    return np.concatenate(lines), np.concatenate([black, black, colours, colours])
+
+
+CANDIDATES = Marker("All of SEP's candidates", "#c9a0ff", "◌", "dashed", shown_at_first=False)
+SEP_ONLY = Marker("Found by SEP only", "#c9a0ff", "◌", "dashed")
+BELOW_THRESHOLD = Marker("Below the threshold", "#8fa3b8", "⬡", "hexagon", shown_at_first=False)
+UNEXPLAINED = Marker("Unexplained light", "#ffffff", "⬡", "hexagon", bold=True)
 DETECTIONS = Marker("Detections", "#00e0b0", "○", "ellipse")
-SOURCES = Marker("Marked sources", "#f0e442", "□", "square")
-REJECTIONS = Marker("Rejections", "#ff5fc8", "✕", "cross")
-UNSURE = Marker("Unsure", "#bbbbbb", "◇", "diamond")
+SOURCES = Marker("Marked by you", "#f0e442", "□", "square", bold=True)
+REJECTIONS = Marker("Rejected by you", "#ff4d4d", "✕", "cross", bold=True)
+UNSURE = Marker("Unsure", "#cccccc", "◇", "diamond", bold=True)
 SHAPES = Marker("Ellipses of marks", "#f0e442", "○", "ellipse")
-GAINED, LOST = Marker("Gained", "#56b4e9", "△", "up"), Marker("Lost", "#ff6a2a", "▽", "down")
-REVIEWED, IGNORED = (
-    Marker("Reviewed areas", "#f0e442", "▭", "outline"),
-    Marker("Ignored areas", "#ff5fc8", "▭", "outline"),
+GAINED = Marker("Gained", "#56b4e9", "△", "up", bold=True)
+LOST = Marker("Lost", "#ff6a2a", "▽", "down", bold=True)
+REVIEWED = Marker("Reviewed areas", "#f0e442", "▭", "outline")
+IGNORED = Marker("Ignored areas", "#ff4d4d", "▭", "outline")
+SELECTION = Marker("Selected area", "#3d9bff", "▭", "outline", bold=True)
+SELECTED = Marker("Selected sources", "#3d9bff", "○", "ellipse", bold=True)
+FOCUS = Marker("Inspected", "#3d9bff", "+", "sights", bold=True)
+MARKERS = (
+    *(CANDIDATES, SEP_ONLY, BELOW_THRESHOLD, UNEXPLAINED, DETECTIONS, SELECTED, SHAPES, SOURCES, REJECTIONS, UNSURE),
+    *(GAINED, LOST, REVIEWED, IGNORED, SELECTION, FOCUS),
 )
-SELECTION, FOCUS = Marker("Selection", "#3d9bff", "▭", "outline"), Marker("Inspected", "#3d9bff", "+", "sights")
-LEGEND = (CANDIDATES, PSEUDO_LABELS, DETECTIONS, SOURCES, REJECTIONS, UNSURE)
-MARKERS = (*LEGEND, SHAPES, GAINED, LOST, REVIEWED, IGNORED, SELECTION, FOCUS)
-"""From the bottom of the stack to the top."""
+"""From the bottom of the layer list to the top."""

@@ -2,17 +2,24 @@
 
 from typing import Any
 
+import numpy as np
 from napari.components import ViewerModel
 from napari.layers import Image, Layer, Vectors
 from psygnal import Signal
+from qtpy.QtWidgets import QOpenGLWidget
 
 from nova_engine.geometry.ellipses import Floats
-from nova_napari.layers import axes
-from nova_napari.layers.markers import LEGEND, MARKERS, Marker
+from nova_napari.layers.markers import LINE_WIDTH, MARKERS
+from nova_napari.layers.view import swap_axes, to_vectors
 
-FRAME, HEATMAP = "Frame", "CGPS confidence"
-ROLES = (FRAME, HEATMAP, *(marker.name for marker in MARKERS))
-_LINE_WIDTH = 1.2
+FRAME, OTHER_FRAME, HEATMAP = "Frame", "Blinked image", "Confidence map"
+ROLES = (FRAME, OTHER_FRAME, HEATMAP, *(marker.name for marker in MARKERS))
+"""From the bottom of the layer list to the top. Any other role goes above these."""
+HIDDEN_AT_FIRST = frozenset({HEATMAP, *(marker.name for marker in MARKERS if not marker.shown_at_first)})
+ROLE_KEY = "nova_role"
+"""The key of a layer's metadata that tells Nova's layers from the user's."""
+_SEE_THROUGH = 0.75
+"""The frame can still be judged under a layer that is less opaque than this."""
 
 
 class Stack:
@@ -22,68 +29,108 @@ class Stack:
 
     def __init__(self, viewer: ViewerModel) -> None:
         self._viewer = viewer
-        self._layers: dict[str, Layer] = {}
-        self.hidden = {marker.name for marker in MARKERS if not marker.shown_at_first}
-
-    def get(self, role: str) -> Any:
-        return self._layers.get(role)
+        self.layers: dict[str, Any] = {}
+        self.hidden = set(HIDDEN_AT_FIRST)
+        self.screen: QOpenGLWidget | None = None
+        """The widget that napari draws in, where there is a window."""
+        self._to_world: Floats = np.eye(3)
 
     def set_visible(self, role: str, visible: bool) -> None:
         self.hidden = self.hidden - {role} if visible else self.hidden | {role}
-        if layer := self.get(role):
+        if (layer := self.layers.get(role)) and layer.visible != visible:
             layer.visible = visible
 
-    def show_image(self, role: str, data: Floats | list[Floats], **style: Any) -> Image:
-        if (layer := self.get(role)) and (layer.multiscale or isinstance(data, list)):
+    def place(self, to_world: Floats) -> None:
+        """Give all layers this affine matrix from the frame's (x, y) to napari's world."""
+        if not np.array_equal(to_world, self._to_world):
+            self._to_world = to_world
+            for layer in self.layers.values():
+                layer.affine = swap_axes(to_world)
+
+    def show_image(self, role: str, data: Floats | list[Floats], **style: Any) -> None:
+        if (layer := self.layers.get(role)) and (layer.multiscale or isinstance(data, list)):
             self.remove(role)
-        if not (layer := self.get(role)):
-            return self._insert(
-                role, Image(data, rgb=False, multiscale=isinstance(data, list), **{"name": role} | style)
-            )
+        if not (layer := self.layers.get(role)):
+            style = {"name": role, "affine": swap_axes(self._to_world)} | style
+            self._insert(role, Image(data, rgb=False, multiscale=isinstance(data, list), **style))
+            return
         layer.data = data
         if role == FRAME:
             layer.reset_contrast_limits_range()
         for name, value in style.items():
             setattr(layer, name, value)
-        return layer
 
-    def show_lines(self, marker: Marker, segments: Floats, zoom: float) -> None:
-        vectors, width = axes.to_vectors(segments), _LINE_WIDTH / zoom
-        if not (layer := self.get(marker.name)):
+    def show_lines(self, role: str, segments: Floats, colours: Floats, zoom: float) -> None:
+        """Draw segments, each with its own RGBA colour."""
+        vectors, width = to_vectors(segments), LINE_WIDTH / zoom
+        if not (layer := self.layers.get(role)):
             if len(vectors):
-                style = {"edge_color": marker.colour, "edge_width": width, "vector_style": "line", "opacity": 1}
-                self._insert(marker.name, Vectors(vectors, name=marker.name, **style))
-            return
-        if not len(vectors) and not len(layer.data):
-            return
-        was_empty = not len(layer.data)
-        # Each assignment makes napari rebuild the layer.
-        layer.data = vectors
-        if layer.edge_width != width:
-            layer.edge_width = width
-        if was_empty:
-            layer.edge_color = marker.colour
+                style = {"edge_color": colours, "edge_width": width, "vector_style": "line", "opacity": 1}
+                self._insert(role, Vectors(vectors, name=role, affine=swap_axes(self._to_world), **style))
+        elif len(vectors) or len(layer.data):
+            # Each assignment would make napari rebuild the layer's mesh.
+            with layer.events.set_data.blocker(), layer.events.edge_color.blocker():
+                layer.data = vectors
+                if layer.edge_width != width:
+                    layer.edge_width = width
+                if len(vectors):
+                    layer.edge_color = colours
+            layer.events.set_data()
+
+    def discard(self, layer: Layer) -> None:
+        """Take any layer out of the viewer."""
+        # napari frees the layer's textures in whichever OpenGL context is current. After a button has been painted
+        # that is the window's, and the next draw of the canvas would crash.
+        if self.screen:
+            self.screen.makeCurrent()
+        self._viewer.layers.remove(layer)
 
     def remove(self, role: str) -> None:
-        if layer := self._layers.pop(role, None):
-            self._viewer.layers.remove(layer)
-        if not self._layers:
+        if layer := self.layers.pop(role, None):
+            self.discard(layer)
+        if not self.layers:
             self._viewer.layers.events.removed.disconnect(self._on_removed)
 
-    def _insert(self, role: str, layer: Layer) -> Any:
+    def clear(self) -> None:
+        # In a batch, napari collects garbage and rebuilds its scene once, and not for each layer.
+        if self.layers:
+            with self._viewer.layers.batched_update():
+                for role in list(self.layers):
+                    self.remove(role)
+
+    def covering(self, position: Any = None) -> list[Layer]:
+        """Return the user's images that hide the frame, at one position in napari's world or anywhere."""
         layers = self._viewer.layers
-        above = [
-            layers.index(self.get(other))
-            for other in (ROLES[ROLES.index(role) + 1 :] if role in ROLES else ())
-            if self.get(other)
+        above = layers[layers.index(self.layers[FRAME]) :] if FRAME in self.layers else []
+        return [
+            layer
+            for layer in above
+            if isinstance(layer, Image)
+            and ROLE_KEY not in layer.metadata
+            and layer.visible
+            and layer.opacity >= _SEE_THROUGH
+            and layer.blending not in ("additive", "minimum")
+            and (position is None or layer.get_value(position, world=True) is not None)
         ]
-        self._layers[role], layer.visible = layer, role not in self.hidden
-        layers.insert(min(above, default=len(layers)), layer)
+
+    def bring_to_front(self) -> None:
+        layers = self._viewer.layers
+        if self.covering():
+            layers.move_multiple(sorted(map(layers.index, self.layers.values())), len(layers))
         # With the frame selected, napari shows its contrast controls, and none of its keys edits a marker.
-        layers.selection.active = self.get(FRAME)
+        layers.selection.active = self.layers.get(FRAME)
+
+    def _insert(self, role: str, layer: Layer) -> None:
+        layers = self._viewer.layers
+        higher = ROLES[ROLES.index(role) + 1 :] if role in ROLES else ()
+        above = [layers.index(self.layers[other]) for other in higher if other in self.layers]
+        below = [layers.index(other) + 1 for other in self.layers.values()]
+        active = layers.selection.active
+        self.layers[role], layer.visible, layer.metadata[ROLE_KEY] = layer, role not in self.hidden, role
+        layers.insert(min(above, default=max(below, default=len(layers))), layer)
+        layers.selection.active = active
         layer.events.visible.connect(lambda _event: self._on_visible(role, layer.visible))
         layers.events.removed.connect(self._on_removed)
-        return layer
 
     def _on_visible(self, role: str, visible: bool) -> None:
         if visible == (role in self.hidden):
@@ -91,9 +138,6 @@ class Stack:
             self.visibility_changed.emit()
 
     def _on_removed(self, event: Any) -> None:
-        """A layer that the user deletes is as good as hidden, and its box in the legend brings it back."""
-        for role in [role for role, layer in self._layers.items() if layer is event.value]:
-            del self._layers[role]
-            if role in (HEATMAP, *(marker.name for marker in LEGEND)):
-                self.hidden.add(role)
+        for role in [role for role, layer in self.layers.items() if layer is event.value]:
+            del self.layers[role]
             self.visibility_changed.emit()

@@ -1,30 +1,21 @@
-"""Opening images and projects, and choosing the image and quadrant on show."""
+"""The head of the panel: opening and saving, the image on show, and the next step."""
 
+from collections.abc import Callable
 from html import escape
 from typing import Any
 
 from qtpy.QtCore import QAbstractListModel, QModelIndex, Qt
 from qtpy.QtWidgets import QComboBox, QListView
 
-from nova_engine.display.quadrants import FOUR_QUADRANTS, Quadrant
+from nova_engine.display.quadrants import FOUR_QUADRANTS
 from nova_engine.jobs.job import Lane
 from nova_engine.project.images import ProjectImage
-from nova_napari import workspace
+from nova_napari import stepping, workspace
 from nova_napari.controller import Controller
-from nova_napari.handover import file_patterns
-from nova_napari.widgets.section import (
-    NO_IMAGE,
-    FileMode,
-    Parts,
-    Section,
-    button,
-    check_box,
-    combo_box,
-    enable,
-    keyless,
-    narrow,
-    note,
-)
+from nova_napari.notices import counted
+from nova_napari.widgets.label_files import LabelFiles
+from nova_napari.widgets.opening import Opening
+from nova_napari.widgets.section import FileMode, MenuButton, Parts, Section, button, enable, keyless, narrow
 
 
 class _ImageList(QAbstractListModel):
@@ -39,18 +30,13 @@ class _ImageList(QAbstractListModel):
         return len(self.images)
 
     def data(self, index: QModelIndex, role: int = Qt.ItemDataRole.DisplayRole) -> Any:
-        if (
-            role != Qt.ItemDataRole.DisplayRole
-            or not self._controller.project
-            or not 0 <= index.row() < len(self.images)
-        ):
+        project = self._controller.project
+        if role != Qt.ItemDataRole.DisplayRole or not project or not 0 <= index.row() < len(self.images):
             return None
         image = self.images[index.row()]
-        done = sum(map(image.is_done, FOUR_QUADRANTS))
-        labels = self._controller.project.labels.count_on(image.id)
-        return f"{image.name}  ·  {labels} label{'s' * (labels != 1)}" + {0: "", 4: ", done"}.get(
-            done, f", {done}/4 done"
-        )
+        finished = sum(map(image.is_done, FOUR_QUADRANTS))
+        progress = {0: "", len(FOUR_QUADRANTS): ", finished"}.get(finished, f", {finished}/4 finished")
+        return f"{image.name}  ·  {counted(project.labels.count_on(image.id), 'label')}{progress}"
 
     def follow(self) -> None:
         if self.images is not self._controller.images:
@@ -60,65 +46,45 @@ class _ImageList(QAbstractListModel):
 
 
 class ImagesSection(Section):
-    def __init__(self, parts: Parts) -> None:
+    def __init__(self, parts: Parts, toggle_table: Callable[[], None]) -> None:
         super().__init__(parts)
         controller = self.controller
-        self.open_images = button("Images…", self._ask_for_images)
-        self.open_folder = button("Folder…", self._ask_for_folder)
-        self.open_project = button(
-            "Project…", lambda: self.ask_for_path("Open a project", FileMode.Directory, controller.open_project)
-        )
-        self.save_as = button(
-            "Save as…",
-            lambda: self.ask_for_path("Name the project's folder", FileMode.AnyFile, controller.save_project_as),
-        )
-        self.close_project = button("Close", controller.close_project)
-        self.remove = button("Remove image", controller.remove_image)
+        self.opening, self.label_files = Opening(self), LabelFiles(self)
+        self.open = MenuButton("Open", self.opening.actions)
+        self.project_menu = MenuButton("Project", self._project_actions)
         self.chooser, self._list = keyless(QComboBox()), _ImageList(controller)
         narrow(self.chooser)
         self.chooser.setView(view := QListView())
         view.setUniformItemSizes(True)
         self.chooser.setModel(self._list)
-        self.chooser.activated.connect(lambda row: controller.show_image(self._list.images[row].id))
-        self.quadrant = combo_box([(quadrant.value, quadrant) for quadrant in Quadrant], controller.show_quadrant)
-        self.done = check_box("Done", lambda _: controller.toggle_done())
-        self.where = note()
-        self.add_row("Open", self.open_images, self.open_folder, self.open_project)
-        self.add_row(self.save_as, self.close_project, self.remove)
+        self.chooser.activated.connect(lambda row: stepping.switch_to(controller, self._list.images[row]))
+        self.undo, self.redo = button("Undo", self.editor.undo), button("Redo", self.editor.redo)
+        self.table = button("Table and plot", toggle_table)
+        self.add_row(self.open, self.project_menu, self.undo, self.redo, self.table)
         self.add_row(self.chooser)
-        self.add_row(self.quadrant, self.done)
-        self.add_row(self.where)
 
     def refresh(self) -> None:
-        controller = self.controller
-        project, image = controller.project, controller.image
         self._list.follow()
-        self.chooser.setCurrentIndex(controller.place)
+        self.chooser.setCurrentIndex(self.controller.place)
         self.chooser.update()
-        self.quadrant.value = controller.quadrant
-        self.done.value = bool(image and image.is_done(controller.quadrant))
-        no_project = None if project else NO_IMAGE
-        busy = "Wait for Retrain to end, or cancel it." if controller.jobs.under_way(Lane.TRAINING) else None
-        enable(self.chooser, no_project, "The project's images (N)")
-        enable(
-            self.remove, None if image else NO_IMAGE, "Take this image out of the project. Its labels return with it."
-        )
-        enable(self.quadrant, self.no_image, "The part of the frame on show (Q)")
-        enable(self.done, self.no_image, "Note that you have finished with the part on show (Shift+Q)")
-        enable(self.save_as, no_project or busy, "Copy the labels and models to a folder, and work there")
-        enable(self.close_project, no_project, "Close the project. Everything is saved already.")
-        if project is None:
-            text = "To begin, press Images…, drop a FITS file on the canvas, or try File > Open Sample > Nova."
-        elif workspace.is_unnamed(project):
-            text = "Clicks are saved, and return with the image."
-        else:
-            text = f"Clicks are saved in project {project.folder.name}."
-        self.where.setText("\n".join([text, *(controller.frame.notices if controller.frame else ())]))
-        self.where.setToolTip(f"<p>{escape(str(project.folder))}</p>" if project else "")
+        enable(self.chooser, None, "The project's images. N shows the next one.")
+        enable(self.undo, self.no_image, "Take back the last change to the labels (Ctrl+Z)")
+        enable(self.redo, self.no_image, "Put back what was undone (Ctrl+Shift+Z)")
+        enable(self.table, self.no_image, "Show or hide this image's catalogue under it (T)")
+        if project := self.controller.project:
+            where = "They return with the image" if workspace.is_unnamed(project) else escape(str(project.folder))
+            self.project_menu.setToolTip(f"<p>Your labels are saved as you make them. {where}.</p>")
 
-    def _ask_for_images(self) -> None:
-        file_types = f"Images ({' '.join(file_patterns())} *.png *.jpg *.jpeg *.tif *.tiff);;All files (*)"
-        self.ask_for_paths("Open images", FileMode.ExistingFiles, self.controller.open_files, file_types)
+    def _project_actions(self) -> dict[str, Callable[[], object] | None]:
+        controller = self.controller
+        can_copy = not controller.jobs.under_way(Lane.TRAINING)
+        return {
+            "Save the project as…": self._ask_where_to_save if can_copy else None,
+            "Import labels…": self.label_files.ask_to_import if controller.frame else None,
+            "Export labels…": self.label_files.ask_to_export if controller.frame else None,
+            "Remove this image": controller.remove_image if controller.image else None,
+            "Close the project": controller.close_project,
+        }
 
-    def _ask_for_folder(self) -> None:
-        self.ask_for_paths("Open a folder of images", FileMode.Directory, self.controller.open_files)
+    def _ask_where_to_save(self) -> None:
+        self.ask_for_path("Name the project's folder", FileMode.AnyFile, self.controller.save_project_as)

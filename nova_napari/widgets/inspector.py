@@ -1,23 +1,39 @@
-"""One source close up: its stamp, with an ellipse that can be dragged, its radial profile, and its figures."""
+"""One source close up: its cutout with an ellipse that can be dragged, its radial profile, and its measurements."""
+
+from collections.abc import Mapping
+from html import escape
+from typing import Any
 
 import numpy as np
 import pyqtgraph as pg
+from astropy.coordinates import SkyCoord
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QLabel
 
+from nova_engine.display.coordinates import sexagesimal
 from nova_engine.display.cutout import Cutout
 from nova_engine.geometry.ellipses import DRAWN_SIGMAS, FWHM_PER_SIGMA, Ellipses
+from nova_engine.photometry.flags import Flag
+from nova_engine.project.labels import Verdict
 from nova_engine.sources import Sources
 from nova_napari.layers.markers import DETECTIONS
-from nova_napari.widgets.section import Parts, Section, keyless, note
+from nova_napari.widgets.section import Parts, Section, button, enable, keyless
+
+_PLOTS_HEIGHT = 160
+_LINEAR_SIGMAS, _BLACK, _LEAST_WHITE = 3.0, -0.8, 1.2
+"""The cutout's asinh stretch is linear out to this many sigmas of the sky, and the two limits are on that scale."""
+_FLUXES = {"FIT": "Fitted flux", "AUTO": "Kron flux", "APER": "Aperture flux"}
 
 
 class Inspector(Section):
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
-        self.plots, self.figures = keyless(pg.GraphicsLayoutWidget()), note()
-        self.plots.setFixedHeight(150)
+        self.plots = keyless(pg.GraphicsLayoutWidget())
+        self.plots.setFixedHeight(_PLOTS_HEIGHT)
         self.plots.setToolTip("Drag the ellipse or its handles to mark the source with that shape")
         self.plots.ci.setContentsMargins(0, 0, 0, 0)
         self.view = self.plots.addViewBox(lockAspect=True, enableMouse=False, enableMenu=False)
+        self.view.setFixedWidth(_PLOTS_HEIGHT)
         self.stamp = pg.ImageItem(axisOrder="row-major")
         self.handle = pg.EllipseROI((0, 0), (1, 1), pen=DETECTIONS.colour)
         self.handle.addScaleHandle((0.5, 1), (0.5, 0.5))
@@ -25,49 +41,37 @@ class Inspector(Section):
         self.handle.sigRegionChangeFinished.connect(self._on_dragged)
         for item in (self.stamp, self.handle):
             self.view.addItem(item)
-        chart = self.plots.addPlot(enableMenu=False, labels={"bottom": "radius, px"})
+        chart = self.plots.addPlot(enableMenu=False, labels={"bottom": "radius (px)", "left": "pixel / sky noise"})
         chart.setMouseEnabled(False, False)
         chart.hideButtons()
-        chart.hideAxis("left")
-        self.profile = chart.plot(pen=None, symbol="o", symbolSize=2.5, symbolPen=None, symbolBrush="w")
+        self.profile = chart.plot(pen=None, symbol="o", symbolSize=2.5, symbolPen=None, symbolBrush="#999999")
         self.gaussian = chart.plot(pen=DETECTIONS.colour)
         self.add_row(self.plots)
-        self.add_row(self.figures)
         self.rows.setContentsMargins(0, 0, 0, 0)
         self._shown: Ellipses | None = None
         self.follow(self.editor.changed)
 
     def refresh(self) -> None:
         source, frame = self.editor.focus, self.controller.frame
-        for item in (self.stamp, self.handle, self.profile, self.gaussian):
-            item.setVisible(bool(source and frame))
-        if not (source and frame):
-            self.figures.setText("Ctrl-click a source to inspect it.")
-        elif source is not self._shown:
+        self.plots.setVisible(bool(source and frame))
+        if source and frame and source is not self._shown:
             self._show(source, Cutout.of(frame.good_pixels, source))
         self._shown = source
 
-    def _show(self, source: Sources, close: Cutout) -> None:
-        (x, y, a, b, theta), [score] = source.columns[:, 0], source.score
-        shades = np.arcsinh(np.nan_to_num(close.stamp) / 3)
-        window = close.window
-        corner = window.left - 0.5, window.bottom - 0.5
-        self.stamp.setImage(shades, levels=(-0.8, max(shades.max(), 1.2)), rect=(*corner, window.side, window.side))
-        self.view.setRange(
-            xRange=(corner[0], corner[0] + window.side), yRange=(corner[1], corner[1] + window.side), padding=0
-        )
+    def _show(self, source: Sources, cutout: Cutout) -> None:
+        x, y, a, b, theta = source.columns[:, 0]
+        shades, window = np.arcsinh(np.nan_to_num(cutout.stamp) / _LINEAR_SIGMAS), cutout.window
+        left, bottom, side = window.left - 0.5, window.bottom - 0.5, window.side
+        self.stamp.setImage(shades, levels=(_BLACK, max(shades.max(), _LEAST_WHITE)), rect=(left, bottom, side, side))
+        self.view.setRange(xRange=(left, left + side), yRange=(bottom, bottom + side), padding=0)
         origin = complex(x, y) - DRAWN_SIGMAS * complex(a, b) * np.exp(1j * theta)
         size = 2 * DRAWN_SIGMAS * a, 2 * DRAWN_SIGMAS * b
         self.handle.blockSignals(True)
         self.handle.setState({"pos": (origin.real, origin.imag), "size": size, "angle": np.degrees(theta)})
         self.handle.blockSignals(False)
-        self.profile.setData(close.radii, close.values)
-        radii = np.linspace(0, close.radii.max(initial=1), 40)
-        self.gaussian.setData(radii, close.peak * np.exp(-((radii / source.size) ** 2) / 2))
-        fwhm = FWHM_PER_SIGMA * source.size[0]
-        self.figures.setText(
-            f"x {x + 1:.1f}, y {y + 1:.1f}\nFWHM {fwhm:.1f} px   S/N {close.snr:.1f}   score {score:.2f}"
-        )
+        self.profile.setData(cutout.radii, cutout.values)
+        radii = np.linspace(0, cutout.radii.max(initial=1), 40)
+        self.gaussian.setData(radii, cutout.peak * np.exp(-((radii / source.size) ** 2) / 2))
 
     def _on_dragged(self) -> None:
         half = complex(*self.handle.size()) / 2
@@ -76,3 +80,61 @@ class Inspector(Section):
         self.editor.set_ellipse(
             Ellipses.of(centre.real, centre.imag, abs(half.real) / DRAWN_SIGMAS, abs(half.imag) / DRAWN_SIGMAS, theta)
         )
+
+
+class SourceFigures(Section):
+    """The inspected source's row of the catalogue, and the buttons that label it."""
+
+    def __init__(self, parts: Parts) -> None:
+        super().__init__(parts)
+        editor = self.editor
+        self.figures = QLabel()
+        self.figures.setWordWrap(True)
+        self.figures.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        self.buttons = {
+            "Mark it as a source (J)": button("Mark", lambda: editor.label_focus(Verdict.SOURCE)),
+            "Reject it (K)": button("Reject", lambda: editor.label_focus(Verdict.REJECT)),
+            "Make two sources of it (Shift+M)": button("Split", editor.split),
+            "Take away its label": button("Erase label", editor.erase),
+        }
+        self.add_row(keyless(self.figures))
+        self.add_row(*self.buttons.values())
+        for signal in (editor.changed, self.controller.measurements.changed):
+            self.follow(signal)
+
+    def refresh(self) -> None:
+        source, measurements = self.editor.focus, self.controller.measurements
+        for purpose, control in self.buttons.items():
+            enable(control, None, purpose)
+            control.native.setVisible(bool(source))
+        if not source:
+            self.figures.setText("Ctrl-click a source on the image, or pick one in the table, to see it here.")
+            return
+        measurements.request()
+        lines = {
+            "Position": f"x {source.x[0] + 1:.2f}, y {source.y[0] + 1:.2f}",
+            "Shape": f"FWHM {FWHM_PER_SIGMA * source.size[0]:.1f} px, axis ratio {source.b[0] / source.a[0]:.2f}",
+        }
+        if (catalog := measurements.catalog) and len(rows := catalog.rows_of(source)):
+            lines |= _measured_lines(catalog.columns.iloc[rows[0]])
+        else:
+            lines["Score"] = f"{source.score[0]:.2f}"
+            lines["Flux"] = "It is not in the catalogue." if measurements.is_current else "Measuring…"
+        cells = "".join(f"<tr><td>{name}&nbsp;&nbsp;</td><td>{escape(text)}</td></tr>" for name, text in lines.items())
+        self.figures.setText(f"<table>{cells}</table>")
+
+
+def _measured_lines(row: Mapping[str, Any]) -> dict[str, str]:
+    lines = {}
+    if np.isfinite(row.get("ALPHA_J2000", np.nan)):
+        lines["RA, Dec"] = sexagesimal(SkyCoord(row["ALPHA_J2000"], row["DELTA_J2000"], unit="deg"))
+    if "CLASS" in row:
+        lines["Class"] = f"{row['CLASS']}, with probability {row['CLASS_PROB']:.2f}"
+    lines["Score"] = f"{row['SCORE']:.2f}, at S/N {row['SNR_WIN']:.1f}"
+    for kind, title in _FLUXES.items():
+        if f"FLUX_{kind}" in row:
+            lines[title] = f"{row[f'FLUX_{kind}']:.5g} ± {row[f'FLUXERR_{kind}']:.3g}"
+    if "MAG_FIT" in row:
+        lines["Magnitude"] = f"{row['MAG_FIT']:.3f} ± {row['MAGERR_FIT']:.3f}"
+    flags = [str(flag.name).lower().replace("_", " ") for flag in Flag(int(row["FLAGS"]))]
+    return lines | {"Flags": f"{row['FLAGS']}: {', '.join(flags)}" if flags else "none"}

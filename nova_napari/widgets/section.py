@@ -5,11 +5,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from magicgui.widgets import CheckBox, ComboBox, PushButton, Widget
+from magicgui.widgets import CheckBox, ComboBox, Container, PushButton, Widget
 from psygnal import SignalInstance
 from qtpy.QtCore import Qt
-from qtpy.QtGui import QShowEvent
-from qtpy.QtWidgets import QComboBox, QFileDialog, QHBoxLayout, QLabel, QSizePolicy, QVBoxLayout, QWidget
+from qtpy.QtGui import QAction, QShowEvent
+from qtpy.QtWidgets import (
+    QComboBox,
+    QFileDialog,
+    QHBoxLayout,
+    QLabel,
+    QMenu,
+    QPushButton,
+    QSizePolicy,
+    QVBoxLayout,
+    QWidget,
+)
 
 from nova_engine.errors import NovaError
 from nova_engine.jobs.job import Job, Result
@@ -49,7 +59,6 @@ class Section(QWidget):
 
     def refresh(self) -> None:
         """Bring the controls into line with the controller."""
-        raise NotImplementedError
 
     def showEvent(self, event: QShowEvent | None) -> None:  # noqa: N802
         super().showEvent(event)
@@ -65,7 +74,7 @@ class Section(QWidget):
         return None if self.controller.frame else NO_IMAGE
 
     def add_row(self, *widgets: Widget | QWidget | str) -> None:
-        """Text becomes a label."""
+        """Add widgets side by side. A text becomes a label."""
         row = QHBoxLayout()
         for widget in widgets:
             if isinstance(widget, str):
@@ -73,6 +82,14 @@ class Section(QWidget):
                 widget.setSizePolicy(QSizePolicy.Policy.Maximum, QSizePolicy.Policy.Preferred)
             row.addWidget(widget.native if isinstance(widget, Widget) else widget)
         self.rows.addLayout(row)
+
+    def add_form(self, controls: dict[str, Widget]) -> None:
+        """Add controls one under another, each after its label."""
+        for label, control in controls.items():
+            control.label = label
+        self.add_row(form := Container(widgets=list(controls.values())))
+        form.margins = (0, 0, 0, 0)
+        form.native.layout().setSpacing(2)
 
     def ask_for_paths(
         self, title: str, mode: FileMode, then: Callable[[list[Path]], object], file_types: str = ""
@@ -114,6 +131,26 @@ def button(text: str, action: Callable[[], object]) -> PushButton:
     return keyless(made)
 
 
+class MenuButton(QPushButton):
+    """A button with a menu, whose entries are asked for each time that it opens. One with no action is disabled."""
+
+    def __init__(self, text: str, entries: Callable[[], dict[str, Callable[[], object] | None]]) -> None:
+        super().__init__(text)
+        self.entries, self._menu = entries, QMenu(self)
+        self._menu.aboutToShow.connect(self._fill)
+        self.setMenu(self._menu)
+        self.setStyleSheet("QPushButton { padding-right: 14px } ::menu-indicator { subcontrol-position: right }")
+        keyless(self)
+
+    def _fill(self) -> None:
+        self._menu.clear()
+        for text, action in self.entries().items():
+            entry = QAction(text.replace("&", "&&"), self._menu)
+            entry.setEnabled(action is not None)
+            entry.triggered.connect(refusals_shown()(lambda _checked, action=action: action()))
+            self._menu.addAction(entry)
+
+
 def check_box(text: str, action: Callable[[bool], object] = lambda _: None) -> CheckBox:
     made = CheckBox(text=text)
     made.native.clicked.connect(action)
@@ -122,25 +159,25 @@ def check_box(text: str, action: Callable[[bool], object] = lambda _: None) -> C
 
 def combo_box(choices: list[tuple[str, Any]], action: Callable[[Any], object] = lambda _: None) -> ComboBox:
     made = ComboBox(choices=choices)
-    made.native.activated.connect(lambda _row: action(made.value))
+    made.native.activated.connect(refusals_shown()(lambda _row: action(made.value)))
     narrow(made.native)
     return keyless(made)
 
 
 def narrow(box: QComboBox) -> None:
-    """So that a long entry does not widen the panel."""
+    """Keep a long entry from widening the panel."""
     box.setMinimumContentsLength(5)
     box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
 
 
 def keyless(widget: Any) -> Any:
-    """A click on it leaves the keys with the canvas."""
+    """Make a click on a widget leave the keyboard with the canvas."""
     getattr(widget, "native", widget).setFocusPolicy(Qt.FocusPolicy.NoFocus)
     return widget
 
 
 def note(text: str = "") -> QLabel:
-    """Wrapped plain text, in which a file name is never taken for markup, and which never widens the panel."""
+    """Make a label of wrapped plain text, which never widens the panel nor takes a file name for markup."""
     label = QLabel(text)
     label.setWordWrap(True)
     label.setTextFormat(Qt.TextFormat.PlainText)
@@ -148,8 +185,13 @@ def note(text: str = "") -> QLabel:
     return label
 
 
+def keep_two_lines(label: QLabel) -> None:
+    """Keep room for two lines in a label, so that its neighbours stay where they are when its text changes."""
+    label.setMinimumHeight(2 * label.fontMetrics().lineSpacing() + 2)
+
+
 def enable(widget: Widget | QWidget, hindrance: str | None, purpose: str) -> None:
-    """A disabled control says why."""
+    """Enable a control with `purpose` as its tooltip, or disable it with a tooltip that says why."""
     native = widget.native if isinstance(widget, Widget) else widget
     native.setEnabled(hindrance is None)
     native.setToolTip(hindrance or purpose)

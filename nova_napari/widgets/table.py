@@ -1,118 +1,125 @@
-"""The tab with the detections as a table, linked both ways to the canvas."""
+"""The catalogue as a table that can be sorted."""
 
 from collections.abc import Callable
 from typing import Any, cast
 
 import numpy as np
-from qtpy.QtCore import QAbstractTableModel, QItemSelection, QModelIndex, Qt
-from qtpy.QtGui import QKeyEvent
+from qtpy.QtCore import QAbstractTableModel, QItemSelection, QItemSelectionModel, QModelIndex, Qt
+from qtpy.QtGui import QColor, QKeyEvent
 from qtpy.QtWidgets import QAbstractItemView, QHeaderView, QTableView
 
-from nova_engine.sources import Sources
-from nova_napari.layers.markers import DETECTIONS
-from nova_napari.widgets.inspector import Inspector
-from nova_napari.widgets.section import Parts, Section
+from nova_engine.geometry.ellipses import Integers
+from nova_napari.layers.markers import SELECTED
+from nova_napari.measurements import Catalog
 
-_FORMATS = {"X": ".1f", "Y": ".1f", "A": ".2f", "B": ".2f", "θ": ".0f", "Score": ".2f"}
-_LEAST_ZOOM = 3.0
+_FIRST_COLUMNS = (
+    *("NUMBER", "CLASS", "MAG_FIT", "MAGERR_FIT", "FLUX_FIT", "FLUXERR_FIT", "SNR_WIN", "FLAGS", "SCORE"),
+    *("X_IMAGE", "Y_IMAGE", "ALPHA_J2000", "DELTA_J2000", "FWHM_IMAGE", "VERDICT"),
+)
+_FORMATS = {"ALPHA": ".6f", "DELTA": ".6f", "X": ".2f", "Y": ".2f", "MAG": ".3f", "SCORE": ".2f", "CLASS": ".2f"}
+"""By the start of a column's name."""
+_ROW_HEIGHT, _TINT = 18, 70
 
 
-class _Rows(QAbstractTableModel):
-    """As in the catalogue: 1-based, and in degrees."""
+class Rows(QAbstractTableModel):
+    """Shows some of a catalogue's rows. `rows` holds their numbers in the catalogue, in the order on show."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.ellipses = self.given = Sources.empty()
-        self._sorting = 5, Qt.SortOrder.DescendingOrder
+        self.catalog: Catalog | None = None
+        self.rows: Integers = np.empty(0, int)
+        self.names: list[str] = []
+        self.tinted: set[int] = set()
+        self._sorting: tuple[str, Qt.SortOrder] | None = None
 
-    def rowCount(self, parent: QModelIndex | None = None) -> int:  # noqa: N802
-        return len(self.ellipses)
-
-    def columnCount(self, parent: QModelIndex | None = None) -> int:  # noqa: N802
-        return len(_FORMATS)
-
-    def headerData(self, section: int, orientation: Qt.Orientation, role: int = Qt.ItemDataRole.DisplayRole) -> Any:  # noqa: N802
-        return (
-            list(_FORMATS)[section]
-            if (orientation, role) == (Qt.Orientation.Horizontal, Qt.ItemDataRole.DisplayRole)
-            else None
-        )
-
-    def data(self, index: QModelIndex, role: int = Qt.ItemDataRole.DisplayRole) -> Any:
-        if role != Qt.ItemDataRole.DisplayRole:
-            return None
-        source = self.ellipses[[index.row()]]
-        (x, y, a, b, theta), [score] = source.columns[:, 0], source.score
-        return format(
-            (x + 1, y + 1, a, b, np.degrees(theta), score)[index.column()], list(_FORMATS.values())[index.column()]
-        )
-
-    def sort(self, column: int, order: Qt.SortOrder = Qt.SortOrder.AscendingOrder) -> None:
-        self._sorting = column, order
+    def show(self, catalog: Catalog | None, rows: Integers) -> None:
         self.beginResetModel()
-        self.ellipses = self.given[
-            np.argsort(
-                [*self.given.columns, self.given.score][column] * (1 if order == Qt.SortOrder.AscendingOrder else -1),
-                kind="stable",
-            )
-        ]
+        self.catalog, self.rows, names = catalog, rows, list(catalog.columns) if catalog else []
+        self.names = [name for name in dict.fromkeys([*_FIRST_COLUMNS, *names]) if name in names]
+        if catalog and self._sorting and self._sorting[0] in names:
+            name, order = self._sorting
+            values = catalog.columns[name].iloc[rows]
+            self.rows = values.sort_values(ascending=order == Qt.SortOrder.AscendingOrder).index.to_numpy()
         self.endResetModel()
 
-    def show(self, ellipses: Sources) -> None:
-        if ellipses is not self.given:
-            self.given = ellipses
-            self.sort(*self._sorting)
+    def sort(self, column: int, order: Qt.SortOrder = Qt.SortOrder.AscendingOrder) -> None:
+        if 0 <= column < len(self.names):
+            self._sorting = self.names[column], order
+            self.show(self.catalog, self.rows)
+
+    def rowCount(self, parent: QModelIndex | None = None) -> int:  # noqa: N802
+        return len(self.rows)
+
+    def columnCount(self, parent: QModelIndex | None = None) -> int:  # noqa: N802
+        return len(self.names)
+
+    def headerData(self, section: int, orientation: Qt.Orientation, role: int = Qt.ItemDataRole.DisplayRole) -> Any:  # noqa: N802
+        if orientation != Qt.Orientation.Horizontal or not self.catalog or section >= len(self.names):
+            return None
+        name = self.names[section]
+        if role == Qt.ItemDataRole.ToolTipRole and (column := self.catalog.table.columns.get(name)) is not None:
+            return f"{column.description} ({column.unit})" if column.unit else column.description
+        return name if role == Qt.ItemDataRole.DisplayRole else None
+
+    def data(self, index: QModelIndex, role: int = Qt.ItemDataRole.DisplayRole) -> Any:
+        row = int(self.rows[index.row()])
+        if role == Qt.ItemDataRole.BackgroundRole and row in self.tinted:
+            return QColor(*QColor(SELECTED.colour).getRgb()[:3], _TINT)  # type: ignore[call-overload]
+        if role != Qt.ItemDataRole.DisplayRole or not self.catalog:
+            return None
+        value = self.catalog.arrays[name := self.names[index.column()]][row]
+        if not isinstance(value, np.floating):
+            return str(value)
+        return format(value, next((form for start, form in _FORMATS.items() if name.startswith(start)), ".5g"))
 
 
-class _View(QTableView):
-    def show_rows(self, rows: _Rows, on_selection: Callable[[QItemSelection], None]) -> None:
-        self.setModel(rows)
-        self.setSortingEnabled(True)
-        self.sortByColumn(len(_FORMATS) - 1, Qt.SortOrder.DescendingOrder)
+class CatalogTable(QTableView):
+    """Calls `on_choice` with the catalogue's rows that the user has picked."""
+
+    def __init__(self, on_choice: Callable[[Integers], None]) -> None:
+        super().__init__()
+        self.rows, self._on_choice, self._following = Rows(), on_choice, False
+        self.setModel(self.rows)
         self.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
-        self.setSelectionMode(QAbstractItemView.SelectionMode.SingleSelection)
-        across, down, selection = cast(
-            tuple[Any, ...], (self.horizontalHeader(), self.verticalHeader(), self.selectionModel())
-        )
-        across.setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
-        across.setMinimumSectionSize(30)
-        down.setDefaultSectionSize(18)
+        across, down = cast(QHeaderView, self.horizontalHeader()), cast(QHeaderView, self.verticalHeader())
+        across.setSortIndicator(0, Qt.SortOrder.AscendingOrder)
+        self.setSortingEnabled(True)
+        across.setDefaultSectionSize(across.fontMetrics().horizontalAdvance("FLUXERR_FIT") + 16)
+        across.setHighlightSections(False)
+        down.setMinimumSectionSize(_ROW_HEIGHT)
+        down.setDefaultSectionSize(_ROW_HEIGHT)
         down.hide()
-        selection.selectionChanged.connect(on_selection)
+        self._selection = cast(QItemSelectionModel, self.selectionModel())
+        self._selection.selectionChanged.connect(self._on_selection)
+
+    def show_choice(self, selected: Integers, inspected: Integers) -> None:
+        """Tint the catalogue's selected rows, and go to the inspected one."""
+        self._following = True
+        self.rows.tinted = set(selected.tolist())
+        places = np.flatnonzero(np.isin(self.rows.rows, selected if len(selected) else inspected))
+        if not np.array_equal(np.sort(self._picked()), np.sort(self.rows.rows[places])):
+            self.clearSelection()
+            if len(places):
+                index = self.rows.index(int(places[0]), max(self.columnAt(0), 0))
+                self.scrollTo(index)
+                if not len(selected):
+                    self.setCurrentIndex(index)
+        self._following = False
+        if viewport := self.viewport():
+            viewport.update()
+
+    def _picked(self) -> Integers:
+        spans = self._selection.selection()
+        pieces = [self.rows.rows[spans[i].top() : spans[i].bottom() + 1] for i in range(len(spans))]
+        return np.unique(np.concatenate([np.empty(0, int), *pieces]))
+
+    def _on_selection(self, _selected: QItemSelection) -> None:
+        if not self._following and len(rows := self._picked()):
+            self._on_choice(rows)
 
     def keyPressEvent(self, event: QKeyEvent | None) -> None:  # noqa: N802
-        """The arrows move through the rows. Letters are Nova's keys, and go on to the viewer."""
+        """Move through the rows with the arrows. Letters are Nova's keys, and go on to the viewer."""
         if event is not None and event.text():
             event.ignore()
         else:
             super().keyPressEvent(event)
-
-
-class TableTab(Section):
-    def __init__(self, parts: Parts) -> None:
-        super().__init__(parts)
-        self.table, self.model, self.inspector = _View(), _Rows(), Inspector(parts)
-        self.table.show_rows(self.model, self._on_selection)
-        self.add_row(self.table)
-        self.add_row(self.inspector)
-        self._following = False
-        self.follow(self.editor.changed)
-
-    def refresh(self) -> None:
-        self._following = True
-        self.model.show(cast(Sources, self.controller.overlays.marked.get(DETECTIONS) or Sources.empty()))
-        rows, focus = self.model.ellipses, self.editor.focus
-        distance = np.hypot(rows.x - focus.x, rows.y - focus.y) if focus else np.empty(0)
-        if distance.min(initial=9) < 1.5:
-            self.table.selectRow(row := int(distance.argmin()))
-            self.table.scrollTo(self.model.index(row, 0))
-        else:
-            self.table.clearSelection()
-        self._following = False
-
-    def _on_selection(self, selected: QItemSelection) -> None:
-        if selected.indexes() and not self._following:
-            source = self.model.ellipses[[selected.indexes()[0].row()]]
-            canvas = self.controller.canvas
-            self.controller.reveal(source.x[0], source.y[0], max(canvas.view.zoom, _LEAST_ZOOM))
-            self.editor.inspect(source)

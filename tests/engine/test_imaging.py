@@ -1,16 +1,12 @@
-from pathlib import Path
 
 import numpy as np
 import pytest
-from astropy.io import fits
-from skies import STARS, distances, light, star_field, tangent_wcs
+from skies import STARS, distances, light, star_field
 
 from nova_engine.detection.candidates import find_candidates
 from nova_engine.display.quadrants import FOUR_QUADRANTS, Quadrant
-from nova_engine.display.readout import Bearings, describe_place
-from nova_engine.display.zscale import exposed_part, zscale
+from nova_engine.display.zscale import zscale
 from nova_engine.geometry.ellipses import Ellipses
-from nova_engine.io.frame import Frame
 
 
 def noise(side):
@@ -62,16 +58,3 @@ def test_amplifier_steps_give_no_candidates():
 def test_a_source_on_a_tile_boundary_is_one_candidate():
     star = Ellipses.of(1023.5, 40, 2, 2)
     assert len(find_candidates(light(star, (80, 1100)) + noise(1100)[:80])) == 1
-
-
-def test_limits_leave_out_the_overscan():
-    frame = Frame(Path(), 0, noise(100), header=fits.Header({"DATASEC": "[1:60,11:100]"}))
-    assert exposed_part(frame, Quadrant.LOWER_RIGHT.slices((100, 100))) == (slice(10, 50), slice(50, 60))
-
-
-def test_the_readout_is_one_based_and_the_compass_has_east_to_the_left():
-    frame = Frame(Path(), 0, np.array([[3.5, 4]]), tangent_wcs())
-    assert describe_place(frame, 0, 0).splitlines() == ["x 1.0  y 1.0", "value 3.5", "10:00:00.00 +02:00:00.0"]
-    bearings = Bearings.at(frame.wcs, np.zeros(2))
-    assert np.array(list(bearings.directions.values())) == pytest.approx(np.array([[0, 1], [-1, 0]]), abs=1e-4)
-    assert bearings.scale_bar(130) == (pytest.approx(120), "2\N{PRIME}")

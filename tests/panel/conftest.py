@@ -1,14 +1,17 @@
+"""One window and its workers serve all the tests, since starting them takes longer than most tests do."""
+
+import gc
 import os
 
 import pytest
+from hand import settle, store_results
 
 # Before napari loads, so that the developer's own settings are neither read nor written.
-
 os.environ["NAPARI_CONFIG"] = ""
 
 
-@pytest.fixture
-def viewer(qtbot):
+@pytest.fixture(scope="session")
+def shared_viewer(qapp):
     import napari
 
     viewer = napari.Viewer()
@@ -19,7 +22,32 @@ def viewer(qtbot):
 
 
 @pytest.fixture
+def viewer(shared_viewer, qtbot):
+    return shared_viewer
+
+
+@pytest.fixture
 def panel(viewer):
     from nova_napari.dock import show_panel
 
-    return show_panel(viewer)
+    yield show_panel(viewer)
+    panel = show_panel(viewer)
+    gc.freeze()  # napari collects garbage whenever a layer goes, which is slow among all of torch's objects.
+    panel.controller.close_project()
+    panel.controller.overlays.generates_ellipses = False
+    settle(panel)
+    panel.tabs.setCurrentIndex(0)
+    if panel.browser and panel.browser.isVisible():
+        panel.toggle_browser()
+    for layer in list(viewer.layers):
+        panel.controller.canvas.stack.discard(layer)
+    gc.unfreeze()
+
+
+@pytest.fixture
+def shown(panel, project):
+    """The controller, on a project whose results are stored already."""
+    store_results(project)
+    panel.controller.open_project(project.folder)
+    settle(panel)
+    return panel.controller

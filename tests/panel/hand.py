@@ -1,10 +1,56 @@
-"""A user's hand: real X11 mouse and key events, sent by xdotool."""
+"""A user's hand: ways to work the controls, and real X11 mouse and key events, sent by xdotool."""
 
 import subprocess
+import time
 
 import numpy as np
 from qtpy.QtCore import QPoint
+from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QApplication, QFileDialog, QLineEdit
+
+from nova_engine.jobs.images import Detect, ExamineFrame, FindCandidates
+from nova_engine.progress import silent
+
+PATIENCE = 300
+"""In seconds. It is only ever used up by a failure, so it allows for a very busy machine."""
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < deadline
+        QTest.qWait(10)
+
+
+def settle(panel):
+    """Wait until no job is under way and all is drawn."""
+    controller = panel.controller
+    for _ in range(2):
+        QTest.qWait(10)
+        wait_for(
+            lambda: not controller.jobs.under_way() and controller.canvas.is_drawn and controller.picture.is_rendered
+        )
+
+
+def store_results(project):
+    """Do the view's jobs in this process, where the model is loaded already."""
+    for image in project.images.all():
+        for job in (FindCandidates, Detect, ExamineFrame):
+            job(project, image.id).run(silent, silent)
+
+
+def type_into(control, text):
+    field = getattr(control, "native", control)
+    field.setText(text)
+    field.editingFinished.emit()
+    field.returnPressed.emit()
+
+
+def pick(menu_button, text):
+    """Trigger the entry of a button's menu that starts with this text."""
+    menu_button.menu().aboutToShow.emit()
+    [action] = [action for action in menu_button.menu().actions() if action.text().startswith(text)]
+    action.trigger()
 
 
 def choose(box, entry):
@@ -20,29 +66,31 @@ def open_dialogs():
     ]
 
 
-def press_and_answer(button, path):
-    """Press a button, and give its file dialog a path."""
-    button.native.click()
+def press_and_answer(button, path, entry=None):
+    """Press a button or an entry of its menu, and give its file dialog a path."""
+    pick(button, entry) if entry else button.native.click()
     [dialog] = open_dialogs()
     dialog.findChild(QLineEdit).setText(str(path))
     dialog.accept()
 
 
 class Hand:
-    def __init__(self, qtbot, viewer):
-        self.qtbot, self.viewer = qtbot, viewer
+    def __init__(self, viewer):
+        self.viewer = viewer
         self.window, self.canvas = viewer.window._qt_window, viewer.window._qt_viewer.canvas.native
 
     def do(self, *arguments):
         process = subprocess.Popen(["xdotool", *map(str, arguments)])
-        self.qtbot.waitUntil(lambda: process.poll() is not None, timeout=30_000)
+        wait_for(lambda: process.poll() is not None)
         assert process.returncode == 0
-        self.qtbot.wait(150)
+        # The X server has the events by now. They are handled once it has been asked for anything else.
+        QApplication.sync()
+        QTest.qWait(40)
 
     def focus(self, window):
         """With no window manager, nothing else hands out the keyboard."""
         self.do("windowfocus", int(window.winId()))
-        self.qtbot.waitUntil(window.isActiveWindow)
+        wait_for(window.isActiveWindow)
 
     def click_on(self, widget, point=None):
         widget = getattr(widget, "native", widget)
@@ -56,13 +104,19 @@ class Hand:
         """Follow a path through the menus."""
         menu = self.window.menuBar()
         for title in titles:
-            self.qtbot.waitUntil(menu.isVisible)
+            wait_for(menu.isVisible)
             [action] = [action for action in menu.actions() if action.text().replace("&", "").startswith(title)]
             self.click_on(menu, menu.actionGeometry(action).center())
             menu = action.menu()
 
+    def pick(self, menu_button, text):
+        self.click_on(menu_button)
+        wait_for((menu := menu_button.menu()).isVisible)
+        [action] = [action for action in menu.actions() if action.text().startswith(text)]
+        self.click_on(menu, menu.actionGeometry(action).center())
+
     def answer_dialog(self, path):
-        self.qtbot.waitUntil(lambda: len(open_dialogs()) == 1)
+        wait_for(lambda: len(open_dialogs()) == 1)
         self.focus(open_dialogs()[0])
         QApplication.clipboard().setText(str(path))
         self.press("ctrl+v")
@@ -85,26 +139,25 @@ class Hand:
         click = ("keydown", holding, "click", button, "keyup", holding) if holding else ("click", button)
         self.do("mousemove", *self.on_screen(x, y), *click)
 
-    def drag_sky(self, x, y, right):
-        self.do("mousemove", *self.on_screen(x, y), "mousedown", 1)
+    def drag_sky(self, x, y, right, button=1):
+        self.do("mousemove", *self.on_screen(x, y), "mousedown", button)
         for _ in range(2):
             self.do("mousemove_relative", right // 2, 0)
-        self.do("mouseup", 1)
+        self.do("mouseup", button)
+
+    def trace(self, places, holding=None):
+        """Drag through places on the screen."""
+        self.do("mousemove", *places[0], *(("keydown", holding) if holding else ()), "mousedown", 1)
+        for place in places[1:]:
+            self.do("mousemove", *place)
+        self.do("mouseup", 1, *(("keyup", holding) if holding else ()))
 
     def trace_sky(self, points, holding):
-        self.do("mousemove", *self.on_screen(*points[0]), "keydown", holding, "mousedown", 1)
-        for point in points[1:]:
-            self.do("mousemove", *self.on_screen(*point))
-        self.do("mouseup", 1, "keyup", holding)
+        self.trace([self.on_screen(*point) for point in points], holding)
 
     def open_tab(self, panel, title):
         bar = panel.tabs.tabBar()
         self.click_on(bar, bar.tabRect([bar.tabText(place) for place in range(bar.count())].index(title)).center())
-        return panel.tabs.currentWidget().widget()
 
     def press(self, key):
         self.do("key", key)
-
-    def screenshot(self, path):
-        self.qtbot.wait(300)
-        assert QApplication.primaryScreen().grabWindow(0).save(str(path))

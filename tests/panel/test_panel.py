@@ -1,136 +1,143 @@
+"""The panel as a napari plugin, and the projects that it opens."""
+
 import subprocess
 import sys
 
 import numpy as np
 import pytest
-from hand import choose
+from astropy.table import Table
+from hand import PATIENCE, choose, pick, press_and_answer, settle, wait_for
+from napari.settings import get_settings
 from napari.utils.notifications import notification_manager
-from qtpy.QtCore import QMimeData, QPointF, Qt, QUrl
-from qtpy.QtGui import QDropEvent
-from skies import EMPTY_SKY, STARS, star_field, write_image
+from qtpy.QtCore import QMimeData, QPoint, QPointF, Qt, QUrl
+from qtpy.QtGui import QDragEnterEvent, QDropEvent
+from qtpy.QtWidgets import QApplication
+from skies import EMPTY_SKY, STARS, distances, positions, star_field, write_image
 
-from nova_engine import Verdict
+import nova_napari
+from nova_engine import Project, Verdict
 from nova_engine.display.quadrants import Quadrant
-from nova_engine.geometry.ellipses import Ellipses
-from nova_napari.dock import open_panel, show_panel
-from nova_napari.layers.canvas import MOST_DRAWN, SAMPLE_DRAWN
-from nova_napari.layers.markers import DETECTIONS, SOURCES
+from nova_napari import sample_data
+from nova_napari.dock import show_panel
+from nova_napari.layers.markers import DETECTIONS, SEP_ONLY, SOURCES
+from nova_napari.layers.stack import HEATMAP
+from nova_napari.reader import FRAME_KEY
+from nova_napari.widgets.display import DisplaySection
+
+
+@pytest.fixture
+def other(tmp_path):
+    return write_image(tmp_path / "other.fits", star_field(STARS, seed=1))
 
 
 def drop(viewer, path):
     files = QMimeData()
     files.setUrls([QUrl.fromLocalFile(str(path))])
-    pointer = (Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier)
-    viewer.window._qt_viewer.dropEvent(QDropEvent(QPointF(9, 9), Qt.DropAction.CopyAction, files, *pointer))
+    rest = (Qt.DropAction.CopyAction, files, Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier)
+    for event in (QDragEnterEvent(QPoint(9, 9), *rest), QDropEvent(QPointF(9, 9), *rest)):
+        QApplication.sendEvent(viewer.window._qt_viewer, event)
 
 
-def test_a_dropped_file_joins_the_project(viewer, panel, image, qtbot):
+def test_a_dropped_file_joins_the_project_and_no_preference_changes(viewer, panel, image):
     drop(viewer, image)
-    qtbot.waitUntil(lambda: panel.controller.image is not None)
     assert [layer.name for layer in viewer.layers if layer.name.startswith("stars")] == ["stars.fits"]
-    assert viewer.scene.camera.orientation2d == ("up", "right")
+    assert (panel.controller.image.name, viewer.scene.camera.orientation2d) == ("stars", ("up", "right"))
+    panel.controller.close_project()
+    assert viewer.scene.camera.orientation2d == ("down", "right")
+    assert get_settings().plugins.extension2reader == {}
 
 
-@pytest.mark.parametrize("sample", ["survey", "crowded", "nebula", "hubble_deep_field"])
-def test_a_sample_opens_the_panel(viewer, qtbot, sample):
-    viewer.open_sample("napari-nova", sample)
-    qtbot.waitUntil(lambda: open_panel() is not None and open_panel().controller.frame is not None)
-    assert min(open_panel().controller.frame.pixels.shape) >= 512
+def test_the_reader_only_reads_and_an_opened_panel_takes_its_layer(viewer, panel, image, qtbot):
+    panel.parentWidget().hide()
+    [layer] = viewer.open(image, plugin="napari-nova")
+    qtbot.wait(50)
+    assert (panel.isVisible(), panel.controller.project, layer.metadata[FRAME_KEY].wcs.naxis) == (False, None, 2)
+    show_panel(viewer)
+    wait_for(lambda: panel.controller.image)
+    assert layer not in viewer.layers
 
 
-def test_labels_in_an_unnamed_project_return_with_the_image(viewer, panel, image):
-    panel.controller.open_files([image])
-    panel.editor.click(*EMPTY_SKY, Verdict.SOURCE, 1)
-    viewer.window.remove_dock_widget(panel)
-    assert not viewer.layers
-    assert not viewer.keymap
-    controller = show_panel(viewer).controller
-    controller.open_files([image])
-    assert controller.overlays.marked[SOURCES].centres.tolist() == [list(EMPTY_SKY)]
-
-
-def test_a_sample_stays_out_of_the_users_project(viewer, panel, project, qtbot):
-    panel.controller.open_project(project.folder)
+def test_a_sample_stays_out_of_the_users_project(viewer, panel, shown, project):
     viewer.open_sample("napari-nova", "nebula")
-    qtbot.waitUntil(lambda: panel.controller.image.name == "simulated-nebula")
+    wait_for(lambda: shown.image.name == "simulated-nebula")
     assert len(project.images.all()) == 1
 
 
-def test_each_image_shows_its_own_labels(panel, image, tmp_path):
+@pytest.mark.parametrize("sample", ["survey", "crowded", "hubble_deep_field"])
+def test_a_sample_is_an_image(sample, monkeypatch):
+    monkeypatch.setattr("napari.current_viewer", lambda: None)
+    [(pixels, _, kind)] = getattr(sample_data, sample)()
+    assert (kind, min(pixels.shape) >= 512) == ("image", True)
+
+
+def test_the_panel_works_on_a_users_layer_and_gives_points_and_a_table(viewer, panel):
+    cube = np.stack([np.zeros((160, 224), "f4"), star_field(STARS)])
+    layer = viewer.add_image(cube, name="my/cube", scale=(1, 2, 2), translate=(0, 100, 50))
+    viewer.dims.set_point(0, 1)
+    pick(panel.welcome.layer, "The layer 'my/cube'")
+    table = nova_napari.catalog()
+    assert distances(STARS.centres, positions(table)).max() < 0.3
+    assert layer.data is cube
+    panel.toggle_browser()
+    pick(panel.browser.menu, "Add as a Points layer")
+    points = viewer.layers[-1]
+    assert points.features["FLUX_FIT"].tolist() == table["FLUX_FIT"].tolist()
+    assert points.data_to_world(points.data[0]) == pytest.approx(positions(table)[0, ::-1] * 2 + (100, 50))
+
+
+def test_file_save_returns_before_the_catalogue_is_written(viewer, panel, shown, tmp_path):
+    viewer.layers[DETECTIONS.name].save(str(tmp_path / "saved.fits"))
+    assert shown.jobs.under_way()
+    settle(panel)
+    assert len(Table.read(tmp_path / "saved.fits")) == len(STARS)
+
+
+def test_a_click_during_save_as_reaches_the_copy(panel, shown, tmp_path):
+    press_and_answer(panel.images.project_menu, tmp_path / "kept", "Save the project")
+    panel.editor.click(*EMPTY_SKY, Verdict.SOURCE, 1)
+    settle(panel)
+    assert (shown.project, shown.project.labels.counts()) == (Project.open(tmp_path / "kept"), {1: 1})
+
+
+def test_each_image_shows_its_own_labels_and_value(viewer, panel, image, other):
     controller = panel.controller
-    controller.open_files([image, write_image(tmp_path / "other.fits", star_field(STARS, seed=1))])
+    controller.open_files([image, other])
     panel.editor.click(*EMPTY_SKY, Verdict.SOURCE, 1)
-    choose(panel.images.image, 0)
+    viewer.cursor.position = (26, 30)
+    choose(panel.images.chooser, 0)
     assert (controller.image.name, len(controller.overlays.marked[SOURCES])) == ("stars", 0)
-    controller.step_image(1)
-    assert (panel.images.image.currentText(), len(controller.overlays.marked[SOURCES])) == ("other  ·  1 label", 1)
+    assert f"value {controller.frame.pixels[26, 30]:.7g}" in panel.status.readout.text()
+    controller.keys.press("N")
+    assert (panel.images.chooser.currentText(), len(controller.overlays.marked[SOURCES])) == ("other  ·  1 label", 1)
+    assert f"value {controller.frame.pixels[26, 30]:.7g}" in panel.status.readout.text()
 
 
-def test_a_click_beside_the_quadrant_on_show_labels_nothing(panel, project):
-    panel.controller.open_project(project.folder)
-    choose(panel.images.quadrant, "Lower left")
-    panel.editor.click(*EMPTY_SKY, Verdict.SOURCE, 1)
-    assert project.labels.counts() == {}
+def test_a_folder_opens_with_all_its_images(panel, tmp_path):
+    for seed in range(6):
+        write_image(tmp_path / f"night/{seed}.fits", star_field(STARS, seed=seed))
+    press_and_answer(panel.welcome.folder, tmp_path / "night")
+    settle(panel)
+    assert panel.images.chooser.count() == 6
 
 
-def test_ellipses_are_drawn_round_the_stars(viewer, panel, project, qtbot):
-    panel.controller.open_project(project.folder)
-    qtbot.waitUntil(lambda: DETECTIONS in panel.controller.overlays.marked, timeout=120_000)
-    panel.controller.show_quadrant(Quadrant.LOWER_RIGHT)
-    qtbot.waitUntil(lambda: panel.controller.canvas.is_drawn)
-    rows_and_columns = viewer.layers[DETECTIONS.name].data[:, 0]
-    assert np.linalg.norm(rows_and_columns - (30.9, 170.2), axis=1) == pytest.approx(2.5 * 1.6, rel=0.15)
+def test_reopening_returns_to_the_place_and_the_overlays_that_were_left(viewer, panel, shown, project, other):
+    shown.open_files([other])
+    shown.show_quadrant(Quadrant.UPPER_LEFT)
+    panel.section(DisplaySection).done.native.click()
+    shown.canvas.view.look_at(50, 120, 7)
+    for role in (HEATMAP, SEP_ONLY.name):
+        shown.canvas.toggle(role)
+    pick(panel.images.project_menu, "Close")
+    shown.canvas.hide_only(set())
+    press_and_answer(panel.welcome.projects, project.folder)
+    assert shown.picture.quadrant is Quadrant.UPPER_LEFT
+    assert panel.images.chooser.currentText() == "other  ·  0 labels, 1/4 finished"
+    assert (*viewer.scene.camera.center[1:], viewer.scene.camera.zoom) == pytest.approx((120, 50, 7))
+    assert [shown.canvas.is_visible(role) for role in (HEATMAP, SEP_ONLY.name)] == [True, False]
 
 
-def test_deleting_layers_loses_nothing(viewer, panel, project, qtbot):
-    panel.controller.open_project(project.folder)
-    panel.editor.click(*EMPTY_SKY, Verdict.SOURCE, 1)
-    viewer.layers.clear()
-    panel.controller.show_quadrant(Quadrant.WHOLE)
-    panel.tab("Label").legend.switches[SOURCES.name].native.click()
-    qtbot.waitUntil(lambda: panel.controller.canvas.is_drawn)
-    assert (viewer.layers[0].name, len(viewer.layers[SOURCES.name].data)) == ("stars.fits", 4)
-
-
-def test_a_bad_file_is_a_plain_notification(panel, tmp_path):
-    (tmp_path / "bad.fits").write_text("not FITS")
-    panel.controller.open_files([tmp_path / "bad.fits"])
-    assert "bad.fits: cannot be read" in notification_manager.records[-1].message
-    assert not panel.tab("Learn").retrain.enabled
-
-
-def test_the_windows_process_never_imports_torch(tmp_path):
-    script = f"""
-import pathlib, sys
-from qtpy.QtTest import QTest
-from nova_napari import app, dock, workspace
-from nova_napari.layers.markers import DETECTIONS
-workspace.user_data_path = lambda *_, **__: pathlib.Path({str(tmp_path)!r})
-viewer, panel = app.open_window([])
-while DETECTIONS not in panel.controller.overlays.marked:
-    QTest.qWait(50)
-for title in dock.TABS:
-    panel.tab(title)
-print(panel.controller.image.name, "torch" in sys.modules)
-"""
-    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=180)
-    assert (result.returncode, result.stdout) == (0, "simulated-survey False\n"), result.stderr
-
-
-def test_too_many_markers_are_thinned_until_the_user_zooms_in(viewer, panel, project, qtbot):
-    panel.controller.open_project(project.folder)
-    many = Ellipses.circles(np.random.default_rng(0).uniform(0, 160, (3 * MOST_DRAWN, 2)))
-    panel.controller.canvas.show_markers(SOURCES, many)
-    qtbot.waitUntil(lambda: panel.controller.canvas.is_drawn)
-    assert len(viewer.layers[SOURCES.name].data) == 4 * SAMPLE_DRAWN
-    scale = panel.tab("Label").legend.scale
-    assert "zoom in" in scale.text()
-    viewer.scene.camera.zoom *= 8
-    qtbot.waitUntil(lambda: "zoom in" not in scale.text())
-
-
-def test_an_image_brings_its_labels_from_an_unnamed_project(panel, project, tmp_path):
-    controller, other = panel.controller, write_image(tmp_path / "other.fits", star_field(STARS, seed=1))
+def test_an_image_brings_its_labels_from_an_unnamed_project(panel, project, other):
+    controller = panel.controller
     controller.open_files([other])
     panel.editor.click(*EMPTY_SKY, Verdict.SOURCE, 1)
     controller.open_project(project.folder)
@@ -138,10 +145,61 @@ def test_an_image_brings_its_labels_from_an_unnamed_project(panel, project, tmp_
     assert (controller.project, project.labels.counts()) == (project, {2: 1})
 
 
-def test_a_missing_image_can_be_removed(panel, project, image, tmp_path):
-    project.add_images(write_image(tmp_path / "other.fits", star_field(STARS, seed=1)))
+def test_a_bad_file_is_named_at_the_start_of_its_notification(panel, tmp_path):
+    (folder := tmp_path / "a night").mkdir()
+    (folder / "bad.fits").write_text("not FITS")
+    panel.controller.open_files([folder / "bad.fits"])
+    assert notification_manager.records[-1].message.startswith("bad.fits: ")
+    assert str(folder / "bad.fits") in panel.status.message.text()
+    assert panel.welcome.isVisible()
+
+
+def test_a_missing_image_can_be_removed(panel, project, image, other):
+    project.add_images(other)
     image.unlink()
     panel.controller.open_project(project.folder)
     assert "stars.fits is missing" in notification_manager.records[-1].message
-    panel.images.remove.native.click()
+    pick(panel.images.project_menu, "Remove")
     assert panel.controller.frame.path.name == "other.fits"
+
+
+def test_labels_in_an_unnamed_project_outlive_the_panel(viewer, panel, image):
+    panel.controller.open_files([image])
+    panel.editor.click(*EMPTY_SKY, Verdict.SOURCE, 1)
+    panel.toggle_browser()
+    viewer.window.remove_dock_widget(panel)
+    assert (list(viewer.layers), viewer.keymap, list(viewer.window.dock_widgets)) == ([], {}, [])
+    controller = show_panel(viewer).controller
+    controller.open_files([image])
+    assert controller.overlays.marked[SOURCES].centres.tolist() == [list(EMPTY_SKY)]
+
+
+def test_nova_gui_gives_the_image_room_never_imports_torch_and_survives_close(tmp_path):
+    """In a process of its own, since this one has torch, and since the fault that it guards against was a crash."""
+    script = f"""
+import pathlib, sys
+import numpy as np
+from qtpy.QtTest import QTest
+from nova_napari import app, workspace
+from nova_napari.widgets.tabs import TABS
+workspace.user_data_path = lambda *_, **__: pathlib.Path({str(tmp_path)!r})
+viewer, panel = app.open_window([])
+controller = panel.controller
+name = controller.image.name
+for title in TABS:
+    panel.tab(title)
+panel.toggle_browser()
+panel.editor.inspect_at(400, 650)
+QTest.qWait(200)
+has_room = viewer.canvas.size[1] >= 0.7 * panel.window().width()
+viewer.add_image(np.eye(50))
+QTest.qWait(200)
+panel.repaint()
+controller.close()
+QTest.qWait(200)
+viewer.reset_view()
+viewer.screenshot(flash=False)
+print(name, has_room, "torch" in sys.modules)
+"""
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=PATIENCE)
+    assert (result.returncode, result.stdout) == (0, "hubble-deep-field True False\n"), result.stderr

@@ -1,0 +1,76 @@
+"""The line that says what to do next, and the notices about the frame."""
+
+from qtpy.QtWidgets import QScrollArea
+
+from nova_engine.jobs.job import Lane
+from nova_napari.layers.markers import UNEXPLAINED
+from nova_napari.notices import counted
+from nova_napari.widgets.section import Parts, Section, button, keep_two_lines, keyless, note
+
+LABELS_WORTH_LEARNING = 5
+"""With fewer labels than this, Retrain seldom changes anything."""
+_NOTICES_HEIGHT = 84
+
+
+class GuideSection(Section):
+    def __init__(self, parts: Parts) -> None:
+        super().__init__(parts)
+        self.next_step, self.notices = note(), note()
+        self.warning = button("", self._toggle_notices)
+        self.warning.native.setStyleSheet("color: #e69f00; text-align: left; background: transparent; padding: 0")
+        self._pane = keyless(QScrollArea())
+        self._pane.setWidgetResizable(True)
+        self._pane.setWidget(self.notices)
+        self._pane.setFixedHeight(_NOTICES_HEIGHT)
+        self._pane.hide()
+        for widget in (self.next_step, self.warning, self._pane):
+            self.add_row(widget)
+        for signal in (self.editor.changed, self.controller.jobs.started_or_ended):
+            self.follow(signal)
+
+    def refresh(self) -> None:
+        self.next_step.setText(self._next_step())
+        keep_two_lines(self.next_step)
+        notices = self._notices()
+        self.notices.setText("\n".join(notices))
+        self.warning.text = (
+            f"{'▾' if self._pane.isVisible() else '▸'} {counted(len(notices), 'notice')} about this image"
+        )
+        self.warning.tooltip = "\n".join(notices)
+        self.warning.native.setVisible(bool(notices))
+        if not notices:
+            self._pane.hide()
+
+    def _toggle_notices(self) -> None:
+        self._pane.setVisible(not self._pane.isVisible())
+        self.refresh()
+
+    def _notices(self) -> list[str]:
+        frame, overlays = self.controller.frame, self.controller.overlays
+        notices = [*(frame.notices if frame else ()), *(overlays.report.notices if overlays.report else ())]
+        if light := overlays.marked.get(UNEXPLAINED):
+            places = counted(len(light), "place")
+            notices.append(
+                f"No detection explains the light in {places} ({UNEXPLAINED.symbol}). Click any that is real."
+            )
+        return list(dict.fromkeys(notices))
+
+    def _next_step(self) -> str:
+        controller = self.controller
+        if not controller.project or not controller.frame:
+            return "This image cannot be read. Restore its file, or choose Project > Remove this image."
+        if not controller.overlays.detections:
+            working = controller.jobs.under_way(Lane.VIEW)
+            return "Finding the sources…" if working else "Detection has stopped. Choose the image above to try again."
+        if controller.jobs.under_way(Lane.TRAINING):
+            return "Nova is learning from your labels. You can go on labelling meanwhile."
+        if self.editor.has_selection:
+            return f"{counted(len(self.editor.selection), 'source')} selected. J marks, K rejects, a click lets go."
+        labels = controller.overlays.labels
+        if not labels or not len(labels.ids):
+            return "Click a source that Nova missed. Right-click a false detection. Ctrl-click to inspect."
+        if len(labels.ids) < LABELS_WORTH_LEARNING:
+            return "Correct a few more, or press G to have Nova show you its likely mistakes."
+        if not controller.project.models.in_use().number:
+            return "When the mistakes that you can see are labelled, press Retrain in the Learn tab."
+        return "Correct what is still wrong and retrain, or export the catalogues in the Measure tab."

@@ -1,0 +1,77 @@
+"""Importing and exporting labels, with a dialog for a table that does not explain itself."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from magicgui.widgets import ComboBox, Container
+from qtpy.QtWidgets import QDialog, QDialogButtonBox, QVBoxLayout
+
+from nova_engine.errors import NoVerdictError, UnknownColumnsError
+from nova_engine.jobs.projects import ExportLabels, ImportLabels
+from nova_engine.project.labels import Verdict
+from nova_napari.widgets.section import FileMode, Section, note
+
+
+class LabelFiles:
+    def __init__(self, section: Section) -> None:
+        self._section = section
+        self.question: Container[ComboBox] | None = None
+        """The choices of the last dialog."""
+
+    def ask_to_import(self) -> None:
+        from nova_engine.label_files.transfer import IMPORT_PATTERNS
+
+        file_types = f"Tables and regions ({' '.join(IMPORT_PATTERNS)});;All files (*)"
+        self._section.ask_for_path("Import labels", FileMode.ExistingFile, self._import, file_types)
+
+    def ask_to_export(self) -> None:
+        from nova_engine.label_files.transfer import LABEL_FORMATS
+
+        file_types = f"Tables, or this image's DS9 regions (*{' *'.join(LABEL_FORMATS)})"
+        self._section.ask_for_path("Export labels", FileMode.AnyFile, self._export, file_types)
+
+    def _export(self, file: Path) -> None:
+        section = self._section
+        section.submit(
+            ExportLabels(section.project, section.image.id, file if file.suffix else file.with_suffix(".csv"))
+        )
+
+    def _import(self, file: Path) -> None:
+        self._submit(ImportLabels(self._section.project, self._section.image.id, file))
+
+    def _submit(self, job: ImportLabels) -> None:
+        self._section.submit(job, lambda result: None if isinstance(result, int) else self._ask(job, result))
+
+    def _ask(self, job: ImportLabels, problem: UnknownColumnsError | NoVerdictError) -> None:
+        from nova_engine.label_files.columns import COORDINATES
+
+        if isinstance(problem, UnknownColumnsError):
+            text, names = f"Which columns of {job.file.name} hold the positions?", problem.columns
+            choices = [
+                ComboBox(label="x, RA or longitude", choices=names),
+                ComboBox(label="y, Dec or latitude", choices=names, value=names[min(1, len(names) - 1)]),
+                ComboBox(label="Coordinates", choices=[(words, key) for key, words in COORDINATES.items()]),
+            ]
+        else:
+            text = f"{job.file.name} has no column of verdicts. What are its rows?"
+            verdicts = [("Sources", Verdict.SOURCE.value), ("False detections", Verdict.REJECT.value)]
+            choices = [ComboBox(label="They are all", choices=verdicts)]
+
+        def try_again() -> None:
+            *columns, last = (choice.value for choice in choices)
+            self._submit(
+                replace(job, columns=tuple(columns), coordinates=last) if columns else replace(job, verdict=last)
+            )
+
+        self.question = Container(widgets=choices)
+        dialog = QDialog(self._section)
+        dialog.setWindowTitle("Import labels")
+        buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Ok | QDialogButtonBox.StandardButton.Cancel)
+        buttons.accepted.connect(dialog.accept)
+        buttons.rejected.connect(dialog.reject)
+        column = QVBoxLayout(dialog)
+        for widget in (note(text), self.question.native, buttons):
+            column.addWidget(widget)
+        dialog.accepted.connect(try_again)
+        dialog.finished.connect(dialog.deleteLater)
+        dialog.open()
