@@ -8,10 +8,12 @@ from dataclasses import dataclass, replace
 from importlib.metadata import version
 from itertools import chain, takewhile
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from astropy.table import Table
 
 from nova_engine.catalog.formats import catalog_path, check_not_anothers, recorded_hashes, write_catalog, write_ldac
+from nova_engine.catalog.images import image_paths, write_images
 from nova_engine.catalog.table import folder_hash, short_hash, stacked
 from nova_engine.detection.candidates import SepSettings, sep_candidates
 from nova_engine.errors import NovaError, noting_failure
@@ -22,6 +24,10 @@ from nova_engine.network.model_paths import model_checksum
 from nova_engine.photometry.settings import Photometry
 from nova_engine.progress import Notify
 from nova_engine.project.analysis import detector_for
+
+if TYPE_CHECKING:
+    from nova_engine.classification.classifier import Classifier
+    from nova_engine.detection.detector import Detector
 
 READ_AHEAD_BYTES = 200_000_000
 """A larger file is not read while another is worked on, which would double the memory that is needed."""
@@ -40,28 +46,37 @@ class Survey:
     plane: int | None = None
     format: str = "fits"
     overwrite: bool = False
+    clumps: bool = False
+    classifier: "Classifier | None" = None
+    images: bool = False
+    """Whether the model, residual and sky images are written beside each catalogue."""
 
     def check(self) -> None:
         """Refuse once what would fail for every file."""
         if self.model is not None:
-            detector_for(self.model, self.device).at_threshold(self.threshold)
+            self.detector()
+
+    def detector(self) -> "Detector":
+        """Return the survey's model with its settings. The network is loaded once in each process."""
+        assert self.model is not None
+        detector = detector_for(self.model, self.device).at_threshold(self.threshold).with_clumps(self.clumps)
+        detector.classifier = self.classifier
+        return detector
 
     def table(self, frame: Frame, notify: Notify) -> Table:
         """Return the catalogue of one frame."""
         if self.model is None:
             return sep_candidates(frame, settings=self.sep or SepSettings())
-        detector = detector_for(self.model, self.device).at_threshold(self.threshold)
-        return detector.frame_catalog(frame, self.photometry)
+        return self.detector().frame_catalog(frame, self.photometry, notify=notify)
 
     def fingerprint(self, image: Path) -> str:
         """Hash all that an image's catalogue depends on. As for `make`, a file is known by its size and time."""
-        psf = getattr(self.photometry, "psf", None)
+        psf = self.photometry and self.photometry.psf
         paths = [image, *(path for _, path in files_beside(image)), *([psf] if psf else [])]
         files = [(path.stat().st_size, path.stat().st_mtime_ns) for path in paths]
-        settings = replace(self, model=None, device="", overwrite=False)
-        return short_hash(
-            version("napari-nova"), folder_hash(image), files, settings, self.model and model_checksum(self.model)
-        )
+        settings = replace(self, model=None, device="", overwrite=False, classifier=None)
+        learned = self.model and model_checksum(self.model), self.classifier and self.classifier.checksum
+        return short_hash(version("napari-nova"), folder_hash(image), files, settings, learned)
 
 
 @dataclass(frozen=True)
@@ -97,7 +112,8 @@ def plan(survey: Survey, paths: Iterable[Path], folder: Path) -> tuple[list[Task
             if image not in names:
                 raise NovaError(f"{image}: another input in its folder has this name, so they need a separate -o each.")
             task = Task(image, catalog_path(folder, names[image], inputs, kind, survey.format))
-            may_skip = image.is_file() and not survey.overwrite
+            beside = image_paths(task.catalog, inputs) if survey.images else []
+            may_skip = not survey.overwrite and all(path.is_file() for path in (image, *beside))
             if may_skip and recorded_hashes(task.catalog).get("RUNSUM") == survey.fingerprint(image):
                 settled.append(Outcome(task))
             else:
@@ -143,16 +159,21 @@ def run_task(survey: Survey, task: Task, frames: Iterable[Frame] | None = None) 
     """Write one file's catalogue. Any failure becomes the outcome's error, so that it stops no other file."""
     problems, notices = list[str](), list[str]()
     with noting_failure(problems, task.image):
-        tables, kept = dict[int, Table](), list[Frame]()
+        tables, kept, fitted = dict[int, Table](), list[Frame](), []
         for frame in frames or as_frames(task.image, survey.hdu, survey.plane):
             if not tables:
                 fingerprint = survey.fingerprint(task.image)
                 if not survey.overwrite:
                     check_not_anothers(task.catalog, frame)
             notices += frame.notices
-            tables[frame.hdu] = survey.table(frame, notices.append)
+            if survey.images:
+                fit = survey.detector().fit(frame, photometry=survey.photometry or Photometry(), notify=notices.append)
+                fitted.append((fit, frame))
+            tables[frame.hdu] = fit.catalog if survey.images else survey.table(frame, notices.append)
             tables[frame.hdu].meta["RUNSUM"] = fingerprint
             kept += [frame] * (survey.format == "ldac")
+        if fitted:  # The catalogue comes last, since it marks the file as done.
+            write_images(fitted, task.catalog)
         if kept:
             write_ldac(list(zip(tables.values(), kept, strict=True)), task.catalog)
         else:

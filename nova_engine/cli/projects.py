@@ -49,12 +49,14 @@ def _list_images(project: "nova.Project") -> None:
 @common.threshold_option
 @common.photometry_options
 @click.option("--image", help="Give the gain, zero point, saturation and PSF to this image alone. [default: to all]")
+@click.option("--clumps/--no-clumps", default=None, help="Whether to list the clumps of large galaxies.")
 @click.option("--device", metavar="D", help="Where the network runs, unless a command says: auto, cpu, cuda or mps.")
 @click.option("--reset", is_flag=True, help="First go back to the defaults.")
 def settings(
     project: "nova.Project",
     threshold: float | None,
     image: str | None,
+    clumps: bool | None,
     device: str | None,
     reset: bool,
     **photometry: Any,
@@ -63,7 +65,7 @@ def settings(
     if device and not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", device):
         raise nova.NovaError(f"There is no device '{device}'. Choose from: auto, cpu, cuda, cuda:N, mps.")
     only = project.find_image(image).id if image else None
-    changes = given({"threshold": threshold, "device": device})
+    changes = given({"threshold": threshold, "clumps": clumps, "device": device})
     # Both are checked before anything is stored, so that a wrong value changes nothing.
     project.settings.get().replace(**changes, photometry=given(photometry))
     if reset:
@@ -73,7 +75,7 @@ def settings(
 
     current = project.settings.get()
     shown = current.photometry if only is None else current.photometry_of(only)
-    for line in _in_words({"threshold": current.threshold, "device": current.device} | shown.model_dump()):
+    for line in _in_words(current.model_dump(include={"threshold", "clumps", "device"}) | shown.model_dump()):
         click.echo(line)
     for each in project.images.all() if only is None else ():
         if own := current.image_photometry.get(each.id):

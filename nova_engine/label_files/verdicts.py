@@ -21,6 +21,8 @@ _ANSWERS: dict[str, Verdict | None] = {
 }
 """These are verdicts only under a heading that says which way they point."""
 _WORDS = _CLEAR_WORDS | _ANSWERS | {"": None}
+_QUEUE_COLUMNS = ("question", "guess")
+"""The review queue writes these. They are what Nova asks and thinks, and no answer."""
 _ASKS_IF_SOURCE = re.compile(r"(is|my)?(verdicts?|source|real|keep|accept(ed)?|confirmed)")
 _MAY_BE_VERDICTS = re.compile(
     r".*(verdict|label|answer|decision|status|vote|review|vett|reject|bogus|spurious|art[ei]fact|fake).*"
@@ -82,7 +84,7 @@ def _column_of_verdicts(table: InputTable, refuse_doubtful: bool) -> str | None:
     for name in table.names:
         key, column = column_key(name), table.data[name]
         suggestive = _ASKS_IF_SOURCE.fullmatch(key) or _MAY_BE_VERDICTS.fullmatch(key)
-        if column.ndim > 1 or (column.dtype.kind not in "OSU" and not suggestive):
+        if key in _QUEUE_COLUMNS or column.ndim > 1 or (column.dtype.kind not in "OSU" and not suggestive):
             continue
         if not (words := set(map(_word, set(table.texts(name)))) - {""}):
             continue

@@ -13,7 +13,7 @@ from nova_engine.network.model_paths import model_checksum
 from nova_engine.photometry.settings import Photometry
 from nova_engine.progress import Progress, silent
 from nova_engine.project.cache import Result
-from nova_engine.project.images import ProjectImage
+from nova_engine.project.images import ProjectImage, file_state
 from nova_engine.project.project import Project
 from nova_engine.project.settings import PER_IMAGE, ProjectSettings
 from nova_engine.sources import Sources
@@ -81,18 +81,20 @@ class Analysis:
     @cached_property
     def exposure(self) -> Exposure:
         """The frame with its sky, its PSF, and any gain and saturation level that the user has given."""
-        return Exposure(self.frame, given_gain=self.photometry.gain, given_saturation=self.photometry.saturation)
+        return self.photometry.exposure_of(self.frame)
 
     @property
     def detector(self) -> "Detector":
         """The model, loaded on the device."""
-        return detector_for(self.model, self.device)
+        return detector_for(self.model, self.device).with_clumps(self.settings.clumps)
 
     def result(self, kind: str, *inputs: object) -> Result:
         """Return where to store a result that depends on the exposure, the model and `inputs`."""
-        given = self.photometry.model_dump(include=set(PER_IMAGE) - {"zero_point"})
-        psf_time = psf.stat().st_mtime_ns if (psf := given.get("psf")) and psf.is_file() else None
-        return self.project.results.of(self.image, kind, model_checksum(self.model), given, psf_time, *inputs)
+        photometry = self.photometry
+        given = photometry.model_dump(include=set(PER_IMAGE) - {"zero_point"})
+        psf = file_state(photometry.psf) if photometry.psf and photometry.psf.is_file() else None
+        model = model_checksum(self.model), self.settings.clumps
+        return self.project.results.of(self.image, kind, model, given, psf, *inputs)
 
     def stored_candidates(self) -> Ellipses | None:
         """Return SEP's candidates, if they have been found."""

@@ -21,6 +21,12 @@ _SEARCH_DEPTH = 2
 """How many folders down a moved image is looked for. A deeper search would be slow on an archive's disk."""
 
 
+def file_state(path: Path) -> tuple[int, int, int]:
+    """Return a file's size and times. Its time of change moves even if a rename or `cp -p` keeps the other."""
+    stat = path.stat()
+    return stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+
+
 @dataclass(frozen=True)
 class ProjectImage:
     """A project's record of one image.
@@ -84,10 +90,10 @@ class ProjectImage:
             raise problem or NovaError(f"{present[0]} has changed since it was added. {advice}")
         raise NovaError(f"{self.places[1]} is missing. Add it from its new place, or remove it from the project.")
 
-    def state(self) -> list[tuple[str, int, int, int]]:
+    def state(self) -> list[tuple[int, int, int]]:
         """Return the sizes and times of the image's files. They change with any mask or weight, in it or beside it."""
         paths = [each for path in self._files() for each in (path, *(beside for _, beside in files_beside(path)))]
-        return [(path.name, (stat := path.stat()).st_size, stat.st_mtime_ns, stat.st_ctime_ns) for path in paths]
+        return list(map(file_state, paths))
 
     def checked_shape(self, a: float, b: float, theta: float) -> tuple[float, float, float]:
         """Return an ellipse's axes, longest first, and its angle in radians, or refuse one that cannot be right."""

@@ -30,6 +30,8 @@ class ProjectSettings(Settings):
         The photometry settings of all the images.
     image_photometry : dict
         For an image's id, the photometry settings in which that image differs from the rest.
+    clumps : bool
+        Whether the clumps of large galaxies are listed as sources of their own.
     device : str
         Where the network runs, unless a call or a command names a device.
     view : dict
@@ -40,6 +42,7 @@ class ProjectSettings(Settings):
     sep: SepSettings = SepSettings()
     photometry: Photometry = Photometry()
     image_photometry: dict[int, dict[str, Any]] = Field(default_factory=dict)
+    clumps: bool = False
     device: str = "auto"
     view: dict[str, Any] = Field(default_factory=dict)
 
@@ -105,9 +108,9 @@ class SettingsStore:
         self._update(apply)
 
     def reset(self, image: int | None = None) -> None:
-        """Go back to the default threshold and photometry; or, for one image's id, to the project's own."""
+        """Go back to the defaults for detection and photometry; or, for one image's id, to the project's own."""
         if image is None:
-            self.change(threshold=None, photometry=Photometry().model_dump())
+            self.change(threshold=None, clumps=False, photometry=Photometry().model_dump())
         else:
             self._update(lambda _: {"image_photometry": {image: {}}})
 

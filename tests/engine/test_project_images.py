@@ -164,3 +164,12 @@ def test_a_zero_point_belongs_to_one_image_unless_it_is_given_to_all(nova, image
     nova("settings p --reset --gain -1", status=1)
     assert "zero-point: 20.0" in nova("settings p --image stars").stdout
     assert "zero-point: 30.0" in nova("settings p --image stars --reset").stdout
+
+
+@pytest.mark.parametrize("change", [{"clumps": True}, {"photometry": {"saturation": 400}}])
+def test_stored_detections_depend_on_the_settings_that_change_them(project, change):
+    before = Analysis(project, project.images.get(1)).result("detections")
+    project.settings.change(threshold=0.9, photometry={"zero_point": 25, "aperture": 9})
+    assert Analysis(project, project.images.get(1)).result("detections") == before
+    project.settings.change(**change)
+    assert Analysis(project, project.images.get(1)).result("detections") != before

@@ -9,7 +9,7 @@ from distributed import LocalCluster
 from skies import STARS, star_field, write_image
 
 from nova_engine.batch.cluster import run_on_cluster
-from nova_engine.batch.survey import Survey, plan
+from nova_engine.batch.survey import Survey, plan, run_here
 from nova_engine.network.model_paths import bundled_model
 
 
@@ -133,3 +133,16 @@ def test_an_oversized_file_stops_no_other(nova, night):
     header["NAXIS1"] = header["NAXIS2"] = 10**7
     night[1].write_bytes(header.tostring().encode() + bytes(2880))
     assert done(nova("candidates night -o out", status=1)) == ["0", "2"]
+
+
+def test_the_images_of_the_fit_are_made_again_if_one_is_missing(image, tmp_path):
+    survey = Survey(bundled_model(), device="cpu", images=True)
+    [outcome] = run_here(survey, plan(survey, [image], tmp_path / "out")[0])
+    assert (outcome.sources, plan(survey, [image], tmp_path / "out")[0]) == (6, [])
+    (tmp_path / "out/stars.residual.fits").unlink()
+    assert plan(survey, [image], tmp_path / "out")[0] == [outcome.task]
+
+
+def test_what_the_detector_finds_out_about_a_frame_reaches_the_command(nova, image, monkeypatch):
+    monkeypatch.setattr("nova_engine.exposure.Exposure.notices", ("The gain is set aside.",))
+    assert "stars.fits: The gain is set aside." in nova("detect stars.fits -o out").stderr
