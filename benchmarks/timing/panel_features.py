@@ -11,6 +11,10 @@ os.environ["NAPARI_CONFIG"] = ""
 import napari
 from qtpy.QtTest import QTest
 
+from nova_engine.jobs.catalogs import ExportCatalogs, MeasureCompleteness
+from nova_engine.jobs.job import Failed, Job
+from nova_engine.jobs.projects import ImportLabels
+from nova_engine.jobs.training import Retrain
 from nova_napari import workspace
 from nova_napari.dock import show_panel
 from nova_napari.layers.markers import CANDIDATES
@@ -20,12 +24,12 @@ workspace.user_data_path = lambda *_, **__: folder
 panel = show_panel(viewer := napari.Viewer())
 controller, jobs = panel.controller, panel.controller.jobs
 failures: list[str] = []
-jobs.reported.connect(lambda event: failures.append(event.message) if event.state == "failed" else None)
+jobs.reported.connect(lambda _job, event: failures.append(event.message) if isinstance(event, Failed) else None)
 
 
 def is_idle() -> bool:
-    QTest.qWait(2)  # A job's last event may still be on its way.
-    return not (jobs.viewing.jobs or jobs.training.jobs or jobs.errands.jobs) and controller.canvas.is_drawn
+    QTest.qWait(2)
+    return not jobs.under_way() and controller.canvas.is_drawn
 
 
 def timed(action: Callable[[], object], *ends: Callable[[], bool]) -> list[float]:
@@ -38,8 +42,8 @@ def timed(action: Callable[[], object], *ends: Callable[[], bool]) -> list[float
     return times
 
 
-def job(task: str, **arguments: object) -> list[float]:
-    return timed(lambda: jobs.submit(controller.project, task, **arguments))
+def job(kind: Callable[..., Job[object]], *arguments: object) -> list[float]:
+    return timed(lambda: jobs.submit(kind(controller.project, *arguments)))
 
 
 def queue() -> list[float]:
@@ -49,9 +53,9 @@ def queue() -> list[float]:
 times = timed(
     lambda: controller.open_files([image]), lambda: True, lambda: CANDIDATES in controller.overlays.marked, is_idle
 )
-times += job("import_labels", file=str(labels), on_show=1) + queue() + queue() + job("retrain")
-times += job("export", folder=str(folder / "out"), format="fits", model_only=False, combined=False)
-times += job("completeness", image=1, folder=str(folder / "out"))
+times += job(ImportLabels, 1, labels) + queue() + queue() + job(Retrain)
+times += job(ExportCatalogs, folder / "out")
+times += job(MeasureCompleteness, 1, folder / "out")
 assert not failures, failures
 print(json.dumps(times))
 viewer.window.remove_dock_widget(panel)

@@ -87,7 +87,6 @@ class ExportCatalogs(Job[list[Path]]):
         return export(
             self.project,
             self.folder,
-            device=self.project.settings.get().device,
             format=self.format,
             model_only=self.model_only,
             combined=self.combined,

@@ -25,7 +25,7 @@ class ImageJob(Job[Result]):
     def analysis(self, model: int | None = None) -> Analysis:
         """Return the image's analysis by the model of this number, or by the one in use."""
         path = None if model is None else self.project.models.get(model).path
-        return Analysis(self.project, self.project.images.get(self.image), path, self.project.settings.get().device)
+        return Analysis(self.project, self.project.images.get(self.image), path)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """The controls of what the canvas shows, and of how SEP finds its candidates."""
 
-from magicgui.widgets import SpinBox
-from qtpy.QtWidgets import QLabel, QLineEdit
+from qtpy.QtWidgets import QLabel, QLineEdit, QSpinBox
 
 from nova_engine.detection.candidates import SEP_PRESETS, SepSettings
 from nova_engine.display.coordinates import parse_place
@@ -80,10 +79,9 @@ class PlaceSection(Section):
         self.place.returnPressed.connect(self._go_to)
         self.header = button("Header…", self._show_header)
         self.hdu = combo_box([], lambda hdu: controller.open_part(hdu, 0))
-        self.plane = SpinBox(min=0)
-        self.plane.native.setSpecialValueText("all colours")
-        self.plane.native.setPrefix("plane ")
-        self.plane.native.editingFinished.connect(self._open_plane)
+        self.plane = QSpinBox()
+        self.plane.setPrefix("plane ")
+        self.plane.editingFinished.connect(self._open_plane)
         self.add_row("Go to", self.system, self.place)
         self.add_row(self.header, self.hdu, self.plane)
         self._frame: object = None
@@ -95,13 +93,14 @@ class PlaceSection(Section):
             self.system.value = bool(frame and frame.wcs)
             self.hdu.choices = [(f"HDU {index} {name}", index) for index, name in frame.hdus] if frame else []
             if frame:
-                self.plane.range = (0 if frame.averaged else 1, frame.planes)
-                self.plane.value = 0 if frame.averaged else frame.plane + 1
+                self.plane.setSpecialValueText("all colours" if frame.averaged else "")
+                self.plane.setRange(0 if frame.averaged else 1, frame.planes)
+                self.plane.setValue(0 if frame.averaged else frame.plane + 1)
                 if frame.hdus:
                     self.hdu.value = frame.hdu
         self.place.setPlaceholderText("13:29:52.7 +47:11:43" if self.system.value else "120.5 340")
         self.hdu.native.setVisible(bool(frame and len(frame.hdus) > 1))
-        self.plane.native.setVisible(bool(frame and frame.planes > 1))
+        self.plane.setVisible(bool(frame and frame.planes > 1))
         enable(self.system, None if frame and frame.wcs else "This image has no WCS.", "ICRS, or pixels from 1")
         enable(self.place, self.no_image, "Type a position and press Enter. RA and Dec may also be in degrees.")
         enable(self.header, self.no_image, "Read and search the FITS header")
@@ -118,8 +117,8 @@ class PlaceSection(Section):
             HeaderViewer(self, frame).show()
 
     def _open_plane(self) -> None:
-        if (frame := self.controller.frame) and self.plane.value not in (0, 0 if frame.averaged else frame.plane + 1):
-            self.controller.open_part(frame.hdu, self.plane.value - 1)
+        if (frame := self.controller.frame) and self.plane.value() not in (0, 0 if frame.averaged else frame.plane + 1):
+            self.controller.open_part(frame.hdu, self.plane.value() - 1)
 
 
 class SepSection(Section):

@@ -113,11 +113,15 @@ class ModelsSection(Section):
                 ),
             },
         )
+        self.clumps = check_box(
+            "List the clumps of large galaxies", lambda on: self.controller.change_settings(clumps=on)
+        )
         self.ellipses = check_box("Show the ellipses fitted to my marks", self.controller.overlays.generate_ellipses)
         self.add_form(
             {"Detect with": self.in_use, "Retrain from": self.base, "Compare with": self.against, "Run on": self.device}
         )
         self.add_row(self.roll_back, self.files)
+        self.add_row(self.clumps)
         self.add_row(self.ellipses)
         self._listed: list[Path] = []
         self._devices: Devices | None = None
@@ -132,13 +136,15 @@ class ModelsSection(Section):
             self.against.choices = [("no other model", -1), *((record.title, record.number) for record in history)]
         self.in_use.value, self.base.value = project.models.in_use().number, project.models.base().number
         self.against.value = -1 if compared is None else compared
-        self._show_devices(project.settings.get().device)
+        self._show_devices((settings := project.settings.get()).device)
+        self.clumps.value = settings.clumps
         one_model = None if len(history) > 1 else "The project has only the bundled model."
         enable(self.in_use, one_model, "The model that finds the sources")
         enable(self.base, one_model, "Each Retrain starts afresh from this model, with all your labels")
         enable(self.against, one_model, "Mark the sources that the model in use has gained and lost against this one")
         enable(self.roll_back, None if self.in_use.value else "The bundled model is in use.", "Undo the last Retrain")
         enable(self.device, None, "Where the model runs and is trained")
+        enable(self.clumps, self.no_image, "Otherwise their light counts as their galaxy's")
         enable(self.ellipses, self.no_image, "Retrain learns these shapes. Ctrl-click one to correct it.")
 
     def _show_devices(self, chosen: str) -> None:

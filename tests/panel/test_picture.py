@@ -192,8 +192,8 @@ def test_other_hdus_and_planes_join_the_project(panel, tmp_path):
     fits.HDUList([fits.PrimaryHDU(cube), fits.ImageHDU(cube[0] + 1, name="AREA")]).writeto(tmp_path / "cube.fits")
     panel.controller.open_files([tmp_path / "cube.fits"])
     place = panel.section(PlaceSection)
-    place.plane.value = 2
-    place.plane.native.editingFinished.emit()
+    place.plane.setValue(2)
+    place.plane.editingFinished.emit()
     assert np.array_equal(panel.controller.frame.pixels, cube[1])
     choose(place.hdu, "HDU 1 AREA")
     assert [image.name for image in panel.controller.images] == ["cube", "cube-plane2", "cube-hdu1"]
