@@ -9,12 +9,13 @@ from scipy.spatial import KDTree
 from scipy.special import gammainc
 
 from nova_engine.errors import NovaError
-from nova_engine.geometry.ellipses import Floats, Integers
+from nova_engine.geometry.ellipses import Floats
+from nova_engine.multi_image.pairing import commonest_offset, mutual_pairs
 from nova_engine.multi_image.star_field import StarField
 from nova_engine.multi_image.transform import Correction, Transform
 
 MOST_STARS = 1000
-"""Of each image, the brightest that are paired. More add nothing to the precision."""
+"""The brightest stars of an image that are paired. More add nothing to the precision."""
 VOTING_STARS = 60
 PATTERN_STARS = (20, 50)
 """The sizes of the patterns that are tried in turn. A search that fails takes time as the fourth power of this."""
@@ -24,6 +25,10 @@ CONVINCING_SHARE = 0.5
 """A guess that pairs this share of the stars ends the search."""
 LEAST_SHARE = 0.15
 """A guess that pairs less is right in one corner at most."""
+LEAST_LISTED_STARS = 5
+"""A shorter list's own errors would pass for those of the WCS."""
+LARGEST_WCS_ERROR = 1.5
+"""In FWHM. A list that is further from the stars may have been put beside them on purpose."""
 CENTROID_FLOOR = 0.03
 """In pixels: the error of even a bright star's centroid."""
 OUTLIER_MEDIANS = 3.0
@@ -36,15 +41,15 @@ class _Guess(NamedTuple):
     """How many pairs match by construction, and so prove nothing."""
 
 
-def register(origin: StarField, target: StarField) -> Transform:
+def register(origin: StarField, target: StarField, name: str = "The image") -> Transform:
     """Find the transform from the pixels of one image to those of another.
 
     Where both have a WCS it is used, and refined on the stars. Otherwise, or if the stars contradict it, their pattern
-    gives the shift, rotation, scale and mirroring. Raises NovaError if the images cannot be related.
+    gives the shift, rotation, scale and mirroring. If they cannot be related, a NovaError calls the target `name`.
     """
     by_wcs = origin.wcs is not None and target.wcs is not None
     if by_wcs and not _overlap(Transform(origin, target, through_sky=True)):
-        raise NovaError("its WCS puts it on another part of the sky.")
+        raise NovaError(f"{name} cannot be placed: its WCS puts it on another part of the sky.")
     best, best_share = None, LEAST_SHARE
     for guess in _guesses(origin, target, by_wcs):
         transform, share = _refined(guess)
@@ -57,7 +62,23 @@ def register(origin: StarField, target: StarField) -> Transform:
         return best or Transform(origin, target, through_sky=True)
     lacking = "it has no WCS" if target.wcs is None else "the reference image has no WCS"
     stars = f"the pattern of its {len(target.stars)} stars does not match" if len(target.stars) else "it shows no star"
-    raise NovaError(f"{lacking}, and {stars}.")
+    raise NovaError(f"{name} cannot be placed: {lacking}, and {stars}.")
+
+
+def onto_stars(points: Floats, field: StarField) -> Floats:
+    """Correct a list's positions for the small error of an image's WCS, if the list holds enough of the image's stars.
+
+    A list of other places, such as blank sky or a few faint sources, is returned as it is.
+    """
+    on_image = points[field.holds(points)]
+    if len(on_image) < LEAST_LISTED_STARS or not len(field.stars):
+        return points
+    listed = replace(field, stars=on_image, snr=np.full(len(on_image), np.inf))
+    guess = _with_commonest_shift(Transform(listed, field), LARGEST_WCS_ERROR * field.fwhm)
+    if np.hypot(*guess.shift) < _pairing_radius(field) / 2:
+        guess = Transform(listed, field)
+    transform, share = _refined(_Guess(guess, 1))
+    return transform(points) if share > LEAST_SHARE else points
 
 
 def _overlap(transform: Transform) -> bool:
@@ -75,6 +96,7 @@ def _guesses(origin: StarField, target: StarField, by_wcs: bool) -> Iterator[_Gu
     if by_wcs:
         yield _Guess(by_sky := Transform(origin, target, through_sky=True), 0)
         yield _Guess(_with_commonest_shift(by_sky), 1)
+    yield _Guess(Transform(origin, target), 0)
     for matrix in (np.eye(2), -np.eye(2)):  # A drift, and a meridian flip.
         yield _Guess(_with_commonest_shift(Transform(origin, target, matrix=matrix)), 1)
     if min(len(origin.stars), len(target.stars)) < 3:
@@ -94,18 +116,15 @@ def _pairing_radius(target: StarField) -> float:
     return max(1.5, target.fwhm / 2)
 
 
-def _with_commonest_shift(transform: Transform) -> Transform:
+def _with_commonest_shift(transform: Transform, largest: float = np.inf) -> Transform:
     """Add the offset that is shared by most pairs of bright stars."""
-    mapped = transform(transform.origin.stars)
-    if transform.through_sky:
-        mapped = mapped[transform.target.holds(mapped, margin=max(transform.target.shape) / 10)]
-    offsets = (transform.target.stars[:VOTING_STARS, None] - mapped[:VOTING_STARS]).reshape(-1, 2)
-    if not len(offsets):
-        return transform
-    radius = _pairing_radius(transform.target)
-    pairs = KDTree(offsets).query_pairs(radius, output_type="ndarray")
-    winner = offsets[np.bincount(pairs.ravel(), minlength=len(offsets)).argmax()]
-    return replace(transform, shift=np.median(offsets[np.hypot(*(offsets - winner).T) <= radius], axis=0))
+    mapped, target = transform(transform.origin.stars), transform.target
+    if transform.through_sky or np.isfinite(largest):
+        mapped = mapped[target.holds(mapped, margin=min(largest, max(target.shape) / 10))]
+    if np.isinf(largest):  # A limited search has few pairs to a star, and can afford the whole list.
+        mapped = mapped[:VOTING_STARS]
+    shift = commonest_offset(mapped, target.stars[:VOTING_STARS], _pairing_radius(target), largest)
+    return replace(transform, shift=shift)
 
 
 def _refined(guess: _Guess) -> tuple[Transform, float]:
@@ -113,30 +132,22 @@ def _refined(guess: _Guess) -> tuple[Transform, float]:
     transform = guess.transform
     origin, target = transform.origin, transform.target
     mapped = transform.uncorrected(origin.stars)
-    ours = np.flatnonzero(target.holds(mapped))[:MOST_STARS]
+    ours = np.flatnonzero(target.holds(mapped))
     theirs = np.flatnonzero(origin.holds(transform.inverse(target.stars)))[:MOST_STARS]
     if not len(ours) or not len(theirs):
         return transform, 0.0
     mapped, stars, radius = mapped[ours], target.stars[theirs], _pairing_radius(target)
-    pairs = _pairs(mapped, stars, radius)
+    pairs = mutual_pairs(mapped, stars, radius)
     if _false_alarm(guess, mapped, stars, radius, pairs.shape[1]) > FALSE_ALARM:
         return transform, 0.0
     for _ in range(10):  # Each pass reaches further from the place where the guess was right.
         snr = np.minimum(origin.snr[ours[pairs[0]]], target.snr[theirs[pairs[1]]])
         errors = np.hypot(CENTROID_FLOOR, target.fwhm / snr)
         transform = replace(transform, correction=_robust_correction(mapped[pairs[0]], stars[pairs[1]], errors))
-        earlier, pairs = pairs, _pairs(transform.corrected(mapped), stars, radius)
+        earlier, pairs = pairs, mutual_pairs(transform.corrected(mapped), stars, radius)
         if pairs.shape[1] <= earlier.shape[1]:
             break
     return replace(transform, matched=pairs.shape[1]), pairs.shape[1] / min(len(ours), len(theirs))
-
-
-def _pairs(points: Floats, others: Floats, radius: float) -> Integers:
-    """Return two rows of indices: the points and the others that are each other's nearest, within a radius."""
-    distance, nearest = KDTree(others).query(points)
-    mutual = KDTree(points).query(others[nearest])[1] == np.arange(len(points))
-    rows = np.flatnonzero(mutual & (distance <= radius))
-    return np.array([rows, nearest[rows]])
 
 
 def _false_alarm(guess: _Guess, mapped: Floats, stars: Floats, radius: float, paired: int) -> float:

@@ -44,7 +44,7 @@ class StarField:
         image = np.ascontiguousarray(np.nan_to_num(exposure.snr_image), np.float32)
         sigma = USUAL_SIGMA
         for _ in range(3):  # Each pass can triple the size, which is enough for defocused stars.
-            peaks, snr = _peaks(image, searched := sigma)
+            peaks, snr = find_peaks(image, searched := sigma)
             if len(peaks):
                 sigma = float(np.median(adaptive_moments(image, Ellipses.circles(peaks[:SIZING_STARS], sigma)).size))
             if 1 / SIZE_TOLERANCE < sigma / searched < SIZE_TOLERANCE:
@@ -56,7 +56,7 @@ class StarField:
         return Ellipses.circles(points).on_frame(self.shape, margin)
 
 
-def _peaks(image: Floats, sigma: float) -> tuple[Floats, Floats]:
+def find_peaks(image: Floats, sigma: float) -> tuple[Floats, Floats]:
     """Return the (x, y) pixels and the S/N of the peaks under a Gaussian filter, brightest first."""
     filtered = ndimage.gaussian_filter(image, sigma, mode="constant", truncate=3)
     filtered -= ndimage.uniform_filter(filtered, round(LOCAL_SKY_SIGMAS * sigma) | 1)

@@ -4,7 +4,6 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
-from astropy.coordinates import SkyCoord
 from astropy.wcs import WCS
 
 from nova_engine.geometry.ellipses import Ellipses, Floats
@@ -82,10 +81,6 @@ class Transform:
         """Apply the final correction alone."""
         return points + self.correction(points)
 
-    def from_sky(self, places: SkyCoord) -> Floats:
-        """Map places on the sky, which may lie far from the origin. The transform must go through the sky."""
-        return self.corrected(sky_to_pixels(self.target.wcs, places, self.target.shape) + self.shift)
-
     def inverse(self, points: Floats) -> Floats:
         """Map points of the target back to the origin."""
         before = points
@@ -94,11 +89,10 @@ class Transform:
         before = (before - self.shift) @ np.linalg.inv(self.matrix).T
         return _through_sky(before, self.target.wcs, self.origin) if self.through_sky else before
 
-    def ellipses(self, ellipses: Ellipses) -> Ellipses:
-        """Map ellipses: their centres, sizes and angles."""
-        centres, along_x, along_y = self(
-            np.vstack([ellipses.centres + step for step in ((0, 0), (1, 0), (0, 1))])
-        ).reshape(3, -1, 2)
+    def ellipses(self, ellipses: Ellipses, backwards: bool = False) -> Ellipses:
+        """Map the centres, sizes and angles of ellipses to the target, or `backwards` to the origin."""
+        points = np.vstack([ellipses.centres + step for step in ((0, 0), (1, 0), (0, 1))])
+        centres, along_x, along_y = np.split(self.inverse(points) if backwards else self(points), 3)
         jacobian = np.stack([along_x - centres, along_y - centres], axis=-1)
         xx, yy, xy = ellipses.moments
         moments = np.einsum("nij,jkn,nlk->iln", jacobian, np.array([[xx, xy], [xy, yy]]), jacobian)

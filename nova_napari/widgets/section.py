@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,7 @@ from nova_engine.project.images import ProjectImage
 from nova_engine.project.project import Project
 from nova_napari.controller import Controller
 from nova_napari.editing import Editor
+from nova_napari.measuring import Measuring
 from nova_napari.notices import refusals_shown
 from nova_napari.reviewing import Reviewer
 
@@ -41,6 +43,11 @@ class Parts:
     controller: Controller
     editor: Editor
     reviewer: Reviewer
+
+    @cached_property
+    def measuring(self) -> Measuring:
+        """The forced photometry of the project's images."""
+        return Measuring(self.controller, self.editor)
 
 
 class Section(QWidget):

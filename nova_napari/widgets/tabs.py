@@ -9,7 +9,10 @@ from qtpy.QtWidgets import QScrollArea, QVBoxLayout, QWidget
 from nova_napari.widgets.display import DisplaySection, KeysSection, PlaceSection, SepSection
 from nova_napari.widgets.inspector import Inspector, SourceFigures
 from nova_napari.widgets.legend import Legend
+from nova_napari.widgets.light_curve import SourceOnEachImage
+from nova_napari.widgets.many_images import ManyImages
 from nova_napari.widgets.photometry import CompletenessSection, ExportSection, PhotometrySection
+from nova_napari.widgets.reference import ReferenceCatalog
 from nova_napari.widgets.review import ReviewTab
 from nova_napari.widgets.scores import ConfidenceSection, ThresholdSection
 from nova_napari.widgets.section import Parts, Section, button, keyless
@@ -29,11 +32,13 @@ class Entry:
 TABS: dict[str, tuple[Entry, ...]] = {
     "Label": (Entry(Legend), Entry(ThresholdSection), Entry(ConfidenceSection, grows=True)),
     "Review": (Entry(ReviewTab, grows=True),),
-    "Source": (Entry(Inspector), Entry(SourceFigures)),
+    "Source": (Entry(Inspector), Entry(SourceOnEachImage), Entry(SourceFigures)),
     "Learn": (Entry(RetrainSection), Entry(ModelsSection, "Models")),
     "Measure": (
         Entry(PhotometrySection, "Photometry"),
         Entry(ExportSection, "Catalogues"),
+        Entry(ManyImages, "Colours and light curves"),
+        Entry(ReferenceCatalog, "Reference catalogue", folded=True),
         Entry(CompletenessSection, "Completeness", folded=True),
     ),
     "View": (
