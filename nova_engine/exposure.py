@@ -2,23 +2,36 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from nova_engine.background.arrays import Array, Arrays
+from nova_engine.background.gain import gain_card, sky_objection, stars_objection
+from nova_engine.background.saturation import find_saturation, sample_of, saturation_card
 from nova_engine.background.scales import BINNING, SMALLEST_SIDE, bin_pixels
 from nova_engine.background.sky import Sky, measure_sky, snr_image_of
 from nova_engine.geometry.ellipses import Floats, Mask
-from nova_engine.io.frame import Frame
-from nova_engine.io.hdus import card
+from nova_engine.io.frame import IN_MEMORY, Frame, name_of
 
 if TYPE_CHECKING:
+    from nova_engine.psf.measure import PsfMeasurement
     from nova_engine.psf.table import Psf
 
 
 @dataclass(frozen=True, eq=False)
 class Exposure:
-    """A frame with its sky and noise. Each is measured when it is first asked for."""
+    """A frame with its sky, noise, saturation level, PSF and gain. Each is measured when it is first asked for.
+
+    Parameters
+    ----------
+    frame : Frame
+        The image.
+    given_psf : Psf, optional
+        The PSF to use in place of the measured one.
+    given_gain : float, optional
+        Electrons to a unit of the pixels. Unlike the header's, it is not checked against the noise.
+    given_saturation : float, optional
+        The level at and above which a pixel is saturated, in the pixels' unit.
+    """
 
     frame: Frame
     given_psf: "Psf | None" = None
@@ -28,7 +41,7 @@ class Exposure:
     @classmethod
     def of_pixels(cls, pixels: Floats) -> Self:
         """Make an exposure of bare pixels, in which NaN marks the blank ones."""
-        return cls(Frame(Path(), 0, pixels))
+        return cls(Frame(IN_MEMORY, 0, pixels))
 
     @property
     def pixels(self) -> Floats:
@@ -37,55 +50,95 @@ class Exposure:
 
     @cached_property
     def sky(self) -> Sky:
+        """The sky's level and noise."""
         return measure_sky(self.pixels)
 
     @property
     def snr_image(self) -> Floats:
+        """The pixels less the sky, in units of its noise, with NaN where blank."""
         return self.sky.snr_image
 
-    @cached_property
+    @property
     def psf(self) -> "Psf":
         """The user's PSF, or else the one measured on the frame's stars."""
-        from nova_engine.psf.measure import measure_psf  # numba is slow to import.
+        return self.given_psf or self._stars.psf
 
-        return self.given_psf or measure_psf(self.snr_image, self.saturated).psf
-
-    @cached_property
+    @property
     def saturation(self) -> float | None:
-        """The level at and above which a pixel is saturated, or None if there is none."""
-        return self.given_saturation or self._positive_card("SATURATE", "SATLEVEL")
+        """The level at and above which a pixel is saturated, or None if none is known."""
+        return self._saturation[0]
 
     @cached_property
     def saturated(self) -> Mask | None:
         """The saturated pixels, by their level or the file's own flags, or None if there are none."""
-        flagged = self.frame.saturated
-        if self.saturation is not None:
-            high = self.frame.pixels >= self.saturation
-            flagged = high if flagged is None else flagged | high
-        return flagged if flagged is not None and flagged.any() else None
+        high = None if self.saturation is None else self.pixels >= self.saturation
+        return self.frame.with_flags(saturated=high).saturated
 
-    @cached_property
+    @property
     def gain(self) -> float | None:
-        """Electrons to a unit of the pixels, or None if that is not known."""
-        return self.given_gain or self._positive_card("EGAIN", "GAIN")
+        """Electrons to a unit of the pixels: the user's, or the header's if the noise allows it, or else None."""
+        return self._gain[0]
 
     @property
     def notices(self) -> tuple[str, ...]:
         """What the user should know about these measurements, in whole sentences."""
-        measured = self.given_psf or self.psf.stars
-        return () if measured else ("No star was found to measure the PSF on, so a Moffat profile is assumed.",)
+        notices = [self._saturation[1], self._gain[1]]
+        if not self.given_psf and not self.psf.stars:
+            notices.append(f"No star was found to measure the PSF on, so a FWHM of {self.psf.fwhm:.1f} px is assumed.")
+        return tuple(f"{name_of(self.frame.path)}: {notice}" for notice in notices if notice)
 
-    def _positive_card(self, *names: str) -> float | None:
-        values = (card(self.frame.header, name) for name in names)
-        return next((float(value) for value in values if type(value) in (int, float) and value > 0), None)
+    def with_pixels(self, pixels: Floats) -> Self:
+        """Return the exposure with other pixels of the same shape and unit. Only its sky is measured again."""
+        return self._for_frame(replace(self.frame, pixels=pixels, unconverted=None), self.psf)
+
+    def cutout(self, part: tuple[slice, slice]) -> Self:
+        """Return a part, given as (rows, columns), with the frame's gain and saturation and the PSF at its middle."""
+        frame = self.frame
+        bad, saturated = (None if mask is None else mask[part] for mask in (frame.bad, frame.saturated))
+        variance = frame.variance and replace(frame.variance, values=frame.variance.values[part])
+        cut = Frame(frame.path, frame.hdu, frame.pixels[part].copy(), bad=bad, saturated=saturated, variance=variance)
+        y, x = (sum(span.indices(side)[:2]) / 2 for span, side in zip(part, frame.pixels.shape, strict=True))
+        return self._for_frame(cut, self.psf.constant_at(x, y))
 
     def snr_image_in(self, arrays: Arrays) -> Array:
-        """Made there, unless it is known already. Only the host's copy is kept."""
+        """Return the S/N image on a device, making it there unless it is known. Only the host's copy is kept."""
         if "sky" in vars(self):
             return arrays.upload(self.snr_image)
         sky = measure_sky(self.pixels, arrays)
         vars(self)["sky"] = replace(sky, snr_image=arrays.download(sky.snr_image))
         return sky.snr_image
+
+    def _for_frame(self, frame: Frame, psf: "Psf") -> Self:
+        """Return an exposure of another frame with this gain and saturation level, even where those are None."""
+        other = type(self)(frame, psf, self.gain, self.saturation)
+        vars(other).update(_gain=(self.gain, None), _saturation=(self.saturation, None))
+        return other
+
+    @cached_property
+    def _stars(self) -> "PsfMeasurement":
+        from nova_engine.psf.measure import measure_psf  # numba is slow to import.
+
+        return measure_psf(self.snr_image, self.saturated)
+
+    @cached_property
+    def _saturation(self) -> tuple[float | None, str | None]:
+        """The level, and a notice or None."""
+        if self.given_saturation is not None:
+            return self.given_saturation, None
+        return find_saturation(self.pixels, self.sky.typical_noise, saturation_card(self.frame.header))
+
+    @cached_property
+    def _gain(self) -> tuple[float | None, str | None]:
+        """The gain, and a notice or None."""
+        if self.given_gain or (gain := gain_card(self.frame.header)) is None:
+            return self.given_gain, None
+        noise = self.sky.typical_noise
+        objection = sky_objection(gain, sample_of(self.pixels), noise)
+        if objection is None and self._stars.starlight.size:
+            objection = stars_objection(gain, noise, self._stars.starlight, self._stars.residual)
+        if objection is None:
+            return gain, None
+        return None, f"The header's gain of {gain:g} is not used, since {objection}. Errors leave out photon noise."
 
     @cached_property
     def binned(self) -> dict[int, Floats]:

@@ -4,23 +4,28 @@ from pathlib import Path
 
 import numpy as np
 from astropy.table import Column, Table
+from scipy import optimize
 
 from nova_engine.catalog.formats import write_catalog
 from nova_engine.catalog.table import header_text
 from nova_engine.detection.candidates import SEP_PRESETS, SepSettings, find_candidates
 from nova_engine.detection.detector import FROM_HEADER, Detector
 from nova_engine.errors import NovaError
-from nova_engine.evaluation.injection import SNR_EDGES, Finder, flux_edges, inject, limit, recovered
+from nova_engine.evaluation.injection import inject, injection_places, unit_snr_flux
 from nova_engine.exposure import Exposure
 from nova_engine.geometry.ellipses import Floats
-from nova_engine.io.files import Hdu, ImageSource, as_frames
-from nova_engine.photometry.psf_stars import measure_psf
+from nova_engine.io.files import GivenWcs, Hdu, ImageSource, as_frames
+from nova_engine.io.frame import name_of
 from nova_engine.photometry.settings import Photometry
 from nova_engine.plotting import figure
-from nova_engine.progress import Progress, silent
+from nova_engine.progress import Notify, Progress, silent, warn
 
 FINDERS = ("NOVA", "SEP")
+SNR_EDGES = np.geomspace(2, 200, 17)
+"""Of the bins of brightness, which span the same matched-filter S/N on any frame."""
 _MOST_ROUNDS = 100
+_SMALLEST_RADIUS = 1.5
+"""In pixels, within which a detection recovers a star. For a wide PSF it is the star's sigma."""
 
 
 def completeness(
@@ -32,45 +37,90 @@ def completeness(
     photometry: Photometry = FROM_HEADER,
     sep: SepSettings = SEP_PRESETS["SExtractor"],
     seed: int = 0,
+    *,
+    wcs: GivenWcs | None = None,
     progress: Progress = silent,
+    notify: Notify = warn,
 ) -> Table:
-    """The share of `count` injected stars that is recovered, by brightness. `meta` has the limits, as fluxes."""
-    frame = next(as_frames(image, hdu, plane))
-    chosen = detector or Detector()
-    rng = np.random.default_rng(seed)
-    exposure = Exposure(frame)
-    settings = photometry.completed_from(frame.header)
-    scored = chosen.score(exposure)
-    psf = measure_psf(frame, exposure.sky, scored[scored.score >= chosen.threshold], settings)
-    if not psf.stars:
-        raise NovaError(
-            f"{frame.path.name or 'The image'} has no star that is bright and whole enough to measure the PSF on."
-        )
+    """Inject stars into an image, and measure the share that Nova and SEP recover at each brightness.
 
-    def with_nova(pixels: Floats) -> Floats:
-        found = chosen.score(Exposure.of_pixels(pixels))
-        return found.centres[found.score >= chosen.threshold]
+    Parameters
+    ----------
+    image : path, array, CCDData, NDData, HDU or HDUList
+        The image. Of a mosaic, the first chip is used.
+    detector : Detector, optional
+        The model and its threshold. By default it is the bundled model.
+    count : int
+        How many stars to inject, over as many copies of the image as that takes.
+    hdu : int or str, optional
+        The number or name of the HDU to read.
+    plane : int, optional
+        The plane of a cube, counted from 1.
+    photometry : Photometry
+        The gain, zero point, saturation level and PSF, where the image's own are not to be used.
+    sep : SepSettings
+        The settings of the SEP run that Nova is compared with.
+    seed : int
+        The seed of the stars' places, fluxes and noise.
+    wcs : WCS or header, optional
+        The WCS, in place of the image's own.
+    progress : callable
+        Called with the share that is done and a message.
+    notify : callable
+        Called with each notice. By default they are issued as warnings.
 
-    finders: list[Finder] = [with_nova, lambda pixels: find_candidates(pixels, sep).centres]
-    before = [scored.centres[scored.score >= chosen.threshold], finders[1](exposure.pixels)]
-    edges = flux_edges(psf, exposure.sky.typical_noise)
-    counts = np.zeros((3, len(edges) - 1), int)
-    radius = max(1.5, float(psf.star.size[0]))
+    Returns
+    -------
+    astropy.table.Table
+        A row for each bin of brightness, with `FLUX` in the pixels' unit, `SNR`, `MAG` if there is a zero point,
+        `INJECTED`, and the shares `NOVA` and `SEP`. Its `meta` holds the fluxes at which they reach 50% and 90%, as
+        `NOVA50`, `NOVA90`, `SEP50` and `SEP90`.
+
+    Raises
+    ------
+    NovaError
+        If no PSF is given and the image has no star to measure one on.
+    """
+    frame = next(as_frames(image, hdu, plane, wcs)).notify(notify)
+    chosen, exposure = detector or Detector(), photometry.exposure_of(frame)
+    if not (exposure.given_psf or exposure.psf.stars):
+        raise NovaError(f"{name_of(frame.path)} has no star that is bright and whole enough to measure the PSF on.")
+    for notice in exposure.notices:
+        notify(notice)
+
+    def detections(searched: Exposure) -> list[Floats]:
+        found = chosen.score(searched)
+        return [found.centres[found.score >= chosen.threshold], find_candidates(searched.pixels, sep).centres]
+
+    rng, before = np.random.default_rng(seed), detections(exposure)
+    edges = SNR_EDGES * unit_snr_flux(exposure)
+    counts = np.zeros((1 + len(FINDERS), len(edges) - 1), int)
+    radius = max(_SMALLEST_RADIUS, float(exposure.psf.star.size[0]))
     for _ in range(_MOST_ROUNDS):
         if (done := counts[0].sum()) >= count:
             break
         progress(done / count, "Injecting stars")
-        stars = inject(exposure.pixels, np.isnan(exposure.snr_image), psf, edges, settings.gain, count - done, rng)
-        found = [
-            recovered(stars, earlier, find(stars.pixels), radius) for find, earlier in zip(finders, before, strict=True)
-        ]
+        points = injection_places(exposure, rng)[: count - done]
+        stars = inject(exposure, points, np.exp(rng.uniform(*np.log(edges[[0, -1]]), len(points))), rng)
+        found = [stars.recovered(*both, radius) for both in zip(before, detections(stars.exposure), strict=True)]
         counts += [np.histogram(flux, edges)[0] for flux in (stars.flux, *(stars.flux[rows] for rows in found))]
-    table = _table(edges, counts, settings.zero_point)
+    table = _table(edges, counts, photometry.zero_point_of(frame))
     table.meta |= {"IMAGE": header_text(frame.path.name), "MODELSUM": chosen.checksum, "MINSCORE": chosen.threshold}
     return table
 
 
+def limit(flux: Floats, share: Floats, counts: Floats, wanted: float) -> float:
+    """Return the flux at which the recovered share reaches `wanted`, once smoothed to rise, or NaN if it never does."""
+    used = counts > 0
+    rising = optimize.isotonic_regression(share[used], weights=counts[used]).x
+    if not len(rising) or not rising[0] < wanted <= rising[-1]:
+        return np.nan
+    above = int(np.searchsorted(rising, wanted))
+    return float(np.exp(np.interp(wanted, rising[above - 1 : above + 1], np.log(flux[used])[above - 1 : above + 1])))
+
+
 def _table(edges: Floats, counts: Floats, zero_point: float | None) -> Table:
+    """Make the table from the numbers of stars injected, and recovered by each finder, in each bin."""
     flux, snr = (np.sqrt(values[1:] * values[:-1]) for values in (edges, SNR_EDGES))
     table = Table(
         [
@@ -90,6 +140,8 @@ def _table(edges: Floats, counts: Floats, zero_point: float | None) -> Table:
 
 
 def limits_in_words(table: Table) -> str:
+    """Return the 50% and 90% limits of a completeness table as one sentence for each finder."""
+
     def brightness(key: str) -> str:
         if key not in table.meta:
             return "is outside the range tried"
@@ -104,7 +156,7 @@ def limits_in_words(table: Table) -> str:
 
 
 def write_completeness(table: Table, folder: Path, name: str) -> list[Path]:
-    """The table and its plot."""
+    """Write a completeness table and its plot into a folder, and return their paths."""
     paths = [folder / f"{name}.completeness.{suffix}" for suffix in ("ecsv", "png")]
     write_catalog(table, paths[0])
     along = "MAG" if "MAG" in table.colnames else "FLUX"

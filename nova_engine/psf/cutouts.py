@@ -6,6 +6,7 @@ import numpy as np
 from numba import njit
 from scipy import fft, ndimage
 
+from nova_engine.geometry.cutting import cut_out
 from nova_engine.geometry.ellipses import Ellipses, Floats, Integers, Mask
 from nova_engine.psf.stamps import evaluate_stamp
 from nova_engine.psf.table import Psf
@@ -25,15 +26,6 @@ _FAINTEST_LIGHT = 0.2
 """In sigmas. A neighbour is drawn out to where it is as faint as this."""
 _FITTED_SHARE, _SWEEPS = 0.8, 2
 _QUARTILE_SIGMAS = 0.6745
-
-
-def cut_out(image: Floats, stars: Ellipses, radius: int) -> Floats:
-    """Return the square round each star's nearest pixel, as (stars, side, side), with NaN beyond the frame."""
-    offsets = np.arange(-radius, radius + 1)
-    x, y = (np.rint(place).astype(int)[:, None] + offsets for place in (stars.x, stars.y))
-    column, row = x.clip(0, image.shape[1] - 1), y.clip(0, image.shape[0] - 1)
-    on_frame = (row == y)[:, :, None] & (column == x)[:, None]
-    return np.where(on_frame, image[row[:, :, None], column[:, None]], np.float32(np.nan))
 
 
 @dataclass(eq=False)

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 from scipy import ndimage
 
+from nova_engine.geometry.cutting import cut_out
 from nova_engine.geometry.ellipses import Floats
 from nova_engine.psf.candidates import Candidates, without_repeats
-from nova_engine.psf.cutouts import cut_out
 
 _FEWEST, _MOST = 5, 30
 """How many of the brightest peaks are compared. With fewer, one chance pair would pass for a rule."""

@@ -34,10 +34,13 @@ _LONE_AXIS_RATIO, _LONE_WIDEST, _LONE_REACH, _LONE_MARGIN = 0.6, 6.0, 3.0, 4.0
 
 @dataclass(frozen=True)
 class PsfMeasurement:
-    """A frame's PSF, and the fitted stars that it was measured on, if there are any."""
+    """A frame's PSF, and stacks of cutouts of the stars that it was measured on, in units of the sky's noise."""
 
     psf: Psf
-    cutouts: Cutouts | None = None
+    starlight: Floats
+    """Each star's model."""
+    residual: Floats
+    """What is left after the star and its neighbours are subtracted, with NaN where blank."""
 
 
 def measure_psf(snr_image: Floats, saturated: Mask | None = None) -> PsfMeasurement:
@@ -68,8 +71,8 @@ def measure_psf(snr_image: Floats, saturated: Mask | None = None) -> PsfMeasurem
         cutouts = Cutouts.of(image, stars, stars.sky, stars.peak / guess.basis.max(), guess.radius - 1)
         psf = _fit_table(guess, cutouts, jump)
         if psf is not None and not _may_be_a_galaxy(psf, stars):
-            return PsfMeasurement(psf, cutouts)
-    return PsfMeasurement(Psf.moffat(ASSUMED_FWHM))
+            return PsfMeasurement(psf, cutouts.starlight, np.where(cutouts.usable > 0, cutouts.residual, np.nan))
+    return PsfMeasurement(Psf.moffat(ASSUMED_FWHM), *np.empty((2, 0, 0, 0)))
 
 
 def _first_guess(stars: Candidates, jump: Floats, shape: tuple[int, ...]) -> Psf:

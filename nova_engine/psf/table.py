@@ -113,9 +113,17 @@ class Psf:
         Psf
         """
         values = np.nan_to_num(np.asarray(image, float), posinf=0, neginf=0)
-        axis = table_axis(int(np.ceil(max(values.shape) / (2 * oversampling))), oversampling) * oversampling
-        places = np.meshgrid(*((side - 1) / 2 + axis for side in values.shape), indexing="ij")
-        return cls.normalised(ndimage.map_coordinates(values, places, mode="grid-constant")[None], oversampling)
+        radius = int(np.ceil(max(values.shape) / (2 * oversampling)))
+
+        def resampled(samples: int) -> Self:
+            axis = table_axis(radius, samples) * oversampling
+            places = np.meshgrid(*((side - 1) / 2 + axis for side in values.shape), indexing="ij")
+            return cls.normalised(ndimage.map_coordinates(values, places, order=5, mode="grid-constant")[None], samples)
+
+        # The table's own interpolation is less exact than this spline, and needs finer samples.
+        coarse = resampled(min(oversampling, _MOST_OVERSAMPLING))
+        needed = oversampling_for(float(coarse.star.b[0]))
+        return coarse if needed == coarse.oversampling else resampled(needed)
 
     @classmethod
     def normalised(
