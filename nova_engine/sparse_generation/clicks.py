@@ -21,8 +21,8 @@ MEASURABLE_SNR = 8.0
 """Below this S/N, adaptive moments scatter more than the image's average size does."""
 DEFAULT_SIGMA = 1.5
 """For a click with no proposal, nothing to measure, and no other ellipse in its image to take a size from."""
-_CLICKS_AT_ONCE = 200
-"""This many clicks' grids take some tens of megabytes."""
+_CLICKS_AT_ONCE = 50
+"""A click's grid and the pixels that are measured round it take up to a megabyte, so clicks go in batches."""
 _TRIAL_SIGMAS = np.geomspace(0.8, 12, 9)
 """In pixels: from an undersampled star to a small galaxy, in steps of the square root of 2."""
 
@@ -48,8 +48,10 @@ class MaskedClicks:
         columns = Ellipses.circles(clicks, np.nan).columns
         if snr_image is not None:
             unsure = np.flatnonzero(best < SURE_SCORE)
-            measured, reliable = _measure(clicks[unsure], snr_image)
-            columns[:, unsure[reliable]] = measured[reliable].columns
+            for first in range(0, len(unsure), _CLICKS_AT_ONCE):
+                batch = unsure[first : first + _CLICKS_AT_ONCE]
+                measured, reliable = _measure(clicks[batch], snr_image)
+                columns[:, batch[reliable]] = measured[reliable].columns
         sizes = Ellipses(*columns).size
         sizes = np.append(sizes[~np.isnan(sizes)], proposals.size[rows[np.diff(owner, prepend=-1) != 0]])
         sizes = sizes if len(sizes) else proposals.size

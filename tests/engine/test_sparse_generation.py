@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 import torch
@@ -75,3 +77,13 @@ def test_fitting_corrects_proposals_that_are_too_large_and_a_fallback_that_is_to
 def test_cuda_gives_the_same_ellipses():
     masked = MaskedClicks.of(STARS.centres, STARS)
     assert masked.ellipses(device=torch.device("cuda")).size == pytest.approx(masked.ellipses().size, rel=0.02)
+
+
+def test_the_memory_for_measuring_clicks_does_not_grow_with_their_number():
+    galaxy, peaks = light(Ellipses.of(110, 80, 9, 9)).astype("f4"), []
+    for count in (60, 240):
+        tracemalloc.start()
+        MaskedClicks.of(np.tile([110.0, 80.0], (count, 1)), Sources.empty(), galaxy)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[1] < 1.5 * peaks[0]
