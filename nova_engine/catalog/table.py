@@ -108,12 +108,14 @@ def header_text(text: str) -> str:
 
 
 def fits_safe(table: Table) -> Table:
-    """Return a table whose class names, which are the user's own text, are percent-encoded."""
-    if "CLASS" not in table.colnames:
-        return table
-    names, rows = np.unique(np.asarray(table["CLASS"], str), return_inverse=True)
+    """Return a table in which each text that is not ASCII, such as the name of a user's class, is percent-encoded."""
     safe = table.copy(copy_data=False)
-    safe["CLASS"] = column("CLASS", np.array([header_text(name) for name in names], str)[rows])
+    for old in (old for old in table.itercols() if old.dtype.kind in "UO"):
+        texts, rows = np.unique(np.asarray(old, str), return_inverse=True)
+        if not all(text.isascii() for text in texts):
+            encoded = np.array([text if text.isascii() else header_text(text) for text in texts])
+            safe[old.name] = old.astype(encoded.dtype)
+            np.asarray(safe[old.name])[:] = encoded[rows]
     return safe
 
 

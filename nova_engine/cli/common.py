@@ -14,6 +14,8 @@ Command = Callable[..., Any]
 
 
 def options(*each: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    """Join several of click's option decorators into one."""
+
     def apply(command: Command) -> Command:
         for option in reversed(each):
             command = option(command)
@@ -23,6 +25,7 @@ def options(*each: Callable[[Command], Command]) -> Callable[[Command], Command]
 
 
 def checked_folder(_context: click.Context, _option: click.Parameter, folder: Path | None) -> Path | None:
+    """Refuse an output folder that is a file."""
     if folder and folder.is_file():
         raise nova.NovaError(f"{folder} exists, and is a file. Give a folder to write in.")
     return folder
@@ -41,7 +44,7 @@ hdu_options = options(
     click.option("--plane", type=click.IntRange(min=1), metavar="N", help="Of a cube, from 1. [default: the first]"),
 )
 model_options = options(
-    click.option("--project", type=PATH, metavar="P", help="Use this project's current model, and none of its labels."),
+    click.option("--project", type=PATH, metavar="P", help="Use this project's model and classes, and no verdicts."),
     click.option("--model", type=PATH, metavar="M", help="Use this model file. [default: the bundled model]"),
 )
 threshold_option = click.option(
@@ -70,10 +73,12 @@ steps_option = click.option("--steps", type=click.IntRange(min=1), help="Trainin
 
 
 def given(values: dict[str, Any]) -> dict[str, Any]:
+    """Return the options that the user gave."""
     return {name: value for name, value in values.items() if value is not None}
 
 
 def chosen_model(project: Path | None, model: Path | None) -> Path:
+    """Return the model file that --project or --model chooses, once it is known to be readable."""
     from nova_engine.network.model_paths import bundled_model, model_checksum
 
     if project and model:
@@ -84,12 +89,13 @@ def chosen_model(project: Path | None, model: Path | None) -> Path:
 
 
 def notify(notice: str) -> None:
+    """Print a notice on standard error."""
     click.echo(notice, err=True)
 
 
 @contextmanager
 def progress_bar(shown: bool = True) -> Iterator[Progress]:
-    """A bar on standard error, where that is a terminal."""
+    """Show a progress bar on standard error, where that is a terminal."""
     from tqdm import tqdm
 
     layout = "{l_bar}{bar}| {elapsed}<{remaining}"

@@ -28,6 +28,8 @@ overwrite_option = click.option(
 @common.format_option
 @common.photometry_options
 @click.option("--no-photometry", is_flag=True, help="List the ellipses alone, which is faster.")
+@click.option("--images", "with_images", is_flag=True, help="Also write NAME.model, NAME.residual and NAME.sky.fits.")
+@click.option("--clumps", is_flag=True, help="Also list the clumps of large galaxies.")
 @overwrite_option
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
 def detect(
@@ -36,6 +38,7 @@ def detect(
     project: Path | None,
     model: Path | None,
     no_photometry: bool,
+    with_images: bool,
     scheduler: str | None,
     **options: Any,
 ) -> None:
@@ -43,7 +46,14 @@ def detect(
     from nova_engine.batch.survey import Survey
 
     photometry = nova.Photometry.parse(given({name: options.pop(name) for name in nova.Photometry.model_fields}))
-    survey = Survey(common.chosen_model(project, model), photometry=None if no_photometry else photometry, **options)
+    if with_images and no_photometry:
+        raise nova.NovaError("The images come from the photometry's fit, so --images cannot go with --no-photometry.")
+    model = common.chosen_model(project, model)
+    if project and not no_photometry:
+        from nova_engine.project.classifying import project_classifier
+
+        options["classifier"] = project_classifier(nova.Project.open(project), options["device"], notify=notify)
+    survey = Survey(model, photometry=None if no_photometry else photometry, images=with_images, **options)
     _run(survey, images, folder, scheduler)
 
 
@@ -83,7 +93,7 @@ def candidates(
 
 
 def _run(survey: "Survey", images: tuple[Path, ...], folder: Path, scheduler: str | None = None) -> None:
-    """A file that cannot be read stops no other, and the exit status tells."""
+    """Make each file's catalogue and report on it. A file that fails stops no other, and sets the exit status."""
     from tqdm import tqdm
 
     from nova_engine.batch.cluster import run_on_cluster

@@ -11,7 +11,7 @@ from numba import njit
 
 from nova_engine.geometry.ellipses import Floats, Integers, Mask
 from nova_engine.photometry.rendering import FLUX
-from nova_engine.photometry.solver import STAR_MODEL_ERROR, Models
+from nova_engine.photometry.solver import STAR_MODEL_ERROR, Models, planes_of
 
 KRON_FACTOR, SMALLEST_KRON, KRON_REACH = 2.5, 3.5, 6.0
 """SExtractor's PHOT_AUTOPARAMS, and how far it sums the first moment, in isophotal semi-axes."""
@@ -70,11 +70,11 @@ def _cut(images: Images, models: Models, source: int, x: float, y: float, reach:
     shape = max(min(int(y + reach) + 1, height) - bottom, 0), max(min(int(x + reach) + 1, width) - left, 0)
     light, own, usable = np.empty(shape), np.zeros(shape), np.empty(shape, np.bool_)
     first, last, lowest, highest = models.windows[source]
-    flux = max(models.parameters[source, FLUX], models.lowest_flux)
+    flux, stamp = max(models.parameters[source, FLUX], models.lowest_flux), planes_of(models, source)[FLUX]
     for row in range(max(lowest, bottom), min(highest, bottom + shape[0])):
-        start = models.starts[source] + (row - lowest) * (last - first) - first
+        start = (row - lowest) * (last - first) - first
         for column in range(max(first, left), min(last, left + shape[1])):
-            own[row - bottom, column - left] = flux * models.stamps[start + column]
+            own[row - bottom, column - left] = flux * stamp[start + column]
     for row in range(shape[0]):
         for column in range(shape[1]):
             at = np.uintp(bottom + row), np.uintp(left + column)
@@ -98,11 +98,11 @@ def _isophotal_size(
 ) -> float:
     """Return the size of the ellipse that SExtractor would give the source's model, in the source's sigmas."""
     left, right, bottom, top = models.windows[source]
-    blur, at = FILTER_VARIANCE / (ellipse[2] * ellipse[3]), models.starts[source]
+    blur, stamp, at = FILTER_VARIANCE / (ellipse[2] * ellipse[3]), planes_of(models, source)[FLUX], 0
     total = moment = 0.0
     for row in range(bottom, top):
         for column in range(left, right):
-            light = models.parameters[source, FLUX] * models.stamps[at]
+            light = models.parameters[source, FLUX] * stamp[at]
             if light > 0 and light**2 > (ISOPHOTE * (1 + blur)) ** 2 * images.sky_variance[row, column]:
                 u, v = _along_axes(axes, column - ellipse[0], row - ellipse[1])
                 total, moment = total + light, moment + light * (u * u + v * v)

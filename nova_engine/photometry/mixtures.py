@@ -16,7 +16,7 @@ LOWEST_INDEX, HIGHEST_INDEX = 0.5, 6.0
 """A sum of Gaussians cannot be flatter than one Gaussian, whose index is 0.5. Few galaxies are steeper than 6."""
 CONCENTRATIONS = np.linspace(-5, 5, 41)
 """The fit varies the index through a concentration, which has no bounds. The profiles are tabulated at these."""
-SERSIC_VARIANCES = 4.0 ** np.arange(-6, 4) / (2 * np.log(2))
+SERSIC_VARIANCES = 3.0 ** np.arange(-7, 5) / (2 * np.log(2))
 """In squared half-light radii. One of them is the profile of index 0.5 exactly."""
 _PSF_CORES, _PSF_RATIOS = (0.7, 0.8, 0.9, 1.0), (1.6, 2.0, 2.5)
 """The widths tried for the narrowest of a PSF's three Gaussians, in its sigmas, and from each to the next."""

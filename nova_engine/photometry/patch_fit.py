@@ -1,10 +1,10 @@
 """The fit of all the sources of one patch, and of the sky beneath them."""
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from nova_engine.geometry.ellipses import Ellipses, Floats, Integers, Mask
 from nova_engine.photometry import local_sky, solver, statistics
+from nova_engine.photometry.extent import wider_than_stars
 from nova_engine.photometry.mixtures import concentration_of, psf_mixture, sersic_index, sersic_shares
 from nova_engine.photometry.patch import Patch
 from nova_engine.photometry.profiles import RADIUS_PER_SIGMA, TYPICAL_INDEX, Profiles
@@ -16,7 +16,7 @@ _ASSUMED_SKY_COUNTS = 25.0
 """The weights take the sky's noise to be this many electrons. They then suit most frames, and no gain moves a flux."""
 _POSITION_PRIOR = 0.4
 """How far a detector's position may be out, in sigmas of the source."""
-_SHAPE_PRIOR = {LOG_RADIUS: 0.7, E1: 0.7, E2: 0.7, CONCENTRATION: 1.2}
+_SHAPE_PRIOR = {LOG_RADIUS: 0.7, E1: 0.7, E2: 0.7, CONCENTRATION: 1.5}
 """The widths of the priors on a galaxy's shape. They matter only to galaxies that are too faint to show one."""
 _FIRST_SKY_ERROR = 0.1
 """Of the frame's own sky, in sigmas of a pixel's noise."""
@@ -24,10 +24,6 @@ _SKY_CELL, _SMALLEST_SKY_CELL = 10.0, 8
 """The side of the sky's finest cells, in the PSF's sigmas and in pixels. Finer ones would take in faint stars."""
 _NOISE_BOX, _SMALLEST_NOISE_BOX = 3.0, 4
 """The side of the boxes whose scatter scales the errors, in the same units: about the area of a star."""
-_SIGNIFICANT_SPREAD = 2.0
-"""In errors: a source with a lower spread is fitted as a star."""
-_SMALLEST_SPREAD, _BLEND_SPREAD = 0.06, 4.0
-"""Nor is one whose spread could be the PSF's error, or an unseen companion's, which grows as the crowding squared."""
 
 
 class PatchFit:
@@ -69,8 +65,9 @@ class PatchFit:
         mean = parameters.copy()
         mean[:, CONCENTRATION] = concentration_of(np.array(TYPICAL_INDEX))
         windows, starts, stamps = np.zeros((len(profiles), 4), int), np.zeros(1, int), np.zeros(0, np.float32)
+        lowest_flux = -1e30 if hold else 0.0
         self.models = solver.Models(
-            parameters, mean, width, profiles.is_galaxy, terms, windows, starts, stamps, -1e300 if hold else 0.0
+            parameters, mean, width, profiles.is_galaxy, terms, windows, starts, stamps, parameters.copy(), lowest_flux
         )
         self._lay_out(np.where(np.isnan(profiles.flux), self._rough_flux(profiles), profiles.flux))
 
@@ -124,8 +121,7 @@ class PatchFit:
         """Make galaxies of the sources that are wider than a star, and stars of the others and of `stars`."""
         models, profiles = self.models, self.profiles
         spread, error = self.spreads(np.arange(len(profiles)))
-        floor = _SMALLEST_SPREAD + _BLEND_SPREAD * self._crowding(profiles) ** 2
-        wider = (spread > _SIGNIFICANT_SPREAD * error) & (spread > floor.clip(max=1))
+        wider = wider_than_stars(profiles, spread, error, self.psf.noise_area)
         # A faint, wide galaxy has too little light in its core for a spread.
         diffuse = models.is_galaxy & (profiles.size > 2 * RADIUS_PER_SIGMA * self.psf.star.size) & ~(spread < 0)
         is_galaxy = np.where(self._frozen, models.is_galaxy, (wider | diffuse) & ~stars)
@@ -148,8 +144,7 @@ class PatchFit:
     def errors(self, rows: Integers) -> Floats:
         """Return the flux errors, position errors and reduced chi-squared of these sources."""
         noise, profiles = self.noise_variance(), self.profiles
-        arguments = self._optics, self._pixels, self.models, rows, self._freedom, noise, self._scratch
-        errors = statistics.fit_errors(*arguments)
+        errors = statistics.fit_errors(self._pixels, self.models, rows, self._freedom, noise, self._scratch)
         seen = profiles.as_seen(self.psf)
         # The pixels give a position to about sqrt(2) sigma / (S/N).
         snr2 = profiles.flux.clip(0) ** 2 / (4 * np.pi * (seen.size * self._noise * self.noise_factor) ** 2)
@@ -160,7 +155,7 @@ class PatchFit:
     def model_of(self, rows: Integers) -> Floats:
         """Return an image of the models of some of the sources."""
         image = np.zeros_like(self.model)
-        solver.add_stamps(image, self.models, rows)
+        solver.add_models(image, self.models, rows)
         return image
 
     def noise_variance(self) -> Floats:
@@ -196,13 +191,14 @@ class PatchFit:
         """Draw the model afresh, on windows that suit these fluxes."""
         windows = windows_of(self.profiles, abs(flux) / self._noise, self.psf, self._reach, self.model.shape)
         areas = (windows[:, 1] - windows[:, 0]) * (windows[:, 3] - windows[:, 2])
-        stamps, starts = np.empty(areas.sum(), np.float32), np.append(0, areas.cumsum())
+        sizes = areas * np.where(self.models.is_galaxy, solver.GALAXY, solver.STAR)
+        stamps, starts = np.empty(sizes.sum(), np.float32), np.append(0, sizes.cumsum())
         self.models = self.models._replace(windows=windows, starts=starts, stamps=stamps)
-        self._scratch = np.empty(solver.PLANES * areas.max(initial=0))
+        self._scratch = np.empty((3, areas.max(initial=0)), np.float32)
         self._order = np.argsort(-flux, kind="stable")
         self.model[:] = 0
-        solver.draw_stamps(self._optics, self.models, self._order, self._scratch)
-        solver.add_stamps(self.model, self.models, self._order)
+        solver.draw_all(self._optics, self.models)
+        solver.add_models(self.model, self.models, self._order)
 
     def _measure_noise(self) -> None:
         """Find how much more sums of pixels scatter than white noise would, by resampling and undetected sources."""
@@ -218,12 +214,6 @@ class PatchFit:
         if len(squares) > 50:
             self.noise_factor = max(1.0, float(np.sqrt(squares[squares <= 20 * np.median(squares)].mean())))
             self._weighing = self._variance * np.float32(self.noise_factor**2)
-
-    def _crowding(self, profiles: Profiles) -> Floats:
-        """Return the number of other sources in the area of one star, round each source."""
-        neighbours = 12
-        distance = KDTree(profiles.centres).query(profiles.centres, [neighbours + 1])[0][:, 0]
-        return neighbours * self.psf.noise_area / (np.pi * distance.clip(1) ** 2)
 
 
 def _parameters(profiles: Profiles) -> Floats:

@@ -23,7 +23,9 @@ R^2 [[s + E1, E2], [E2, s - E1]], where s^2 = 1 + E1^2 + E2^2, so that every val
 PARAMETERS = 8
 _GAUSSIAN_REACH = 4.2
 """In sigmas. A Gaussian has 0.015% of its flux further out."""
-_UNRESOLVED = 0.3
+_NEGLIGIBLE = 1e-3
+"""A Gaussian with less of the PSF's flux than this is left out."""
+_UNRESOLVED = 0.2
 """Components with less than this share of the variance of the PSF's core are drawn as one."""
 
 
@@ -58,19 +60,26 @@ def draw_galaxy(optics: Optics, terms: Floats, x: float, y: float, parameters: F
     for k in range(len(components)):
         compact += components[k, 1] / (1 + components[k, 0] * squared_radius / core) ** 2
     draw_star(optics, terms, x, y, planes)
-    flat = planes.reshape(len(planes), -1)
+    flat, (height, width) = planes.reshape(len(planes), -1), planes.shape[1:]
     for plane in range(FLUX, PARAMETERS):
         for pixel in range(flat.shape[1]):
-            flat[plane, pixel] = compact * flat[plane, pixel] if plane <= Y else 0.0
+            flat[plane, pixel] = np.float32(compact) * flat[plane, pixel] if plane <= Y else np.float32(0)
 
+    offsets = np.empty((2, height * width), np.float32)
+    for row in range(height):
+        for column in range(width):
+            offsets[0, row * width + column], offsets[1, row * width + column] = column - x, row - y
+    components[0, 0], components[0, 1] = 0.0, -compact
     for j in range(len(optics.psf_moments)):
-        share = 0.0
+        share, (xx, yy, xy) = 0.0, optics.psf_moments[j]
         for term in range(len(terms)):
             share += terms[term] * optics.psf_shares[term, j]
-        _add_gaussian(planes, x, y, optics.psf_moments[j], shape, 0.0, -compact * share, 0.0)
-        for k in range(len(components)):
+        for k in range(len(components) if abs(share) > _NEGLIGIBLE else 0):
             variance, flux, slope = components[k, 0], share * components[k, 1], share * components[k, 2]
-            _add_gaussian(planes, x, y, optics.psf_moments[j], shape, variance, flux, slope)
+            moments = xx + variance * shape[0], yy + variance * shape[1], xy + variance * shape[2]
+            reach = _GAUSSIAN_REACH * math.sqrt(moments[1])
+            first, end = max(math.ceil(y - reach), 0) * width, min(math.floor(y + reach) + 1, height) * width
+            _add_gaussian(flat, offsets, first, max(first, end), moments, variance, flux, slope)
 
     for pixel in range(flat.shape[1]):
         by_xx, by_yy, by_xy = flat[LOG_RADIUS, pixel], flat[E1, pixel], flat[E2, pixel]
@@ -81,16 +90,16 @@ def draw_galaxy(optics: Optics, terms: Floats, x: float, y: float, parameters: F
 
 @njit(cache=True, nogil=True, fastmath=True)
 def _components(table: Floats, concentration: float, unresolved: float) -> Floats:
-    """Return rows of a Sersic profile's Gaussians: the variance, the flux, and the flux's slope by concentration."""
+    """Return a row of zeros, and then for each of a profile's Gaussians its variance, flux and flux's derivative."""
     spacing = CONCENTRATIONS[1] - CONCENTRATIONS[0]
     place = min(max((concentration - CONCENTRATIONS[0]) / spacing, 0.0), len(table) - 1.001)
     row = int(place)
-    components, count = np.zeros((len(SERSIC_VARIANCES), 3)), 0
+    components, count = np.zeros((len(SERSIC_VARIANCES) + 1, 3)), 1
     for k in range(len(SERSIC_VARIANCES)):
         rise = table[row + 1, k] - table[row, k]
         flux = table[row, k] + (place - row) * rise
         if flux > 0:
-            if count == 0 or SERSIC_VARIANCES[k] > unresolved:
+            if count == 1 or SERSIC_VARIANCES[k] > unresolved:
                 count += 1
             last = components[count - 1]
             last[0] = (last[0] * last[1] + SERSIC_VARIANCES[k] * flux) / (last[1] + flux)
@@ -102,37 +111,43 @@ def _components(table: Floats, concentration: float, unresolved: float) -> Float
 @njit(cache=True, nogil=True, fastmath=True)
 def _add_gaussian(
     planes: Floats,
-    x: float,
-    y: float,
-    blur: Floats,
-    shape: tuple[float, float, float],
+    offsets: Floats,
+    first: int,
+    end: int,
+    moments: tuple[float, float, float],
     variance: float,
     flux: float,
     slope: float,
 ) -> None:
-    """Add the Gaussian whose moments are `blur + variance * shape`.
+    """Add a Gaussian to the pixels from `first` to `end` of flattened planes.
 
-    The planes LOG_RADIUS, E1 and E2 receive its derivatives by the xx, yy and xy of `shape`.
+    Its moments are the PSF's plus `variance` times the galaxy's. The planes LOG_RADIUS, E1 and E2 receive its
+    derivatives by the galaxy's xx, yy and xy. The loop is all in single precision, so that it is vectorised.
     """
-    xx, yy, xy = blur[0] + variance * shape[0], blur[1] + variance * shape[1], blur[2] + variance * shape[2]
+    single, (xx, yy, xy) = np.float32, moments
     determinant = xx * yy - xy * xy
-    a, b, c = yy / determinant, -xy / determinant, xx / determinant
-    peak, decay = 1 / (2 * math.pi * math.sqrt(determinant)), math.exp(-a)
-    height = _GAUSSIAN_REACH * math.sqrt(yy)
-    for row in range(max(math.ceil(y - height), 0), min(math.floor(y + height) + 1, planes.shape[1])):
-        dy = row - y
-        middle, width = x + dy * xy / yy, math.sqrt(max(_GAUSSIAN_REACH**2 - dy * dy / yy, 0.0) / a)
-        first = max(math.ceil(middle - width), 0)
-        u, v = a * (first - x) + b * dy, b * (first - x) + c * dy
-        # Along a row, the ratio of each value to the last falls by a constant factor, which spares the exponentials.
-        value, ratio = peak * math.exp(-(u * (first - x) + v * dy) / 2), math.exp(-u - a / 2)
-        for column in range(first, min(math.floor(middle + width) + 1, planes.shape[2])):
-            light, at = flux * value, np.uintp(column)
-            planes[FLUX, row, at] += light
-            planes[X, row, at] += light * u
-            planes[Y, row, at] += light * v
-            planes[LOG_RADIUS, row, at] += light * variance * (u * u - a) / 2
-            planes[E1, row, at] += light * variance * (v * v - c) / 2
-            planes[E2, row, at] += light * variance * (u * v - b)
-            planes[CONCENTRATION, row, at] += slope * value
-            value, ratio, u, v = value * ratio, ratio * decay, u + a, v + b
+    a, b, c = single(yy / determinant), single(-xy / determinant), single(xx / determinant)
+    peak = 1 / (2 * math.pi * math.sqrt(determinant))
+    height, rise, spread = single(peak * flux), single(peak * slope), single(peak * flux * variance / 2)
+    for at in range(np.uintp(first), np.uintp(end)):
+        dx, dy = offsets[0, at], offsets[1, at]
+        u, v = a * dx + b * dy, b * dx + c * dy
+        value = _gaussian(u * dx + v * dy)
+        planes[FLUX, at] += height * value
+        planes[X, at] += height * value * u
+        planes[Y, at] += height * value * v
+        planes[LOG_RADIUS, at] += spread * value * (u * u - a)
+        planes[E1, at] += spread * value * (v * v - c)
+        planes[E2, at] += (spread + spread) * value * (u * v - b)
+        planes[CONCENTRATION, at] += rise * value
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _gaussian(squared_radius: np.float32) -> np.float32:
+    """Return exp(-squared_radius / 2) to 5e-5 of its peak, as the 16th power of a cubic."""
+    single = np.float32
+    z = min(squared_radius * single(1 / 32), single(1))
+    value = single(1) - z * (single(1) - z * (single(1 / 2) - z * single(1 / 6)))
+    for _ in range(4):
+        value *= value
+    return value

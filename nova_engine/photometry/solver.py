@@ -2,6 +2,7 @@
 
 Each source in turn takes one Gauss-Newton step on the image less the models of all the others. A sweep so takes time
 in proportion to the sources' pixels however crowded they are, and passes over the sources round which nothing changed.
+Between drawings a source's model is linear in its parameters, and it is drawn again only once that is too inexact.
 """
 
 import math
@@ -11,7 +12,7 @@ import numpy as np
 from numba import njit
 
 from nova_engine.geometry.ellipses import Floats, Integers, Mask
-from nova_engine.photometry.rendering import FLUX, PARAMETERS, SKY, Optics, X, draw_galaxy, draw_star
+from nova_engine.photometry.rendering import FLUX, PARAMETERS, SKY, Optics, X, Y, draw_galaxy, draw_star
 
 FROZEN, FLUX_ONLY, STAR, GALAXY = 0, 2, 4, 8
 """How many of a source's parameters are free, from the first."""
@@ -19,10 +20,13 @@ STAR_MODEL_ERROR, GALAXY_MODEL_ERROR = 0.02, 0.1
 """The share of its light by which a pixel may differ from the model. This weighs the fit, and is in no error."""
 CELL = 4
 """The side, in pixels, of the cells that record where the model has changed."""
-_SETTLED = 0.03
+_SETTLED = 0.1
 """A step that lowers chi-squared by less than this disturbs no source."""
 _BOUND, _BOUND_STIFFNESS = 3.3, 1e6
 """No parameter strays further from its prior's mean than this many widths, beyond which the prior is far stiffer."""
+_REDRAW = 2.0
+"""A source is drawn again when its S/N times its squared move, in widths of the priors, exceeds this. The linear
+model's flux is then out by about a tenth of its error."""
 _LONGEST_STEP = 0.7
 """In widths of the prior. The linearised model is poor further out."""
 
@@ -50,101 +54,108 @@ class Models(NamedTuple):
     windows: Integers
     """The left, right, bottom and top of the pixels that the source is fitted on."""
     starts: Integers
-    """Where its window starts in `stamps`."""
+    """Where its planes start in `stamps`."""
     stamps: Floats
-    """The share of each source's flux in each pixel of its window."""
+    """For each source, a flattened plane of its window for each parameter: ones for SKY, the share of its flux in each
+    pixel for FLUX, and the derivatives of that share for the others."""
+    drawn_at: Floats
+    """The parameters that those derivatives were worked out at."""
     lowest_flux: float
     """The model holds no flux lower than this, though the fitted flux may be."""
 
 
-@njit(cache=True, nogil=True, fastmath=True)
-def draw(optics: Optics, models: Models, source: int, planes: Floats) -> None:
-    """Fill the planes of a source's stamp, at its present parameters."""
+@njit(cache=True, nogil=True, inline="always")
+def planes_of(models: Models, source: int) -> Floats:
+    """Return a source's part of `stamps`, as (parameters, pixels)."""
+    start, end, count = models.starts[source], models.starts[source + 1], GALAXY if models.is_galaxy[source] else STAR
+    return models.stamps[start:end].reshape(count, (end - start) // count)
+
+
+@njit(cache=True, nogil=True)
+def draw(optics: Optics, models: Models, source: int) -> None:
+    """Work out a source's planes at its present parameters."""
     parameters, (left, right, bottom, top) = models.parameters[source], models.windows[source]
-    stamp = planes.reshape(len(planes), top - bottom, right - left)
-    x, y = parameters[X] - left, parameters[X + 1] - bottom
+    planes = planes_of(models, source)
+    planes[SKY] = 1
+    stamp, x, y = planes.reshape(len(planes), top - bottom, right - left), parameters[X] - left, parameters[Y] - bottom
     if models.is_galaxy[source]:
         draw_galaxy(optics, models.terms[source], x, y, parameters, stamp)
     else:
         draw_star(optics, models.terms[source], x, y, stamp)
-
-
-@njit(cache=True, nogil=True, fastmath=True)
-def add_stamps(image: Floats, models: Models, sources: Integers) -> None:
-    """Add the present models of some sources to an image."""
-    for source in sources:
-        _add(image, models, source, max(models.parameters[source, FLUX], models.lowest_flux))
-
-
-@njit(cache=True, nogil=True, fastmath=True)
-def _add(image: Floats, models: Models, source: int, flux: float) -> None:
-    left, right, bottom, top = models.windows[source]
-    for row in range(bottom, top):
-        line, stamp = image[row, left:right], models.stamps[models.starts[source] + (row - bottom) * (right - left) :]
-        for column in range(right - left):
-            line[column] += flux * stamp[column]
-
-
-@njit(cache=True, nogil=True, fastmath=True)
-def draw_stamps(optics: Optics, models: Models, sources: Integers, scratch: Floats) -> None:
-    """Work out the stamps of some sources."""
-    for source in sources:
-        stamp = models.stamps[models.starts[source] : models.starts[source + 1]]
-        planes = planes_of(scratch, len(stamp))
-        draw(optics, models, source, planes)
-        for pixel in range(len(stamp)):
-            stamp[pixel] = planes[FLUX, pixel]
-
-
-TARGET, WEIGHT, PLANES = PARAMETERS, PARAMETERS + 1, PARAMETERS + 2
-"""Two more planes of the scratch space, after the derivatives: the image less the other sources, and its weights."""
+    for i in range(PARAMETERS):
+        models.drawn_at[source, i] = parameters[i]
 
 
 @njit(cache=True, nogil=True)
-def planes_of(scratch: Floats, pixels: int) -> Floats:
-    """Return the start of the scratch space, as the planes of a stamp."""
-    return scratch[: PLANES * pixels].reshape(PLANES, pixels)
+def draw_all(optics: Optics, models: Models) -> None:
+    """Work out the planes of every source."""
+    for source in range(len(models.parameters)):
+        draw(optics, models, source)
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
-def gather(pixels: Pixels, models: Models, source: int, planes: Floats) -> None:
-    """Fill the planes SKY, FLUX, TARGET and WEIGHT from the images and the source's stamp."""
-    left, right, bottom, top = models.windows[source]
-    flux = max(models.parameters[source, FLUX], models.lowest_flux)
-    model_error = GALAXY_MODEL_ERROR if models.is_galaxy[source] else STAR_MODEL_ERROR
-    stamp, at = models.stamps[models.starts[source] :], np.uintp(0)
-    for row in range(np.uintp(bottom), np.uintp(top)):
-        for column in range(np.uintp(left), np.uintp(right)):
-            model, sky_variance = pixels.model[row, column], pixels.variance[row, column]
-            variance = sky_variance + pixels.per_light * max(model, 0) + (model_error * model) ** 2
-            planes[SKY, at] = 1.0
-            planes[FLUX, at] = stamp[at]
-            planes[TARGET, at] = pixels.light[row, column] - model + flux * stamp[at]
-            planes[WEIGHT, at] = 1 / variance if sky_variance > 0 else 0.0
-            at += np.uintp(1)
+@njit(cache=True, nogil=True)
+def add_models(image: Floats, models: Models, sources: Integers) -> None:
+    """Add the present models of some sources to an image."""
+    for source in sources:
+        flux = max(models.parameters[source, FLUX], models.lowest_flux)
+        _add(image, models.windows[source], planes_of(models, source)[FLUX], flux)
 
 
 @njit(cache=True, nogil=True, fastmath=True)
-def weighted_sum(planes: Floats, first: int, second: int) -> float:
-    """Return the weighted sum of the product of two planes."""
-    total = 0.0
-    for pixel in range(planes.shape[1]):
-        total += planes[first, pixel] * planes[second, pixel] * planes[WEIGHT, pixel]
-    return total
+def _add(image: Floats, window: Integers, stamp: Floats, factor: float) -> None:
+    left, width, at = np.uintp(window[0]), np.uintp(window[1] - window[0]), np.uintp(0)
+    for row in range(np.uintp(window[2]), np.uintp(window[3])):
+        for column in range(width):
+            image[row, left + column] += np.float32(factor) * stamp[at + column]
+        at += width
 
 
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
-def normal_equations(models: Models, source: int, free: int, planes: Floats, matrix: Floats, pull: Floats) -> None:
+def gather(pixels: Pixels, window: Integers, is_galaxy: bool, residual: Floats, weight: Floats) -> None:
+    """Copy the residual in a window to the start of a flat array, and work out its weights in another."""
+    single, (light, sky_variance, model, per_light) = np.float32, pixels
+    model_error = single(GALAXY_MODEL_ERROR if is_galaxy else STAR_MODEL_ERROR)
+    left, width, at = np.uintp(window[0]), np.uintp(window[1] - window[0]), np.uintp(0)
+    for row in range(np.uintp(window[2]), np.uintp(window[3])):
+        for column in range(width):
+            expected, noise = model[row, left + column], sky_variance[row, left + column]
+            variance = noise + single(per_light) * max(expected, single(0)) + (model_error * expected) ** 2
+            residual[at + column] = light[row, left + column] - expected
+            weight[at + column] = single(1) / variance if noise > 0 else single(0)
+        at += width
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def weighted_sum(first: Floats, second: Floats, weight: Floats) -> float:
+    """Return the sum of the product of three flat arrays, over the length of the first."""
+    total = 0.0
+    for pixel in range(len(first)):
+        total += first[pixel] * weight[pixel] * second[pixel]
+    return total
+
+
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy", inline="always")
+def normal_equations(
+    models: Models,
+    source: int,
+    free: int,
+    planes: Floats,
+    residual: Floats,
+    weight: Floats,
+    matrix: Floats,
+    pull: Floats,
+) -> None:
     """Fill the curvature and the downhill slope of chi-squared, with the priors, for the first `free` parameters."""
     flux = models.parameters[source, FLUX]
     for i in range(free):
         # The planes are for unit flux. A source with no flux has no position or shape.
         scale = 1.0 if i <= FLUX else max(flux, 0.0)
         for j in range(i + 1):
-            matrix[i, j] = matrix[j, i] = weighted_sum(planes, i, j) * scale * (1.0 if j <= FLUX else scale)
-        pull[i] = scale * weighted_sum(planes, i, TARGET)
+            overlap = weighted_sum(planes[i], planes[j], weight)
+            matrix[i, j] = matrix[j, i] = overlap * scale * (1.0 if j <= FLUX else scale)
+        pull[i] = scale * weighted_sum(planes[i], residual, weight)
     for i in range(free):
-        pull[i] -= flux * matrix[i, FLUX]
+        pull[i] += (max(flux, models.lowest_flux) - flux) * matrix[i, FLUX]
     for i in range(free):
         if i != FLUX:
             width = models.prior_width[source, i]
@@ -179,21 +190,23 @@ def invert(matrix: Floats, size: int) -> bool:
 def sweep(
     optics: Optics, pixels: Pixels, models: Models, order: Integers, freedom: Integers, sweeps: int, scratch: Floats
 ) -> None:
-    """Step each source of `order` up to `sweeps` times, with as many free parameters as its `freedom` gives."""
+    """Step each source of `order` up to `sweeps` times, with as many free parameters as its `freedom` gives.
+
+    `scratch` has three rows, each as long as the largest window.
+    """
     matrix, pull, step = np.empty((PARAMETERS, PARAMETERS)), np.empty(PARAMETERS), np.empty(PARAMETERS)
+    residual, weight, change = scratch[0], scratch[1], scratch[2]
     disturbed_in = np.zeros((pixels.model.shape[0] // CELL + 1, pixels.model.shape[1] // CELL + 1), np.int32)
     for number in range(sweeps):
         for source in order:
-            free, parameters = freedom[source], models.parameters[source]
-            left, right, bottom, top = models.windows[source]
+            free, window = freedom[source], models.windows[source]
+            left, right, bottom, top = window[0], window[1], window[2], window[3]
             if free == FROZEN or disturbed_in[(bottom + top) // (2 * CELL), (left + right) // (2 * CELL)] < number:
                 continue
-            stamp = models.stamps[models.starts[source] : models.starts[source + 1]]
-            planes = planes_of(scratch, len(stamp))
-            gather(pixels, models, source, planes)
-            if free > FLUX_ONLY:
-                draw(optics, models, source, planes)
-            normal_equations(models, source, free, planes, matrix, pull)
+            parameters, planes = models.parameters[source], planes_of(models, source)
+            gather(pixels, window, models.is_galaxy[source], residual, weight)
+            normal_equations(models, source, free, planes, residual, weight, matrix, pull)
+            snr = max(parameters[FLUX], 0.0) * math.sqrt(max(matrix[FLUX, FLUX], 0.0))
             if not invert(matrix, free):
                 continue
             gain, longest = 0.0, 0.0
@@ -207,15 +220,22 @@ def sweep(
             # The limit tightens, so that a source that no model suits comes to rest too.
             share = 1 / max(1.0, longest * (1 + number / 4) / _LONGEST_STEP)
 
-            _add(pixels.model, models, source, -max(parameters[FLUX], models.lowest_flux))
+            flux, moved = np.float32(max(parameters[FLUX], models.lowest_flux)), 0.0
+            for pixel in range(planes.shape[1]):
+                change[pixel] = -flux * planes[FLUX, pixel]
             parameters[FLUX] += share * step[FLUX]
             for i in range(X, free):
                 parameters[i] += share * step[i]
-                for pixel in range(len(stamp)):
-                    planes[FLUX, pixel] += share * step[i] * planes[i, pixel]
-            for pixel in range(len(stamp)):
-                stamp[pixel] = planes[FLUX, pixel]
-            _add(pixels.model, models, source, max(parameters[FLUX], models.lowest_flux))
+                moved += ((parameters[i] - models.drawn_at[source, i]) / models.prior_width[source, i]) ** 2
+                for pixel in range(planes.shape[1]):
+                    planes[FLUX, pixel] += np.float32(share * step[i]) * planes[i, pixel]
+            if moved * snr > _REDRAW:
+                draw(optics, models, source)
+                gain = math.inf
+            flux = np.float32(max(parameters[FLUX], models.lowest_flux))
+            for pixel in range(planes.shape[1]):
+                change[pixel] += flux * planes[FLUX, pixel]
+            _add(pixels.model, window, change, 1.0)
 
             if gain > _SETTLED:
                 # A source's outskirts hardly change, so the outer part of its window is left at rest.

@@ -10,11 +10,8 @@ from nova_engine.geometry.matching import points_inside
 from nova_engine.photometry.rendering import FLUX, PARAMETERS, SKY, Optics, X, Y, draw_star
 from nova_engine.photometry.solver import (
     FLUX_ONLY,
-    TARGET,
-    WEIGHT,
     Models,
     Pixels,
-    draw,
     gather,
     invert,
     normal_equations,
@@ -30,7 +27,7 @@ _LEAST_INDEPENDENCE = 1e-3
 
 @njit(cache=True, nogil=True, fastmath=False, error_model="numpy")
 def fit_errors(
-    optics: Optics, pixels: Pixels, models: Models, sources: Integers, freedom: Integers, noise: Floats, scratch: Floats
+    pixels: Pixels, models: Models, sources: Integers, freedom: Integers, noise: Floats, scratch: Floats
 ) -> Floats:
     """Return, for each source on its own, the error of its flux and of its position, and its reduced chi-squared.
 
@@ -40,11 +37,9 @@ def fit_errors(
     covariance, pull = np.empty((PARAMETERS, PARAMETERS)), np.empty(PARAMETERS)
     for place, source in enumerate(sources):
         free, flux = freedom[source], models.parameters[source, FLUX]
-        planes = planes_of(scratch, models.starts[source + 1] - models.starts[source])
-        gather(pixels, models, source, planes)
-        if free > FLUX_ONLY:
-            draw(optics, models, source, planes)
-        normal_equations(models, source, free, planes, covariance, pull)
+        planes, residual, weights = planes_of(models, source), scratch[0], scratch[1]
+        gather(pixels, models.windows[source], models.is_galaxy[source], residual, weights)
+        normal_equations(models, source, free, planes, residual, weights, covariance, pull)
         if not invert(covariance, free):
             continue
         # What the priors leave open adds to the noise.
@@ -56,13 +51,13 @@ def fit_errors(
         misfit, light, at = 0.0, 0.0, 0
         for row in range(bottom, top):
             for column in range(left, right):
-                weight = planes[WEIGHT, at]
+                weight = weights[at]
                 if weight > 0:
                     response = 0.0
                     for i in range(free):
                         response += covariance[FLUX, i] * planes[i, at]
                     variance += (response * weight) ** 2 * noise[row, column]
-                    misfit += abs(planes[FLUX, at]) * weight * (planes[TARGET, at] - flux * planes[FLUX, at]) ** 2
+                    misfit += abs(planes[FLUX, at]) * weight * residual[at] ** 2
                     light += abs(planes[FLUX, at])
                 at += 1
         results[0, place], results[2, place] = math.sqrt(variance), misfit / light
@@ -80,25 +75,25 @@ def spreads(optics: Optics, pixels: Pixels, models: Models, sources: Integers, s
     results = np.full((2, len(sources)), np.nan)
     for place, source in enumerate(sources):
         left, right, bottom, top = models.windows[source]
-        width, height = right - left, top - bottom
-        planes = planes_of(scratch, width * height)
-        gather(pixels, models, source, planes)
-        stamp = planes.reshape(len(planes), height, width)
+        width, height, flux = right - left, top - bottom, max(models.parameters[source, FLUX], models.lowest_flux)
+        own, alone, weight = planes_of(models, source)[FLUX], scratch[0], scratch[1]
+        gather(pixels, models.windows[source], models.is_galaxy[source], alone, weight)
+        for at in range(len(own)):
+            alone[at] += flux * own[at]
+        star, laplacian = own, np.zeros(len(own), np.float32)
         if models.is_galaxy[source]:
+            stamp = np.empty((Y + 1, height, width), np.float32)
             x, y = models.parameters[source, X] - left, models.parameters[source, Y] - bottom
             draw_star(optics, models.terms[source], x, y, stamp)
-        star = stamp[FLUX]
-        for row in range(height):
-            for column in range(width):
-                laplacian = 0.0
-                if 0 < row < height - 1 and 0 < column < width - 1:
-                    around = star[row - 1, column] + star[row + 1, column] + star[row, column - 1]
-                    laplacian = around + star[row, column + 1] - 4 * star[row, column]
-                stamp[X, row, column] = laplacian * sigma**2 / 2
-        norm, overlap = weighted_sum(planes, FLUX, FLUX), weighted_sum(planes, FLUX, X)
-        curvature = weighted_sum(planes, X, X) - overlap**2 / norm
-        flux = weighted_sum(planes, FLUX, TARGET) / norm
-        excess = (weighted_sum(planes, X, TARGET) - flux * overlap) / curvature
+            star = stamp[FLUX].reshape(len(own))
+        for row in range(1, height - 1):
+            for at in range(row * width + 1, (row + 1) * width - 1):
+                around = star[at - 1] + star[at + 1] + star[at - width] + star[at + width]
+                laplacian[at] = (around - 4 * star[at]) * sigma**2 / 2
+        norm, overlap = weighted_sum(star, star, weight), weighted_sum(star, laplacian, weight)
+        curvature = weighted_sum(laplacian, laplacian, weight) - overlap**2 / norm
+        flux = weighted_sum(star, alone, weight) / norm
+        excess = (weighted_sum(laplacian, alone, weight) - flux * overlap) / curvature
         # A source that is lost in the noise has a spread that is finite, with a large error.
         flux = max(flux, 1 / np.sqrt(norm))
         results[0, place], results[1, place] = excess / flux, 1 / (flux * np.sqrt(curvature))

@@ -10,9 +10,11 @@ from nova_engine.photometry.mixtures import CONCENTRATIONS, SERSIC_VARIANCES, co
 from nova_engine.photometry.profiles import Profiles
 from nova_engine.psf.table import Psf
 
-_STAR_LIMIT, _GALAXY_LIMIT = 0.1, 0.03
-"""A window ends where the source has faded to this many sigmas of a pixel's noise. Galaxies fade more slowly."""
-_FEWEST_SIGMAS = 3.0
+_STAR_LIMIT = 0.15
+"""A star's window ends where it has faded to this many sigmas of a pixel's noise."""
+_GALAXY_LIMIT = 2.0
+"""A galaxy's ends where each Gaussian has faded to this many sigmas of the mean noise in that Gaussian's area."""
+_FEWEST_SIGMAS = 2.8
 """Every window reaches this many of the source's sigmas."""
 _GALAXY_REACH = (5.0, 16.0)
 """The limit on a faint and on a bright galaxy's window, in its sigmas."""
@@ -37,7 +39,7 @@ def windows_of(profiles: Profiles, flux: Floats, psf: Psf, reach: Floats, shape:
     galaxies, blur = profiles[profiles.is_galaxy], psf.star.size**2
     shares = sersic_shares()[np.searchsorted(CONCENTRATIONS[1:], concentration_of(galaxies.index))]
     areas = 2 * np.pi * (np.outer(galaxies.size**2, SERSIC_VARIANCES) + blur)
-    sigmas2 = 2 * np.log(np.maximum(flux[profiles.is_galaxy, None] * shares / areas / _GALAXY_LIMIT, 1))
+    sigmas2 = 2 * np.log(np.maximum(flux[profiles.is_galaxy, None] * shares / np.sqrt(areas) / _GALAXY_LIMIT, 1))
     as_galaxy = np.sqrt((sigmas2 * (galaxies.moments[:2, :, None] * SERSIC_VARIANCES + blur)).max(2))
     half[:, profiles.is_galaxy] = np.minimum(
         np.maximum(half[:, profiles.is_galaxy], as_galaxy), reach[profiles.is_galaxy]

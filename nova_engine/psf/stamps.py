@@ -45,28 +45,47 @@ def evaluate_stamp(basis: Floats, oversampling: int, terms: Floats, x: float, y:
     # The oversampling is a whole number, so every pixel falls between the table's samples in the same way.
     across, down = cubic_weights(u - left), cubic_weights(v - bottom)
     across_slope, down_slope = _cubic_slopes(u - left), _cubic_slopes(v - bottom)
-    for row in range(out.shape[1]):
-        j = bottom - 1 + row * oversampling
-        for column in range(out.shape[2]):
-            i = left - 1 + column * oversampling
-            value = by_x = by_y = 0.0
-            if 0 <= i < side - 3 and 0 <= j < side - 3:
-                for step in range(4):
-                    a = b = c = d = 0.0
-                    for term in range(len(basis)):
-                        a += terms[term] * basis[term, j + step, i]
-                        b += terms[term] * basis[term, j + step, i + 1]
-                        c += terms[term] * basis[term, j + step, i + 2]
-                        d += terms[term] * basis[term, j + step, i + 3]
-                    line = across[0] * a + across[1] * b + across[2] * c + across[3] * d
-                    slope = across_slope[0] * a + across_slope[1] * b + across_slope[2] * c + across_slope[3] * d
-                    value += down[step] * line
-                    by_x += down[step] * slope
-                    by_y += down_slope[step] * line
-            out[0, row, column] = value
+    out[:] = 0
+    # These are the pixels whose four samples along each axis all lie on the table.
+    first_row, end_row = (
+        max(-((bottom - 1) // oversampling), 0),
+        min((side - 3 - bottom) // oversampling + 1, out.shape[1]),
+    )
+    first, end = max(-((left - 1) // oversampling), 0), min((side - 3 - left) // oversampling + 1, out.shape[2])
+    if first_row >= end_row or first >= end:
+        return
+    height, width = (end_row - first_row - 1) * oversampling + 4, (end - first - 1) * oversampling + 4
+    j, i = bottom - 1 + first_row * oversampling, np.uintp(left - 1 + first * oversampling)
+    # The star's own part of the table, and two more rows for the interpolation down it and that one's slope.
+    table = np.zeros((height + 2, width))
+    for term in range(len(basis)):
+        factor = terms[term]
+        for row in range(height):
+            for sample in range(np.uintp(width)):
+                table[row, sample] += factor * basis[term, j + row, i + sample]
+    for row in range(first_row, end_row):
+        j = (row - first_row) * oversampling
+        for sample in range(np.uintp(width)):
+            samples = table[j, sample], table[j + 1, sample], table[j + 2, sample], table[j + 3, sample]
+            table[height, sample], table[height + 1, sample] = _dot(down, samples), _dot(down_slope, samples)
+        for column in range(first, end):
+            k = (column - first) * oversampling
+            samples = _four(table, height, k)
+            out[0, row, column] = _dot(across, samples)
             if len(out) > 1:
-                out[1, row, column] = -oversampling * by_x
-                out[2, row, column] = -oversampling * by_y
+                out[1, row, column] = -oversampling * _dot(across_slope, samples)
+                out[2, row, column] = -oversampling * _dot(across, _four(table, height + 1, k))
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _four(table: Floats, row: int, first: int) -> tuple[float, float, float, float]:
+    at = np.uintp(first)  # An unsigned index spares numba its test for negative ones.
+    return table[row, at], table[row, at + np.uintp(1)], table[row, at + np.uintp(2)], table[row, at + np.uintp(3)]
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _dot(first: tuple[float, float, float, float], second: tuple[float, float, float, float]) -> float:
+    return first[0] * second[0] + first[1] * second[1] + first[2] * second[2] + first[3] * second[3]
 
 
 @njit(cache=True, nogil=True)
