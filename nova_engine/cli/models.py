@@ -18,9 +18,9 @@ from nova_engine.cli.common import PATH, progress_bar, project_argument
 def retrain(project: "nova.Project", thorough: bool, steps: int | None, seed: int, device: str) -> None:
     """Learn from the project's labels, as the Retrain button does."""
     with progress_bar() as progress:
-        nova.retrain(project, steps, seed, device, progress, thorough)
+        nova.retrain(project, steps, seed, device, thorough, progress=progress)
     new = project.models.history()[-1]
-    click.echo(f"Model {new.number}: {new.summary}\nPlot: {new.plot}")
+    click.echo(f"Model {new.number}: {new.summary}")
     _say_which(project)
 
 
@@ -28,19 +28,23 @@ def retrain(project: "nova.Project", thorough: bool, steps: int | None, seed: in
 @project_argument
 def models(project: "nova.Project") -> None:
     """List the project's models. A star marks the one in use."""
-    in_use = project.models.in_use()
+    in_use, base = project.models.in_use(), project.models.base()
     for record in project.models.history():
         details = f"{record.created} UTC  {record.summary}" if record.number else "bundled"
-        click.echo(f"{'*' if record == in_use else ' '} {record.number}  {details}")
+        role = "  (Retrain starts from this one)" if record == base else ""
+        click.echo(f"{'*' if record == in_use else ' '} {record.number}  {details}{role}")
 
 
 @click.command("use-model")
 @project_argument
 @click.argument("model")
-def use_model(project: "nova.Project", model: str) -> None:
+@click.option("--base", is_flag=True, help="Make Retrain start from it too. A model file always becomes the base.")
+def use_model(project: "nova.Project", model: str, base: bool) -> None:
     """Use one of the project's models, by its number, or a copy of a model file."""
     if model.isdecimal():
         project.models.use(int(model))
+        if base:
+            project.models.set_base(int(model))
     else:
         nova.Detector(model, device="cpu")
         project.models.take_in(Path(model))

@@ -97,7 +97,7 @@ def evaluate(
 
 def _evaluate(data: Path, model: Path, folder: Path | None, scale: float, device: str) -> None:
     with progress_bar() as progress:
-        report = nova.evaluate(data, model, folder, scale, device, progress)
+        report = nova.evaluate(data, model, folder, scale, device, progress=progress)
     click.echo(json.dumps(report, indent=2))
 
 

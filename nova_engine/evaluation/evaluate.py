@@ -28,14 +28,34 @@ def evaluate(
     folder: str | Path | None = None,
     scale: float = 1.0,
     device: str = "auto",
+    *,
     progress: Progress = silent,
 ) -> Report:
-    """Score a model on `data`, or on its `test` if it has one. With a `folder`, write the figures and a plot there.
+    """Score a model on a labelled folder, at an intersection over union of 0.5.
 
-    `scale` multiplies the model's axes, for labels that are drawn at another multiple of sigma.
+    Parameters
+    ----------
+    data : path
+        A folder of images with their label files, or a folder whose `test` is one.
+    model : path, optional
+        A model file. The default is the bundled model.
+    folder : path, optional
+        Where to write the figures as JSON, and a plot of them.
+    scale : float, optional
+        Multiplies the model's axes, for labels that are drawn at another multiple of sigma.
+    device : str, optional
+        `auto`, `cpu`, `cuda`, `cuda:N` or `mps`.
+    progress : callable, optional
+        Is told the share that is done and what is happening.
+
+    Returns
+    -------
+    dict
+        The numbers of `images` and `sources`, and percentages under `ellipse` and under `box`: `mAP`, `mRecall`, `F1`
+        at the model's threshold, and the recall of `extreme`, `moderate` and `trivial` sources.
     """
-    part = Path(data, "test") if Path(data, "test").is_dir() else Path(data)
-    report, outcomes = score_model(Detector(model, device=device).model, Dataset.open(part), scale, progress)
+    dataset = Dataset.open(Path(data), "test")
+    report, outcomes = score_model(Detector(model, device=device).model, dataset, scale, progress)
     if folder is not None:
         with replacing(Path(folder, "evaluation.json")) as scratch:
             scratch.write_text(json.dumps(report, indent=2))
@@ -46,7 +66,7 @@ def evaluate(
 def score_model(
     model: Model, dataset: Dataset, scale: float = 1.0, progress: Progress = silent
 ) -> tuple[Report, dict[Shape, Outcome]]:
-    """The figures are percentages."""
+    """Return the report of `evaluate`, and the outcome for each shape, from which its curves are drawn."""
     per_image: dict[Shape, list[Outcome]] = {shape: [] for shape in get_args(Shape)}
     snr: list[Floats] = []
     for row, file in enumerate(dataset.files):
@@ -60,7 +80,11 @@ def score_model(
     report: Report = {"images": len(dataset.files), "sources": sum(map(len, snr))}
     for shape, outcome in joined.items():
         bands = outcome.recall_by_band(np.concatenate(snr))
-        figures = {"mAP": outcome.average_precision, "mRecall": outcome.recall} | bands
+        figures = {
+            "mAP": outcome.average_precision,
+            "mRecall": outcome.recall,
+            "F1": outcome.f1(model.threshold),
+        } | bands
         report[shape] = {name: share and round(100 * share, 2) for name, share in figures.items()}
     return report, joined
 

@@ -17,15 +17,17 @@ SNR_BANDS = {"extreme": (-np.inf, 5), "moderate": (5, 15), "trivial": (15, np.in
 
 @dataclass(frozen=True)
 class Outcome:
+    """How some detections match the true sources."""
+
     scores: Floats
     is_hit: Mask
-    """For each detection."""
+    """For each detection, whether it is the match of a true source."""
     is_found: Mask
-    """For each true source."""
+    """For each true source, whether any detection matches it."""
 
     @classmethod
     def of(cls, found: Sources, truth: Ellipses, shape: Shape) -> Self:
-        """Each detection claims the source that it overlaps most. Of rivals, the best scored is a hit."""
+        """Match each detection with the source that it overlaps most. Of several on one source, the best is a hit."""
         # Convex shapes with an IoU of a half hold each other's centres, and a box reaches this far beyond its ellipse.
         source, detection, _ = points_inside(truth.grown(1.5), found.centres)
         overlap = iou(truth[source], found[detection], shape)
@@ -38,6 +40,7 @@ class Outcome:
 
     @classmethod
     def join(cls, images: Sequence[Self]) -> Self:
+        """Join the outcomes of several images."""
         return cls(
             *(np.concatenate([getattr(one, name) for one in images]) for name in ("scores", "is_hit", "is_found"))
         )
@@ -56,9 +59,15 @@ class Outcome:
 
     @property
     def recall(self) -> float:
+        """The share of the true sources that are found at any score."""
         return float(self.is_found.mean())
 
+    def f1(self, threshold: float) -> float:
+        """Return the harmonic mean of the precision and the recall of the detections that reach a threshold."""
+        hits = self.is_hit[self.scores >= threshold]
+        return float(2 * hits.sum() / (len(hits) + len(self.is_found)))
+
     def recall_by_band(self, snr: Floats) -> dict[str, float | None]:
-        """None for a band with no source."""
+        """Return the recall in each band of S/N, or None for a band with no source."""
         bands = {name: self.is_found[(snr > low) & (snr <= high)] for name, (low, high) in SNR_BANDS.items()}
         return {name: float(found.mean()) if len(found) else None for name, found in bands.items()}

@@ -1,6 +1,5 @@
 """Where the network runs, and in what precision."""
 
-import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -10,13 +9,12 @@ import torch
 
 from nova_engine.background.arrays import HOST, Arrays
 from nova_engine.errors import NovaError
-from nova_engine.progress import Notify
+from nova_engine.progress import Notify, warn
 
 _PIXELS_AT_ONCE_ON_A_GPU = 2**24
-_LOG = logging.getLogger("nova")
 
 
-def choose_device(name: str = "auto", notify: Notify = _LOG.warning) -> torch.device:
+def choose_device(name: str = "auto", notify: Notify = warn) -> torch.device:
     """Return the device of this name, after checking that it can run a network.
 
     Parameters
@@ -24,7 +22,7 @@ def choose_device(name: str = "auto", notify: Notify = _LOG.warning) -> torch.de
     name : str, optional
         `cpu`, one of `device_names`, or `auto`, which is CUDA where it works and otherwise the CPU.
     notify : callable, optional
-        Is told why, when `auto` finds a GPU that does not work. By default that is logged as a warning.
+        Is told why, when `auto` finds a GPU that does not work. By default that is issued as a warning.
 
     Returns
     -------

@@ -45,10 +45,6 @@ class ModelRecord:
         """The model's name in a sentence."""
         return f"model {self.number}" if self.number else "the bundled model"
 
-    @property
-    def plot(self) -> Path:
-        return self.path.with_suffix(".png")
-
     def report(self) -> RetrainReport | None:
         """Return the report of the Retrain that made this model, or None if it has no readable one."""
         try:

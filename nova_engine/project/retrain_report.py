@@ -3,11 +3,27 @@
 from nova_engine.settings import Settings
 
 
+class LabelReport(Settings):
+    """How the new model does on the user's marks and rejections."""
+
+    trained_on: int
+    corrections: int
+    """The number of labels that the base model gets wrong."""
+    corrected_before: int
+    """How many of the corrections the model that was in use gets right."""
+    corrected: int
+    """How many of the corrections the new model gets right."""
+    broken: int
+    """The number of other labels that the new model gets wrong."""
+
+
 class InstrumentReport(Settings):
     """How the detections changed on the tested images of one instrument."""
 
     name: str
-    """The instrument's name in the header, or else the name of one of its images."""
+    """The name of one of its images."""
+    most_changed_image: int
+    """The id of the image on which the most sources came and went."""
     before: int
     """The number of sources that the earlier model lists there."""
     gained: int
@@ -23,23 +39,12 @@ class RetrainReport(Settings):
     """The number of the model that the training started from."""
     refusal: str = ""
     """Why the new model was not put into use, as a whole sentence. It is empty if it was."""
-    labels: int
-    """The number of labels that it was trained on."""
-    unused_labels: int = 0
-    """The number of labels that were left out, because a short run can learn from only so many places."""
-    corrections: int
-    """The number of labels that the base model gets wrong."""
-    corrected_before: int
-    """How many of the corrections the model that was in use gets right."""
-    corrected: int
-    """How many of the corrections the new model gets right."""
-    broken: int
-    """The number of other labels that the new model gets wrong."""
+    labels: LabelReport
+    labels_in_project: int
+    """This includes unsure and ignored labels, and those that a short run had no room for."""
     strength: float
     """The share of the training's change to the weights that was kept, from 0 to 1."""
     instruments: tuple[InstrumentReport, ...]
-    most_changed_image: int | None = None
-    """The id of the tested image on which the most sources came and went."""
     device: str
     losses: tuple[float, ...]
     """The total loss at each step."""
@@ -55,14 +60,21 @@ class RetrainReport(Settings):
         return sum(instrument.lost for instrument in self.instruments)
 
     @property
+    def most_changed_image(self) -> int | None:
+        """The id of an image that shows the changes well, or None if no source came or went."""
+        most = max(self.instruments, key=lambda instrument: instrument.gained + instrument.lost)
+        return most.most_changed_image if most.gained + most.lost else None
+
+    @property
     def headline(self) -> str:
         """One sentence that says whether the model is used, and how many of the corrections it has learned."""
         if self.refusal:
             return "The new model is not used."
-        if not self.corrections:
+        if not self.labels.corrections:
             return "Your labels confirm the base model, so there was nothing to correct."
-        earlier = f", against {self.corrected_before:,} before" if self.compared_with != self.base else ""
-        return f"The new model gets {self.corrected:,} of your {_count(self.corrections, 'correction')} right{earlier}."
+        earlier = f", against {self.labels.corrected_before:,} before" if self.compared_with != self.base else ""
+        corrections = _count(self.labels.corrections, "correction")
+        return f"The new model gets {self.labels.corrected:,} of your {corrections} right{earlier}."
 
     @property
     def details(self) -> list[str]:
@@ -73,13 +85,12 @@ class RetrainReport(Settings):
             sentences.append(
                 f"{where} it gains {_count(each.gained, 'source')} and loses {each.lost:,} of {each.before:,}."
             )
-        if self.broken:
-            sentences.append(f"It gets {_count(self.broken, 'other label')} wrong.")
-        if self.strength < 1 and not self.refusal and self.corrected < self.corrections:
+        if self.labels.broken:
+            sentences.append(f"It gets {_count(self.labels.broken, 'other label')} wrong.")
+        if self.strength < 1 and not self.refusal and self.labels.corrected < self.labels.corrections:
             sentences.append("It was kept close to the base model, because a larger change risked new errors.")
-        unused = f" of {self.labels + self.unused_labels:,}" if self.unused_labels else ""
-        plural = "s" * (self.labels + self.unused_labels != 1)
-        return [*sentences, f"It was trained on {self.labels:,}{unused} label{plural}."]
+        some = f"{self.labels.trained_on:,} of " if self.labels.trained_on < self.labels_in_project else ""
+        return [*sentences, f"It was trained on {some}{_count(self.labels_in_project, 'label')}."]
 
     @property
     def summary(self) -> str:

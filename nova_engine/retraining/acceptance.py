@@ -1,187 +1,151 @@
-"""Whether a retrained model is better than the one in use: on labels that it has not seen, and on injected sources."""
+"""The acceptance test: an estimate, for one instrument, of how many errors a new model adds or removes.
 
-from dataclasses import dataclass
-from pathlib import Path
+Only the sources that are gained or lost matter. Each is real with the probability that the earlier model gave it, so by
+default every change counts against the new model. Two kinds of evidence overrule that: the user's corrections, which
+show what kinds of source they want more or fewer of, and injected stars, which show what happens to real ones.
+"""
+
+from dataclasses import dataclass, fields
+from typing import Self
 
 import numpy as np
-from numpy.random import Generator
+from scipy import special
 
-from nova_engine.detection.search import find_sources
-from nova_engine.exposure import Exposure
-from nova_engine.geometry.ellipses import Ellipses, Floats, Integers, Mask
+from nova_engine.geometry.ellipses import Floats, Integers, Mask
 from nova_engine.geometry.matching import inside_any, pair_up
-from nova_engine.network.calibration import SURE
-from nova_engine.network.encoding import claim, reach
-from nova_engine.network.model import Model
-from nova_engine.plotting import figure
-from nova_engine.retraining.template import Template
+from nova_engine.network.encoding import claim
+from nova_engine.retraining.detections import CachedModel, changes, has_partner
+from nova_engine.retraining.instruments import InjectedPatch
+from nova_engine.retraining.kinds import STAR_KINDS, Intent, Kind, kinds_at
+from nova_engine.retraining.patches import Patch
 from nova_engine.sources import Sources
-from nova_engine.training.examples import LabelledImage
 
-FAINTEST, BRIGHTEST, FEWEST_CASES, MOST_LOST = 7.0, 40.0, 10, 1 / 3
-TOLERANCE, SIGMAS = 0.04, 1.5
-"""A model is worse when its two error rates together rise by more than this share, and this many standard errors."""
-
-
-@dataclass(frozen=True)
-class Trial:
-    """The errors of the previous model, and of the new one, in each of the same cases."""
-
-    before: Integers
-    after: Integers
-
-    @property
-    def rise(self) -> float:
-        return float(np.mean(self.after - self.before)) if len(self.before) else 0.0
-
-    @property
-    def variance(self) -> float:
-        return float(np.sum((self.after - self.before) ** 2)) / max(len(self.before), 1) ** 2
+TOLERANCE = 0.3
+"""The errors per 100 sources that a model may add and still pass. Training always moves a few marginal sources."""
+LEAST_ODDS = 0.65
+"""The earlier model is taken to be right with at least this probability, so that many marginal changes fail too."""
+CORRECTION_CREDIT = 0.25
+"""A correction that the model now gets right counts for this much, since it may have been learned by heart."""
 
 
 @dataclass(frozen=True)
-class Census:
-    """The detections of each model on the same patches, and how many of the previous one's sure ones are lost."""
+class Tally:
+    """What changed between two models on some patches. Each array has one number for each `Kind`."""
 
-    before: int = 0
-    after: int = 0
-    sure: int = 0
-    lost: int = 0
+    listed: Floats
+    """The sources that the earlier model lists."""
+    gained: Floats
+    """The unlabelled sources that only the new model lists."""
+    lost: Floats
+    real_gained: Floats
+    """How many of the gained sources are real, going by the earlier model's scores."""
+    real_lost: Floats
+    injected_found: Floats
+    """The injected stars that the earlier model finds."""
+    injected_gained: Floats
+    injected_lost: Floats
+    duplicates_removed: float
+    """By how many the further detections that injected stars cause, such as those of their ghosts, have fallen."""
+    labels_mended: float
+    labels_broken: float
+
+    @classmethod
+    def of(cls, before: CachedModel, after: CachedModel, tests: list[tuple[Patch, InjectedPatch | None]]) -> Self:
+        """Run both models on patches, with and without injected stars, and add up the changes."""
+        rows = [_on_patch(before, after, patch) | _on_injection(before, after, stars) for patch, stars in tests]
+        return cls(**{field.name: sum(row[field.name] for row in rows) for field in fields(cls)})  # type: ignore[arg-type]
+
+    def errors_by_kind(self, intent: Intent) -> tuple[Floats, Floats]:
+        """Return the errors that the gained sources add, and those that the lost ones add. Both may be negative."""
+        real_gained, real_lost = self.real_gained.copy(), self.real_lost.copy()
+        for kind in STAR_KINDS:
+            # Real stars come and go as the injected ones do. Both counts are moved by a sigma to the safe side.
+            per_star = self.listed[kind] / (self.injected_found[kind] + 1)
+            gained, lost = self.injected_gained[kind], self.injected_lost[kind]
+            if kind != Kind.FAINT:  # A lower limit of detection gains injected stars and peaks of the noise alike.
+                real_gained[kind] = max(
+                    real_gained[kind], min(per_star * (gained - np.sqrt(gained)), self.gained[kind])
+                )
+            if kind not in intent.wanted_stars:
+                real_lost[kind] = 0
+            elif kind in intent.removed:
+                real_lost[kind] = min(per_star * (lost + np.sqrt(lost) + 1), real_lost[kind])
+        for kind in intent.removed.difference(STAR_KINDS):
+            real_lost[kind] = 0
+        for kind in intent.added:
+            real_gained[kind] = self.gained[kind]
+        if real_lost.sum() > 0:
+            real_lost *= max(0, 1 - self._real_duplicates_removed / real_lost.sum())
+        return self.gained - 2 * real_gained, 2 * real_lost - self.lost
+
+    def added_errors(self, intent: Intent) -> float:
+        """Return the estimated change in the errors per 100 sources. It is negative for a better model."""
+        errors = np.sum(self.errors_by_kind(intent)) + self.labels_broken - CORRECTION_CREDIT * self.labels_mended
+        return float(100 * errors / max(self.listed.sum(), 1))
+
+    def worst_change(self, intent: Intent) -> str:
+        """Describe the change that counts most against the new model."""
+        errors = np.array(self.errors_by_kind(intent))
+        if self.labels_broken > errors.max():
+            return "gets labels wrong that were right before"
+        is_loss, kind = np.unravel_index(errors.argmax(), errors.shape)
+        if is_loss:
+            return f"loses {Kind(kind).plural} that seem to be real ({self.lost[kind]:.0f} of {self.listed[kind]:.0f})"
+        return f"adds {Kind(kind).plural} that your labels do not ask for ({self.gained[kind]:.0f})"
 
     @property
-    def is_collapse(self) -> bool:
-        return self.lost > max(FEWEST_CASES, MOST_LOST * self.sure)
+    def _real_duplicates_removed(self) -> float:
+        """The false detections beside real stars that have gone, scaled from those beside the injected ones."""
+        removed = max(self.duplicates_removed, 0)
+        per_star = self.listed[list(STAR_KINDS)].sum() / (self.injected_found.sum() + removed + 1)
+        return float(per_star * max(removed - 2 * np.sqrt(removed), 0))
 
 
-@dataclass(frozen=True)
-class Comparison:
-    held_out: Trial
-    injected: Trial
-    census: Census = Census()
-    learned_copies: bool = False
-    """Whether the new model was trained on what is injected, which then cannot show that it has lost real sources."""
+def _on_patch(before: CachedModel, after: CachedModel, patch: Patch) -> dict[str, Floats | float]:
+    def by_kind(sources: Sources, weights: Floats | None = None) -> Floats:
+        return _per_kind(kinds_at(patch.exposure, sources.centres), weights)
 
-    @property
-    def change(self) -> int:
-        """1 if the new model is clearly better, -1 if it is clearly worse, else 0."""
-        is_unchecked = self.learned_copies or not len(self.injected.after)
-        if is_unchecked and self.census.is_collapse and _clear_rise(self.held_out) >= 0:
-            return -1
-        together = _clear_rise(self.held_out, self.injected)
-        # A trial of one or two cases is so uncertain that it would hide a loss in the other.
-        if not together and self.held_out.rise + self.injected.rise > 0:
-            return -max(0, _clear_rise(self.held_out), _clear_rise(self.injected))
-        return -together
+    def probability(sources: Sources) -> Floats:
+        """Shift the odds so that a source at the threshold is as likely to be wanted as not."""
+        return special.expit(special.logit(sources.score) - special.logit(np.clip(before.threshold, 1e-3, 1 - 1e-3)))
 
-    @property
-    def words(self) -> str:
-        cases = len(self.held_out.after) + len(self.injected.after)
-        unchanged = "About as good as before." if cases >= FEWEST_CASES else "Too few cases to tell if it is better."
-        sentences = [(unchanged, "Better than before.", "Worse than before, so it is not used.")[self.change]]
-        sentences += [
-            f"Errors on {name}: {trial.after.sum()} in {len(trial.after)}, against {trial.before.sum()} before."
-            for name, trial in self._trials.items()
-            if len(trial.after)
-        ]
-        before, after = self.census.before, self.census.after
-        return " ".join([*sentences, f"Detections on the patches compared: {after:,}, against {before:,} before."])
-
-    def plot(self, path: Path) -> None:
-        with figure(path, width=3.2, height=1.9) as [axes]:
-            for offset, when in ((-0.2, "before"), (0.2, "after")):
-                rates = [100 * getattr(trial, when).sum() / max(len(trial.after), 1) for trial in self._trials.values()]
-                axes.bar_label(axes.bar(np.arange(2) + offset, rates, 0.4, label=when), fmt="%.0f", fontsize=8)
-            names = [f"{name} ({len(trial.after)})" for name, trial in self._trials.items()]
-            axes.set_xticks(range(2), names, fontsize=7.5)
-            axes.set(ylabel="Errors per 100", ylim=(0, 1.25 * axes.get_ylim()[1]))
-            axes.legend(fontsize=7.5, ncols=2, frameon=False, loc="upper center", borderpad=0)
-
-    @property
-    def _trials(self) -> dict[str, Trial]:
-        return {"held-out labels": self.held_out, "injected sources": self.injected}
+    gained, lost = (each[~has_partner(each, patch.clicks)] for each in changes(before, after, patch))
+    listed, own = before.listed(patch), patch.counts(patch.labels)
+    was_right, is_right = before.is_right(patch)[own], after.is_right(patch)[own]
+    return {
+        "listed": by_kind(listed[patch.counts(listed)]),
+        "gained": by_kind(gained),
+        "lost": by_kind(lost),
+        "real_gained": by_kind(gained, probability(gained).clip(max=1 - LEAST_ODDS)),
+        "real_lost": by_kind(lost, probability(lost).clip(min=LEAST_ODDS)),
+        "labels_mended": float((is_right & ~was_right).sum()),
+        "labels_broken": float((was_right & ~is_right).sum()),
+    }
 
 
-def _clear_rise(*trials: Trial) -> int:
-    """The sign of the change in their errors together, or 0 if it may be chance."""
-    rise, variance = np.sum([(trial.rise, trial.variance) for trial in trials], axis=0)
-    return int(np.sign(rise)) * bool(abs(rise) > max(TOLERANCE, SIGMAS * np.sqrt(variance)))
+def _on_injection(
+    before: CachedModel, after: CachedModel, injection: InjectedPatch | None
+) -> dict[str, Floats | float]:
+    kinds, (was_found, is_found), duplicates = np.empty(0, int), np.empty((2, 0), bool), 0
+    if injection:
+        (was_found, earlier), (is_found, now) = (_recovered(model, injection) for model in (before, after))
+        kinds, duplicates = injection.kinds, earlier - now
+    return {
+        "injected_found": _per_kind(kinds[was_found]),
+        "injected_gained": _per_kind(kinds[is_found & ~was_found]),
+        "injected_lost": _per_kind(kinds[was_found & ~is_found]),
+        "duplicates_removed": duplicates,
+    }
 
 
-def on_labels(previous: Model, new: Model, held_out: list[LabelledImage]) -> Trial:
-    """A marked source must be detected, and a rejected place must not."""
-
-    def errors(model: Model) -> Integers:
-        wrong: list[Mask] = [np.empty(0, bool)]
-        for image in held_out:
-            found = _detected(model, image.pixels)
-            wrong += [
-                pair_up(claim(found), image.sources.centres) < 0,
-                inside_any(found.grown(np.minimum(0.7, 3 / found.a), 1.3), image.rejections.centres),
-            ]
-        return np.concatenate(wrong).astype(int)
-
-    return Trial(errors(previous), errors(new))
+def _recovered(model: CachedModel, injection: InjectedPatch) -> tuple[Mask, int]:
+    """Return which injected stars a model finds, and how many further detections they cause."""
+    found, plain = model.listed(injection.patch, injection.exposure), model.listed(injection.patch)
+    is_found = pair_up(claim(found), injection.stars.centres) >= 0
+    further = found[~has_partner(found, injection.stars.centres)]
+    further = further[~has_partner(further, plain.centres)]
+    return is_found, int(inside_any(injection.footprints, further.centres).sum())
 
 
-def on_patches(
-    previous: Model, new: Model, images: list[LabelledImage], template: Template | None, rng: Generator
-) -> tuple[Trial, Census]:
-    """With sources injected, and as they are."""
-    before, after = ([_detected(model, image.pixels) for image in images] for model in (previous, new))
-    return _on_injected([previous, new], images, before, template, rng), _census(before, after, template)
-
-
-def _on_injected(
-    models: list[Model], images: list[LabelledImage], found: list[Sources], template: Template | None, rng: Generator
-) -> Trial:
-    """Copies of the marked sources, or failing those of the `found` ones, added on empty sky."""
-    template = template or Template.of([(image.pixels, old.centres) for image, old in zip(images, found, strict=True)])
-    trials = [np.empty((2, 0), int)]
-    for image, old in zip(images, found, strict=True):
-        if template is not None:
-            trials.append(injection_errors(models, template, image.pixels, Ellipses.join([old, image.sources]), rng))
-    return Trial(*np.concatenate(trials, axis=1))
-
-
-def injection_errors(
-    models: list[Model], template: Template, pixels: Floats, known: Ellipses, rng: Generator
-) -> Integers:
-    """For each model and each copy. A copy must give one detection, and no more."""
-    pitch = 2 * max(template.reach, 9)
-    places = np.stack(
-        np.meshgrid(*(np.arange(pitch / 2, side - pitch / 2, pitch) for side in pixels.shape[::-1])), -1
-    ).reshape(-1, 2)
-    size = float(template.shape.size[0])
-    places = _emptiest(places[~np.isnan(Ellipses.circles(places).values_in(pixels))], known, template.reach)
-    injected = template.added_to(pixels, places, np.exp(rng.uniform(np.log(FAINTEST), np.log(BRIGHTEST), len(places))))
-    errors = []
-    for found in (_detected(model, injected) for model in models):
-        hit = pair_up(Ellipses.circles(places, max(1.5, size)), found.centres)
-        extra = found[(hit < 0) & ~inside_any(reach(known), found.centres)]
-        near = np.linalg.norm(extra.centres[:, None] - places, axis=2) < pitch / 2
-        errors.append(~np.isin(range(len(places)), hit) + np.minimum(near.sum(0), 3))
-    return np.array(errors)
-
-
-def _emptiest(places: Floats, known: Ellipses, room: float) -> Floats:
-    """Those with no source within `room`. A crowded field has few, so there the room shrinks."""
-    for sigmas, margin in ((3, room), (2, room / 2), (2, 2)):
-        is_free = ~inside_any(known.grown(sigmas, margin), places)
-        if is_free.sum() >= len(places) / 4:
-            break
-    return places[is_free]
-
-
-def _census(previous: list[Sources], new: list[Sources], template: Template | None) -> Census:
-    """A sure detection is not lost if it is now part of a source beside it, as a ghost or a piece of a ring is."""
-    counts = np.zeros(4, int)
-    for before, after in zip(previous, new, strict=True):
-        sure = before.centres[before.score > SURE]
-        kept = inside_any(after.grown(1, template.reach if template else 3), sure)
-        counts += len(before), len(after), len(sure), np.sum(~kept)
-    return Census(*counts.tolist())
-
-
-def _detected(model: Model, snr_image: Floats) -> Sources:
-    found = find_sources(model, Exposure.of_pixels(snr_image))
-    return found[found.score >= model.threshold]
+def _per_kind(kinds: Integers, weights: Floats | None = None) -> Floats:
+    return np.bincount(kinds, weights, len(Kind)).astype(float)

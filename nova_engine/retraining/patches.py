@@ -1,173 +1,161 @@
-"""A project's labels as the trainer's examples: patches round them, so that memory does not grow with the frames."""
+"""The parts of a project's images that Retrain works on, cut out so that memory does not grow with the frames."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from itertools import chain, zip_longest
 
 import numpy as np
 from numpy.random import Generator
 from skimage.draw import polygon
 
-from nova_engine.background.scales import BINNING
 from nova_engine.detection.detector import Detector
-from nova_engine.detection.extended import GIANT_SIGMA
-from nova_engine.detection.search import WIDE_SEEING
+from nova_engine.detection.scales import main_scale
 from nova_engine.errors import NovaError
 from nova_engine.exposure import Exposure
-from nova_engine.geometry.ellipses import Ellipses, Floats, Integers, Mask
+from nova_engine.geometry.ellipses import Ellipses, Floats, Mask
 from nova_engine.geometry.footprints import covered
-from nova_engine.geometry.matching import inside_any
 from nova_engine.geometry.tiles import Tile, tiles
-from nova_engine.network.encoding import claim, reach
+from nova_engine.io.hdus import card
+from nova_engine.network.encoding import CLICK_SCATTER
 from nova_engine.progress import Progress
+from nova_engine.project.analysis import Analysis
 from nova_engine.project.images import ProjectImage
 from nova_engine.project.label_ellipses import fitted_parameters, label_ellipses
 from nova_engine.project.labels import AreaKind, ImageLabels, Verdict
 from nova_engine.project.project import Project
-from nova_engine.retraining.template import Template
 from nova_engine.sparse_generation.staircase import Parameters
-from nova_engine.training.examples import IGNORED, REVIEWED, LabelledImage
-from nova_engine.training.targets import SOURCE_SNR
+from nova_engine.training.examples import IGNORED, REVIEWED
+
+SIDE, MARGIN = 256, 48
+"""In searched pixels. The margin holds a training crop round a label on the patch's edge."""
+LARGEST_WHOLE_FRAME = 768**2
+"""A frame of up to this many searched pixels is one patch, since its tiles and their margins would be no smaller."""
+MOST_PATCHES = 100
+"""A short run would see too little of each of any more."""
+UNLABELLED_IMAGES = 6
+"""This many images without labels are added, so that the other instruments of a project are tested too."""
+_UNSURE_RADIUS = 4.0
+"""In pixels. Nothing is taught this near to a place that the user is unsure of."""
 
 
-@dataclass(frozen=True)
-class TrainingPatch:
-    """A patch with the ellipses of all the labels that it shows."""
+@dataclass(frozen=True, eq=False)
+class Patch:
+    """A part of an image with the labels that it shows, all in the pixels of the cutout."""
 
-    pixels: Floats
-    ellipses: Ellipses
-    ids: Integers
+    image: ProjectImage
+    tile: Tile
+    exposure: Exposure
+    scale: float
+    """The main scale at which the whole frame is searched."""
+    instrument: tuple[object, ...]
+    """The telescope and the instrument that the frame's header names."""
+    has_psf: bool
+    """Whether the PSF was measured or given, and not merely assumed."""
+    clicks: Floats
+    """The (x, y) position that the user gave each label."""
+    labels: Ellipses
+    """The ellipse that each label stands for."""
     is_source: Mask
-    is_own: Mask
-    """False in the margin, where a label belongs to the next patch."""
-    clicks: Ellipses
-    """The labels as they were given, with axes of NaN where the user has set none."""
-    is_detected: Mask
-    """Whether the model that training starts from lists a source at the label."""
-    coverage: Floats | None = None
-    binned: bool = False
+    coverage: Floats
+    """`REVIEWED`, `IGNORED` or 0 at each pixel."""
 
-    def shaped_like(self, template: Template) -> Self:
-        """With the template's ellipse for each clear source. An unfamiliar model's proposals are of its pieces."""
-        rows = np.flatnonzero(self.is_source & np.isnan(self.clicks.a))
-        fitted, snr = template.fitted(self.pixels, self.clicks.centres[rows])
-        return replace(self, ellipses=self.ellipses.with_geometry(fitted[snr > SOURCE_SNR], rows[snr > SOURCE_SNR]))
+    @property
+    def searched_pixels(self) -> float:
+        """The number of pixels that the network is run on."""
+        return self.exposure.pixels.size * self.scale**2
 
-    def on_binned(self, pixels: Floats, factor: int, rows: Mask) -> Self:
-        """Some of its labels on a binned copy, where none counts as its own."""
-        ellipses = self.ellipses[rows].rescaled(1 / factor)
-        is_own = np.zeros(rows.sum(), bool)
-        return type(self)(
-            pixels,
-            ellipses,
-            self.ids[rows],
-            self.is_source[rows],
-            is_own,
-            ellipses,
-            self.is_detected[rows],
-            binned=True,
-        )
-
-    def showing(self, rows: Mask) -> LabelledImage:
-        """With only some of its labels. The others' places are left out, even of a reviewed area."""
-        coverage = self.coverage
-        if coverage is not None and not rows.all():
-            coverage = np.where(covered(reach(self.ellipses[~rows]), coverage.shape), np.minimum(coverage, 0), coverage)
-        sources = self.ellipses[rows & self.is_source]
-        rejections = self.ellipses[rows & ~self.is_source]
-        return LabelledImage(self.pixels, sources, rejections, coverage)
+    def counts(self, places: Ellipses) -> Mask:
+        """Return which places lie neither in the margin, which belongs to the next patch, nor in an ignored area."""
+        return self.tile.holds(places.shifted(*self.tile.corner)) & (places.values_in(self.coverage) != IGNORED)
 
 
-PATCH, MARGIN = 256, 64
-MOST_PATCHES, UNLABELLED_PATCHES = 200, 8
-"""A short run would see little of any more."""
-
-
-def gather_patches(project: Project, detector: Detector, rng: Generator, progress: Progress) -> list[TrainingPatch]:
+def gather_patches(project: Project, detector: Detector, rng: Generator, progress: Progress) -> list[Patch]:
+    """Cut out the labelled parts of a project's images, and one part of each of a few unlabelled images."""
     images = {image.id: image for image in project.images.all()}
-    teaching = rng.permutation(project.labels.teaching_images())[:MOST_PATCHES].tolist()
-    labels = {image: project.labels.on(image) for image in teaching}
-    wanted = _choose_tiles(images, labels, rng)
-    needed = sorted({image for image, _ in wanted})
-    parameters, lessons = fitted_parameters(project, detector), []
-    for done, image in enumerate(needed):
-        progress(done / len(needed), "Turning clicks into ellipses")
+    labelled = rng.permutation(project.labels.teaching_images()).tolist()
+    others = _varied([images[number] for number in rng.permutation(sorted(images.keys() - set(labelled)))])
+    chosen = _varied([images[number] for number in labelled])[:MOST_PATCHES] + others[:UNLABELLED_IMAGES]
+    parameters, patches = fitted_parameters(project, detector), []
+    most_of_one_image = max(1, MOST_PATCHES // len(labelled))
+    for done, image in enumerate(chosen):
+        progress(done / len(chosen), "Turning clicks into ellipses")
         try:
-            pixels = images[image].read().good_pixels
+            exposure = Analysis(project, image).exposure
         except NovaError:
-            if image in labels:
+            if image.id in labelled:
                 raise
             continue  # No label is lost with an unlabelled image.
-        own = labels.get(image) or project.labels.on(image)
-        for tile in (tile for its_image, tile in wanted if its_image == image):
-            patch = Exposure.of_pixels(tile.cut(pixels))
-            lesson = _lesson(patch, tile, own, detector, parameters)
-            lessons += [lesson, *_binned_patches(lesson, patch)]
-    return lessons
+        labels, scale = project.labels.on(image.id), main_scale(detector.model, exposure)
+        every = _tiles(image.shape, scale)
+        wanted = [tile for tile in every if _has_labels(labels, tile)] or [every[len(every) // 2]]
+        for row in rng.permutation(len(wanted))[:most_of_one_image]:
+            patches.append(_patch(image, wanted[row], exposure, scale, labels, detector, parameters))
+    return patches
 
 
-def _choose_tiles(
-    images: dict[int, ProjectImage], labels: dict[int, ImageLabels], rng: Generator
-) -> list[tuple[int, Tile]]:
-    """Labelled ones, and then unlabelled sky, from other images as far as there are any."""
-    wanted = [(image, tile) for image in labels for tile in _tiles(images[image]) if _teaches(labels[image], tile)]
-    wanted = [wanted[row] for row in rng.permutation(len(wanted))[:MOST_PATCHES]]
-    others = [image for image in rng.permutation(list(images)).tolist() if image not in labels] + list(labels)
-    spare = [(image, tile) for image in others[: UNLABELLED_PATCHES // 2] for tile in _tiles(images[image])]
-    spare = [entry for entry in spare if entry not in wanted]
-    return wanted + [spare[row] for row in rng.permutation(len(spare))[:UNLABELLED_PATCHES]]
+def _varied(images: list[ProjectImage]) -> list[ProjectImage]:
+    """Reorder images so that each folder and frame size, which may be an instrument of its own, comes early."""
+    groups: dict[object, list[ProjectImage]] = {}
+    for image in images:
+        groups.setdefault((image.places[1].parent, image.shape), []).append(image)
+    return [image for image in chain.from_iterable(zip_longest(*groups.values())) if image]
 
 
-def _lesson(
-    patch: Exposure, tile: Tile, labels: ImageLabels, detector: Detector, parameters: Parameters
-) -> TrainingPatch:
-    rows = tile.holds(labels.ellipses, MARGIN) & (labels.verdicts != Verdict.UNSURE)
-    clicks = tile.local(labels.ellipses[rows])
-    is_source = labels.is_source[rows]
-    ellipses = label_ellipses(detector, patch, clicks, parameters)
-    # A rejection stays where it was put. Its ellipse only sets how wide an area is taught as empty.
+def _tiles(shape: tuple[int, int], scale: float) -> list[Tile]:
+    if shape[0] * shape[1] * scale**2 <= LARGEST_WHOLE_FRAME:
+        return [Tile(0, 0, shape, 0)]
+    return tiles(shape, round(SIDE / scale), round(MARGIN / scale))
+
+
+def _has_labels(labels: ImageLabels, tile: Tile) -> bool:
+    """Return whether a tile holds a label to learn from, or may hold a part of a reviewed area."""
+    first, last = np.array([tile.x, tile.y]), np.array([tile.x, tile.y]) + tile.shape[::-1]
+    outlines = [area.outline for area in labels.areas if area.kind is AreaKind.REVIEWED]
+    overlaps = any((outline.max(0) >= first).all() and (outline.min(0) < last).all() for outline in outlines)
+    return overlaps or bool(tile.holds(labels.ellipses[_decided(labels)]).any())
+
+
+def _decided(labels: ImageLabels) -> Mask:
+    """Return which labels are marks or rejections outside the ignored areas."""
+    return (labels.verdicts != Verdict.UNSURE) & ~labels.within(AreaKind.IGNORED, labels.points)
+
+
+def _patch(
+    image: ProjectImage,
+    tile: Tile,
+    whole: Exposure,
+    scale: float,
+    labels: ImageLabels,
+    detector: Detector,
+    parameters: Parameters,
+) -> Patch:
+    """Cut a tile out of a frame, and give each of the labels that it shows an ellipse."""
+    exposure = whole if tile.shape == image.shape else whole.cutout(tile.part)
+    rows = tile.holds(labels.ellipses, tile.margin) & _decided(labels)
+    clicks, is_source = tile.local(labels.ellipses[rows]), labels.is_source[rows]
+    ellipses = label_ellipses(detector, exposure, clicks, parameters)
+    # A rejection stays where it was put. One on the rim of a source must not take that whole source's ellipse.
+    is_off_centre = ~is_source & (np.hypot(*(ellipses.centres - clicks.centres).T) > CLICK_SCATTER)
+    ellipses = ellipses.with_geometry(Ellipses.circles(clicks.centres[is_off_centre]), is_off_centre)
     x, y = np.where(is_source, ellipses.centres.T, clicks.centres.T)
-    scored = detector.score(patch)
-    return TrainingPatch(
-        pixels=patch.snr_image,
-        ellipses=replace(ellipses, x=x, y=y),
-        ids=labels.ids[rows],
+    return Patch(
+        image=image,
+        tile=tile,
+        exposure=exposure,
+        scale=scale,
+        instrument=tuple(card(whole.frame.header, name) for name in ("TELESCOP", "INSTRUME")),
+        has_psf=bool(whole.given_psf or whole.psf.stars),
+        clicks=clicks.centres,
+        labels=replace(ellipses, x=x, y=y),
         is_source=is_source,
-        is_own=tile.holds(labels.ellipses[rows]),
-        clicks=clicks,
-        is_detected=inside_any(claim(scored[scored.score >= detector.threshold]), clicks.centres),
-        coverage=_coverage(labels, tile, patch.pixels.shape),
+        coverage=_coverage(labels, tile, exposure.pixels.shape),
     )
 
 
-def _tiles(image: ProjectImage) -> list[Tile]:
-    return tiles(image.shape, PATCH, MARGIN)
-
-
-def _teaches(labels: ImageLabels, tile: Tile) -> bool:
-    probes = np.stack(
-        np.meshgrid(np.arange(0.0, tile.shape[1], 8) + tile.x, np.arange(0.0, tile.shape[0], 8) + tile.y), -1
-    )
-    decided = labels.ellipses[labels.verdicts != Verdict.UNSURE]
-    return bool(tile.holds(decided, margin=0.01).any() or labels.within(AreaKind.REVIEWED, probes.reshape(-1, 2)).any())
-
-
-def _coverage(labels: ImageLabels, tile: Tile, shape: tuple[int, ...]) -> Floats | None:
-    unsure = labels.points[labels.verdicts == Verdict.UNSURE] - tile.corner
-    if not labels.areas and not len(unsure):
-        return None
+def _coverage(labels: ImageLabels, tile: Tile, shape: tuple[int, ...]) -> Floats:
     coverage = np.zeros(shape, np.float32)
     for area in sorted(labels.areas, key=lambda area: area.kind is AreaKind.IGNORED):
         x, y = (area.outline - tile.corner).T
         coverage[polygon(y, x, shape)] = IGNORED if area.kind is AreaKind.IGNORED else REVIEWED
-    coverage[covered(Ellipses.circles(unsure, 4), shape)] = IGNORED
+    unsure = labels.points[labels.verdicts == Verdict.UNSURE] - tile.corner
+    coverage[covered(Ellipses.circles(unsure, _UNSURE_RADIUS), shape)] = IGNORED
     return coverage
-
-
-def _binned_patches(lesson: TrainingPatch, patch: Exposure) -> list[TrainingPatch]:
-    """Giants and wide stars are found on binned pixels, so a verdict on one is taught there too."""
-    sizes, lessons = lesson.ellipses.size, []
-    if len(sizes) and np.median(sizes) > WIDE_SEEING[0] and min(patch.pixels.shape) > 8:
-        lessons.append(lesson.on_binned(patch.halved, 2, np.ones(len(sizes), bool)))
-    if (is_giant := sizes >= GIANT_SIGMA * BINNING).any() and BINNING in patch.binned:
-        lessons.append(lesson.on_binned(patch.binned[BINNING], BINNING, is_giant))
-    return lessons

@@ -1,81 +1,84 @@
-"""How a Retrain is set up from its labels, so that the user has nothing to set."""
+"""How a Retrain is set up from a project's labels, so that the user has nothing to set."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
 from numpy.random import Generator
 
-from nova_engine.geometry.ellipses import Ellipses, Integers
+from nova_engine.errors import NovaError
+from nova_engine.network.devices import leaving_a_core_free
 from nova_engine.network.model import Model
-from nova_engine.retraining.acceptance import injection_errors
-from nova_engine.retraining.patches import TrainingPatch
-from nova_engine.retraining.template import Template
-from nova_engine.training.config import RETRAIN, TrainingConfig
-from nova_engine.training.examples import Examples, LabelledImage
+from nova_engine.progress import Progress, silent
+from nova_engine.retraining.detections import CachedModel, has_partner
+from nova_engine.retraining.examples import training_examples
+from nova_engine.retraining.instruments import InjectedPatch, Instrument, group_by_instrument
+from nova_engine.retraining.kinds import FEWEST_CORRECTIONS, Intent
+from nova_engine.retraining.patches import Patch
+from nova_engine.sources import NO_ID
+from nova_engine.training.config import TrainingConfig
+from nova_engine.training.examples import REVIEWED, Examples
+from nova_engine.training.loop import run_training
+from nova_engine.training.nova_teacher import Trainer
 
-HELD_OUT, MOST_HELD_OUT = 0.2, 25
-FIELDS_OF_COPIES, UNFAMILIAR = 12, 0.35
-FEWEST_STACKED = 10
-"""A stack of fewer sources can look odd by chance."""
+TESTED_PIXELS = 2 * 512**2
+"""The searched pixels that are tested, shared among the instruments. They hold about 500 injected stars."""
+
+Test = tuple[Patch, InjectedPatch | None]
+"""A patch on which models are compared, and the same patch with stars that no training has seen."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class TrainingPlan:
-    start: Model
-    config: TrainingConfig
-    lessons: list[TrainingPatch]
-    ids: Integers
-    held: Integers
-    """The ids of the labels that are tested on before they are taught."""
-    template: Template | None
-    copies: list[LabelledImage]
+    """Everything that one Retrain learns from and is tested on."""
+
+    start: CachedModel
+    """The base model, set to list the clumps of galaxies if the user marks them."""
+    patches: list[Patch]
+    intent: Intent
+    examples: Examples
+    tests: dict[Instrument, list[Test]]
 
     @classmethod
-    def of(cls, start: Model, lessons: list[TrainingPatch], steps: int, seed: int, rng: Generator) -> Self:
-        ids = np.unique(np.concatenate([lesson.ids for lesson in lessons]))
-        held = rng.permutation(ids)[: min(int(HELD_OUT * len(ids)), MOST_HELD_OUT)]
-        marks = [(each, each.is_source & each.is_own & ~np.isin(each.ids, held)) for each in lessons]
-        template = Template.of([(lesson.pixels, lesson.clicks.centres[rows]) for lesson, rows in marks])
-        rate = learning_rate_for(lessons)
-        trust = trust_for(lessons)
-        copies = []
-        if template and template.stacked >= FEWEST_STACKED and _is_unfamiliar(start, template, rng):
-            lessons = [lesson.shaped_like(template) for lesson in lessons if not lesson.binned]
-            copies = [template.field(rng) for _ in range(FIELDS_OF_COPIES)]
-            rate = RETRAIN.optimiser.learning_rate
-        config = RETRAIN.replace(
-            steps=steps, seed=seed, optimiser={"learning_rate": rate}, teacher={"pseudo_source_weight": trust}
-        )
-        return cls(start, config, lessons, ids, held, template, copies)
+    def of(cls, base: CachedModel, patches: list[Patch], rng: Generator) -> Self:
+        """Work out what the labels ask for, and inject stars for the training and, separately, for the test."""
+        if not any(len(patch.labels) or (patch.coverage == REVIEWED).any() for patch in patches):
+            raise NovaError("There is nothing to learn from: every label and reviewed area lies in an ignored area.")
+        start = _with_clumps_if_marked(base, patches)
+        intent, instruments = Intent.of(patches, start), group_by_instrument(patches, start)
+        tests, taught = {}, []
+        for instrument in instruments:
+            chosen = _sample(instrument.patches, TESTED_PIXELS / len(instruments), rng)
+            tests[instrument] = [(patch, instrument.with_stars(patch, intent.wanted_stars, rng)) for patch in chosen]
+            taught += [stars for patch in chosen if (stars := instrument.with_stars(patch, intent.clear_stars, rng))]
+        return cls(start, patches, intent, training_examples(patches, taught, start), tests)
 
-    def examples(self, ids: Integers) -> Examples:
-        return Examples.of([lesson.showing(np.isin(lesson.ids, ids)) for lesson in self.lessons] + self.copies)
-
-    def patches(self, ids: Integers) -> list[LabelledImage]:
-        """At the frame's own scale, each showing those of these labels that are its own."""
-        return [each.showing(np.isin(each.ids, ids) & each.is_own) for each in self.lessons if not each.binned]
-
-
-def learning_rate_for(lessons: list[TrainingPatch]) -> float:
-    """Small steps where the labels mostly confirm the model: large ones would cost more than there is to gain."""
-    wrong = sum((lesson.is_detected != lesson.is_source)[lesson.is_own].sum() for lesson in lessons)
-    labels = sum(lesson.is_own.sum() for lesson in lessons)
-    # The full rate once a third of the labels correct the model. A handful of labels never gets there.
-    return RETRAIN.optimiser.learning_rate * float(np.clip(3 * wrong / (labels + 20), 0.07, 1)) ** 2
+    @leaving_a_core_free()
+    def train(self, config: TrainingConfig, progress: Progress = silent) -> tuple[Model, list[float]]:
+        """Return the starting model after training with Nova Teacher, and the total loss at each step."""
+        start = self.start.model
+        # A model that was trained on sparse labels has its threshold at half the confidence of a clear source.
+        label_frequency = 1.0 if start.pretrained else min(1.0, 2 * start.threshold)
+        trainer = Trainer(start.network, config, pretrained=True, label_frequency=label_frequency)
+        curves = run_training(iter, partial(trainer.step, self.examples), config.steps, progress)
+        return replace(start, network=trainer.network), curves["total"]
 
 
-def trust_for(lessons: list[TrainingPatch]) -> float:
-    """Where the user rejects many detections, pseudo-labels would teach the unclicked ones of their kind back in."""
-    verdicts = np.concatenate([each.is_source[each.is_own & each.is_detected] for each in lessons])
-    rejected = int((~verdicts).sum())
-    # Enough rejections hold their own against the pseudo-labels, which then keep faint sources from being forgotten.
-    return RETRAIN.teacher.pseudo_source_weight * min(
-        1, max(1 - 5 * rejected / (len(verdicts) + 10), (rejected / 60) ** 2)
-    )
+def _sample(patches: list[Patch], pixels: float, rng: Generator) -> list[Patch]:
+    """Draw patches at random until they hold this many searched pixels, or there are no more."""
+    shuffled = [patches[row] for row in rng.permutation(len(patches))]
+    return shuffled[: np.searchsorted(np.cumsum([patch.searched_pixels for patch in shuffled]), pixels) + 1]
 
 
-def _is_unfamiliar(model: Model, template: Template, rng: Generator) -> bool:
-    """Copies help where the model mistakes the very shape of a star. Elsewhere they would only narrow what it knows."""
-    noise = rng.standard_normal((320, 320), np.float32)
-    return bool(injection_errors([model], template, noise, Ellipses.empty(), rng).mean() > UNFAMILIAR)
+def _with_clumps_if_marked(base: CachedModel, patches: list[Patch]) -> CachedModel:
+    """Return the base model, set to list clumps if several of the marks that it misses are on clumps."""
+    missed = {patch: patch.clicks[patch.is_source & ~base.is_right(patch)] for patch in patches if len(patch.labels)}
+    if base.model.clumps or sum(map(len, missed.values())) < FEWEST_CORRECTIONS:
+        return base
+    with_clumps, count = replace(base, model=replace(base.model, clumps=True)), 0
+    for patch, marks in missed.items():
+        if len(marks):
+            found = with_clumps.scored(patch)
+            count += int(has_partner(found[found.parent != NO_ID], marks).sum())
+    return with_clumps if count >= FEWEST_CORRECTIONS else base

@@ -1,29 +1,25 @@
-"""What the Retrain button does: Nova Teacher learns the labels, and the project takes the model unless it is worse."""
+"""What the Retrain button does: Nova Teacher learns the labels, and the project takes as much of that as is safe."""
 
-from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from nova_engine.errors import NovaError
-from nova_engine.network.devices import leaving_a_core_free
-from nova_engine.network.model import Model
+from nova_engine.network.devices import choose_device
 from nova_engine.network.model_file import save_model
-from nova_engine.network.model_paths import bundled_model
-from nova_engine.progress import Notify, Progress, silent, stage, timed
+from nova_engine.progress import Notify, Progress, silent, stage, timed, warn
 from nova_engine.project.analysis import detector_for
 from nova_engine.project.project import Project
-from nova_engine.retraining.acceptance import Comparison, on_labels, on_patches
+from nova_engine.project.retrain_report import RetrainReport
+from nova_engine.retraining.detections import CachedModel
 from nova_engine.retraining.patches import gather_patches
 from nova_engine.retraining.plan import TrainingPlan
+from nova_engine.retraining.report import instrument_reports, label_report
+from nova_engine.retraining.selection import select_model
 from nova_engine.training.config import RETRAIN
-from nova_engine.training.nova_teacher import Trainer
 
 THOROUGH_STEPS = 4 * RETRAIN.steps
-COMPARED_PATCHES = 4
-HELD_UNTIL = 0.7
-"""The share of the steps after which the held-out labels are tested on, and join the others."""
 
 
 def retrain(
@@ -31,62 +27,71 @@ def retrain(
     steps: int | None = None,
     seed: int = 0,
     device: str = "auto",
-    progress: Progress = silent,
     thorough: bool = False,
-    notify: Notify = silent,
+    *,
+    progress: Progress = silent,
+    notify: Notify | None = None,
 ) -> Path:
-    """Train on all the labels, tell `notify` how the result compares, and return the file of the model now in use.
+    """Train the project's base model on all the labels, and use the result if it passes the acceptance test.
 
-    Each run starts from the bundled model, so that no mistake of an earlier run lives on.
+    The new model joins the project's history either way, with a report that `project.models.history()[-1].report()`
+    returns.
+
+    Parameters
+    ----------
+    project : Project
+    steps : int, optional
+        The number of training steps. The default takes about ten seconds on a CPU.
+    seed : int, optional
+        The same seed and labels give the same model on the same machine.
+    device : str, optional
+        `cpu`, `cuda`, `cuda:N` or `mps`. With `auto`, the project's setting decides.
+    thorough : bool, optional
+        Whether to train four times as long. It has no effect if `steps` is given.
+    progress : callable, optional
+        Is told the share that is done and what is happening.
+    notify : callable, optional
+        Is told the report's summary, and if a GPU cannot be used. Without it, only the latter is issued, as a warning.
+
+    Returns
+    -------
+    Path
+        The file of the model that is now in use.
     """
     if not project.labels.teaching_images(limit=1):
         raise NovaError("There are no labels to learn from. Mark a source or reject a detection first.")
     if steps is not None and steps < 1:
         raise NovaError(f"Training needs at least one step, not {steps}.")
-    rng = np.random.default_rng(seed)
-    start = detector_for(bundled_model(), device)
-    previous = detector_for(project.models.current(), device).model
-    lessons = gather_patches(project, start, rng, stage(progress, 0, 0.08))
-    plan = TrainingPlan.of(start.model, lessons, steps or (THOROUGH_STEPS if thorough else RETRAIN.steps), seed, rng)
-    model, unaware = _train(plan, timed(stage(progress, 0.08, 0.92)))
+    config = RETRAIN.replace(steps=steps or (THOROUGH_STEPS if thorough else RETRAIN.steps), seed=seed)
+    settings, rng = project.settings.get(), np.random.default_rng(seed)
+    device = str(choose_device(settings.device if device == "auto" else device, notify or warn))
+    base_record, used_record = project.models.base(), project.models.in_use()
+    detector = detector_for(base_record.path, device)
+    base = in_use = CachedModel(detector.with_clumps(settings.clumps).model, settings.threshold)
+    if used_record != base_record:
+        in_use = replace(base, model=detector_for(used_record.path, device).with_clumps(settings.clumps).model)
 
-    progress(0.92, "Comparing with the model in use")
-    # The model in use would look too good on labels that it was trained on.
-    fresh = plan.patches(plan.held[plan.held > _last_label(project, previous)])
-    patches = plan.patches(plan.ids)
-    sample = [patches[row] for row in rng.permutation(len(patches))[:COMPARED_PATCHES]]
-    comparison = Comparison(
-        on_labels(previous, unaware, [patch for patch in fresh if patch.sources or patch.rejections]),
-        *on_patches(previous, model, sample, plan.template, rng),
-        learned_copies=bool(plan.copies),
+    plan = TrainingPlan.of(base, gather_patches(project, detector, rng, stage(progress, 0, 0.15)), rng)
+    trained, losses = plan.train(config, timed(stage(progress, 0.15, 0.85)))
+    selection = select_model(plan, trained, in_use, stage(progress, 0.85, 0.97))
+
+    progress(0.97, "Writing the report")
+    report = RetrainReport(
+        compared_with=used_record.number,
+        base=base_record.number,
+        refusal=selection.refusal,
+        strength=selection.strength,
+        labels=label_report(plan, base, in_use, selection.model),
+        labels_in_project=sum(project.labels.counts().values()),
+        instruments=instrument_reports(plan, in_use, selection.model),
+        device=device,
+        losses=tuple(losses),
     )
-
-    count, last = len(plan.ids), int(plan.ids.max(initial=0))
-    record = {"training": "retrain", "labels": count, "last_label": last, **plan.config.model_dump(mode="json")}
-    save_model(replace(model, history=[*model.history, record]), path := project.models.new_path())
-    comparison.plot(path.with_suffix(".png"))
-    total = sum(project.labels.counts().values())
-    used = f"{count} of {total} labels" if count < total else f"{count} label{'s' * (count != 1)}"
-    project.models.record(path, summary := f"Trained on {used}. {comparison.words}", use=comparison.change >= 0)
-    notify(summary)
+    record = {"training": "retrain", "labels": report.labels.trained_on, "strength": selection.strength}
+    history = [*trained.history, record | config.model_dump(mode="json")]
+    clumps = detector.model.clumps if settings.clumps else trained.clumps  # The project's setting is not the model's.
+    save_model(replace(selection.model.model, history=history, clumps=clumps), path := project.models.new_path())
+    project.models.record_retrained(path, report)
+    if notify:
+        notify(report.summary)
     return project.models.current()
-
-
-def _last_label(project: Project, model: Model) -> float:
-    """The id of the last label that a model of this project can have been trained on."""
-    return model.history[-1].get("last_label", np.inf) if project.models.in_use().number and model.history else 0
-
-
-@leaving_a_core_free()
-def _train(plan: TrainingPlan, progress: Progress) -> tuple[Model, Model]:
-    """The trained model, and the same as it stood before it had seen the held-out labels."""
-    trainer = Trainer(plan.start.network, plan.config, pretrained=True)
-    unaware = plan.start
-    steps = plan.config.steps
-    examples = plan.examples(np.setdiff1d(plan.ids, plan.held))
-    for step in range(steps):
-        if step == int(HELD_UNTIL * steps):
-            unaware = replace(plan.start, network=deepcopy(trainer.teacher))
-            examples = plan.examples(plan.ids)
-        progress((step + 1) / steps, f"Training, loss {trainer.step(examples, step)['total']:.2f}")
-    return replace(plan.start, network=trainer.network), unaware

@@ -10,6 +10,7 @@ from nova_engine.errors import NovaError
 from nova_engine.network.base import Architecture
 from nova_engine.network.cgps import TAU, TAU_LOW
 from nova_engine.settings import Settings
+from nova_engine.training.targets import SOURCE_SNR
 
 Share = Annotated[float, Field(ge=0, le=1)]
 
@@ -21,6 +22,8 @@ class LossSettings(Settings):
     regression: Literal["l1", "overlap"] = "l1"
     centrality: bool = True
     confidence_weight: float = Field(default=1.0, gt=0)
+    unlabelled_is_sky: bool = False
+    """Whether a pretrained start is taught all unlabelled places as sky, as random weights always are."""
     per_positive: bool = False
     """Whether the loss is divided by the number of positive cells, as in Eq. 14, or by the number of crops."""
 
@@ -46,6 +49,8 @@ class ViewSettings(Settings):
     flips: bool = True
     deepest_dimming: float = Field(default=0.3, gt=0, le=1)
     """The least factor by which the strong view multiplies the S/N of a source."""
+    faintest_source: float = Field(default=SOURCE_SNR, gt=0)
+    """The least S/N at which the strong view is taught to find a source."""
 
 
 class TeacherSettings(Settings):
@@ -64,6 +69,8 @@ class TeacherSettings(Settings):
     """The weight of a pseudo-labelled source, where pseudo-labelled sky has 1."""
     pseudo_shape_weight: float = Field(default=0.1, ge=0)
     """The weight of a pseudo-label's ellipse, where a label's has 1. At 1, the teacher's early errors persist."""
+    anchor: bool = True
+    """Whether a pretrained start's own output is taught wherever nothing can be seen clearly."""
     unsupervised_weight: float = Field(default=0.5, ge=0)
     """Omega in Eq. 9."""
     cvcm_weight: float = Field(default=0.8, ge=0)
@@ -104,10 +111,10 @@ PAPER = COMPACT.replace(
 )
 # Flips would erase what is fixed to the detector, and the pseudo-sources are what the user is correcting.
 RETRAIN = COMPACT.replace(
-    steps=250,
+    steps=150,
     loss={"confidence_weight": 1},
     optimiser={"learning_rate": 7e-4, "weight_decay": 0},
-    views={"labelled_crops": 6, "other_crops": 2, "flips": False, "deepest_dimming": 0.02},
+    views={"labelled_crops": 6, "other_crops": 2, "flips": False, "deepest_dimming": 0.02, "faintest_source": 7},
     teacher={"pseudo_source_weight": 0.3, "pseudo_shape_weight": 1, "unsupervised_weight": 2},
 )
 PRESETS = {"compact": COMPACT, "paper": PAPER}

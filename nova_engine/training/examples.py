@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from enum import IntEnum
 from typing import Self
 
 import numpy as np
@@ -9,6 +10,15 @@ import numpy as np
 from nova_engine.geometry.ellipses import Ellipses, Floats, Integers
 
 REVIEWED, IGNORED = 1.0, -1.0
+
+
+class Target(IntEnum):
+    """What a training crop can be placed on."""
+
+    SOURCE = 0
+    REJECTION = 1
+    REVIEWED_AREA = 2
+    INJECTED_STAR = 3
 
 
 @dataclass(frozen=True)
@@ -28,7 +38,7 @@ class Examples:
 
     images: Sequence[LabelledImage]
     counts: Integers
-    """Three rows, with a column for each image: its sources, its rejections, and 1 if it has a reviewed area."""
+    """A row for each `Target`, and a column for each image. An area counts as one."""
 
     @classmethod
     def of(cls, images: Sequence[LabelledImage]) -> Self:
@@ -38,3 +48,10 @@ class Examples:
             for image in images
         ]
         return cls(images, np.array(counts, int).T)
+
+    def with_injected(self, images: Sequence[LabelledImage]) -> Self:
+        """Add images of injected stars. They are counted apart, so that they cannot crowd out the user's few labels."""
+        counts = np.zeros((len(Target), len(self.images) + len(images)), int)
+        counts[: len(self.counts), : len(self.images)] = self.counts
+        counts[Target.INJECTED_STAR, len(self.images) :] = [len(image.sources) for image in images]
+        return type(self)([*self.images, *images], counts)

@@ -117,23 +117,42 @@ class Trainer:
         if not self.pretrained:
             self._estimate_label_frequency(as_mosaic(predicted[0][:count].detach()), views.weak.sources)
         grids = [Grid(views.strong.shape, level) for level in self.student.levels]
-        labelled = [supervision.from_labels(views, grid, unlabelled_is_sky=not self.pretrained) for grid in grids]
+        unlabelled_is_sky = not self.pretrained or self.config.loss.unlabelled_is_sky
+        labelled = [supervision.from_labels(views, grid, unlabelled_is_sky) for grid in grids]
         nothing = torch.zeros((), device=device)
         terms = {"supervised": self._loss(output, labelled), "cvcm": nothing, "teacher_student": nothing}
         if not has_teacher:
             return terms
 
         in_weak = self._pseudo_labels([maps[:count] for maps in predicted])
-        protected = self._detected_at_start(pixels[:count], step)
-        guided = [
-            [supervision.from_weak_teacher(views, grid, in_weak, source_weight, settings, protected)] for grid in grids
-        ]
+        guided = [[targets] for targets in self._guidance(views, grids, in_weak, pixels[count:], source_weight)]
         terms["teacher_student"] = weight * self._loss([maps[count:] for maps in output], guided, pseudo=True)
         if exchanges:
             in_strong = self._pseudo_labels([maps[count:] for maps in predicted])
             exchanged = [supervision.across_views(views, grid, in_weak, in_strong, settings.tau) for grid in grids]
             terms["cvcm"] = weight * source_weight * self._loss(output, exchanged, pseudo=True)
         return terms
+
+    def _guidance(
+        self, views: Views, grids: list[Grid], in_weak: Sources, strong_crops: Tensor, source_weight: float
+    ) -> list[Targets]:
+        """Return the strong view's targets at each level: the teacher's, anchored to a pretrained start's output."""
+        settings = self.config.teacher
+        if self._start is None:
+            return [supervision.from_weak_teacher(views, grid, in_weak, source_weight, settings) for grid in grids]
+        with fastest_precision(strong_crops.device, self.config.mixed_precision):
+            at_start = self._start(strong_crops)
+        # What the start detects is never taught as sky, or a few rejections could snowball through the teacher.
+        found = self._pseudo_labels(at_start)
+        protected = found[found.confidence > settings.tau_low]
+        guided = [
+            supervision.from_weak_teacher(views, grid, in_weak, source_weight, settings, protected) for grid in grids
+        ]
+        if settings.anchor:
+            for targets, grid, maps in zip(guided, grids, at_start, strict=True):
+                confidence = as_mosaic(maps)[CONFIDENCE].float().sigmoid().cpu().numpy() / self.label_frequency
+                supervision.anchor(targets, views, grid, confidence, Ellipses.join([in_weak, found]))
+        return guided
 
     def _loss(self, output: list[Tensor], mosaics: Sequence[Sequence[Targets]], pseudo: bool = False) -> Tensor:
         """Return the detection loss. `mosaics` holds, for each level, the targets of each view that `output` covers."""
@@ -154,14 +173,6 @@ class Trainer:
         floor = PSEUDO_LABEL_FLOOR * self.label_frequency**0.5
         found = detections([as_mosaic(level) for level in maps], self.teacher.levels, floor)
         return replace(found, confidence=np.minimum(found.confidence / self.label_frequency, 1))
-
-    def _detected_at_start(self, crops: Tensor, step: int) -> Ellipses | None:
-        """Return what a pretrained start detects. It is never taught as sky, or a few rejections could snowball."""
-        if self._start is None or step < self.burn_in:
-            return None
-        with fastest_precision(crops.device, self.config.mixed_precision):
-            found = self._pseudo_labels(self._start(crops))
-        return found[found.confidence > self.config.teacher.tau_low]
 
     def _estimate_label_frequency(self, finest: Tensor, labelled: Ellipses) -> None:
         """Update the label frequency from the confidence at the labelled sources, as Elkan and Noto do."""

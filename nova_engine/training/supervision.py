@@ -65,6 +65,18 @@ def from_weak_teacher(
     return targets
 
 
+def anchor(targets: Targets, views: Views, grid: Grid, start: Floats, noticed: Ellipses) -> None:
+    """Set the strong view's targets to `start`, the starting network's confidence, wherever nothing is clearly seen.
+
+    Neither a user nor a few seconds of training can judge faint sources better than pretraining has, so this holds the
+    limit of detection in place. `noticed` are the sources that the teacher or the starting network has noticed.
+    """
+    mosaic = views.weak
+    clear = Ellipses.join([views.visible(Ellipses.join([noticed, mosaic.sources])), mosaic.rejections])
+    held = ~grid.covered(reach(clear)) & (_coverage(mosaic, grid) == 0) & ~np.isnan(grid.sample(mosaic.pixels))
+    targets.confidence[held], targets.confidence_weight[held] = start[held], 1
+
+
 def across_views(views: Views, grid: Grid, in_weak: Sources, in_strong: Sources, tau: float) -> tuple[Targets, Targets]:
     """Return targets that teach the weak and the strong view the sure sources of the other view's teacher (Eq. 8)."""
     from_weak, from_strong = (

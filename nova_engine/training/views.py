@@ -14,7 +14,7 @@ from nova_engine.geometry.ellipses import AnyEllipses, Ellipses, Floats
 from nova_engine.geometry.moments import matched_snr, surroundings
 from nova_engine.geometry.windows import Window
 from nova_engine.training.config import ViewSettings
-from nova_engine.training.examples import REVIEWED, Examples, LabelledImage
+from nova_engine.training.examples import REVIEWED, Examples, LabelledImage, Target
 from nova_engine.training.targets import BACKGROUND_SNR, SOURCE_SNR
 
 _LABEL_OFFSET = 0.3
@@ -31,6 +31,8 @@ class Views:
     strong: Floats
     dimming: Floats
     """For each crop, the factor by which the strong view multiplies the S/N."""
+    faintest_source: float = SOURCE_SNR
+    """The least S/N at which a source is asked for in the strong view."""
 
     @property
     def side(self) -> int:
@@ -44,7 +46,7 @@ class Views:
 
     def visible(self, sources: AnyEllipses) -> AnyEllipses:
         """Return the sources that are bright enough to be asked for in the strong view."""
-        return sources[self._snr_above_surroundings(sources) * self._dimming_at(sources) >= SOURCE_SNR]
+        return sources[self._snr_above_surroundings(sources) * self._dimming_at(sources) >= self.faintest_source]
 
     def traceable(self, sources: AnyEllipses) -> AnyEllipses:
         """Return the sources that show at all in the strong view, against their surroundings or against the sky."""
@@ -88,14 +90,14 @@ def draw_views(examples: Examples, settings: ViewSettings, rng: Generator) -> Vi
     dimming = deepest ** rng.random(len(crops))
     by_row = dimming.repeat(2 * side)[:, None].astype(np.float32)
     noise = rng.standard_normal(weak.pixels.shape, dtype=np.float32)
-    return Views(weak, by_row * weak.pixels + np.sqrt(1 - by_row**2) * noise, dimming)
+    return Views(weak, by_row * weak.pixels + np.sqrt(1 - by_row**2) * noise, dimming, settings.faintest_source)
 
 
 def _places(image: LabelledImage, kind: int) -> Floats:
-    """Return the (x, y) places of one kind of label. The kinds are the rows of `Examples.counts`."""
-    if kind < 2:
-        return (image.sources, image.rejections)[kind].centres
-    return np.argwhere(image.coverage == REVIEWED)[:, ::-1].astype(float)
+    """Return the (x, y) places of one kind of `Target`."""
+    if kind == Target.REVIEWED_AREA:
+        return np.argwhere(image.coverage == REVIEWED)[:, ::-1].astype(float)
+    return (image.rejections if kind == Target.REJECTION else image.sources).centres
 
 
 def _crop(image: LabelledImage, window: Window) -> LabelledImage:

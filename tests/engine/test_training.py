@@ -155,6 +155,15 @@ def test_what_a_pretrained_start_detects_is_not_sky_once_the_teacher_has_forgott
     assert taught[0].confidence_weight[[10, 10, 40], [30, 50, 40]].tolist() == [0, 0, 1]
 
 
+def test_the_start_is_taught_its_own_confidence_wherever_nothing_is_clear():
+    start = np.full((64, 64), 0.4, "f4")
+    for dimming, expected in ((1, [0.9, 0.4, 0]), (0.05, [0.4, 0.4, 0])):
+        seen = views(rejections=SCORED[2:], dimming=dimming)
+        targets = supervision.from_weak_teacher(seen, GRID, SCORED, 1, TEACHER)
+        supervision.anchor(targets, seen, GRID, start, SCORED)
+        assert targets.confidence[10, [10, 20, 50]] == pytest.approx(expected)
+
+
 def test_labels_follow_their_pixels_onto_the_mosaic():
     source = Ellipses.of(70.0, 40.0, 1.5, 1.5)
     examples = Examples.of([LabelledImage(light(source, (100, 120)).astype("f4"), source)])

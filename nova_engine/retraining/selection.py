@@ -1,0 +1,71 @@
+"""Choosing how much of a training to keep, by blending the trained weights with those that it started from."""
+
+from copy import deepcopy
+from dataclasses import dataclass, replace
+
+import torch
+
+from nova_engine.network.model import Model
+from nova_engine.progress import Progress, silent
+from nova_engine.retraining.acceptance import TOLERANCE, Tally
+from nova_engine.retraining.detections import CachedModel
+from nova_engine.retraining.plan import TrainingPlan
+
+STRENGTHS = (1.0, 0.5, 0.2)
+"""The shares of the training's change to the weights that are tested in turn, until one passes."""
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The model that a Retrain keeps."""
+
+    model: CachedModel
+    strength: float
+    refusal: str
+    """Why it must not be used, or nothing if it has passed."""
+
+
+def select_model(plan: TrainingPlan, trained: Model, in_use: CachedModel, progress: Progress = silent) -> Selection:
+    """Return the strongest blend that passes on every instrument, or else the trained model with its refusal."""
+    failed = []
+    for tried, strength in enumerate(STRENGTHS):
+        progress(tried / len(STRENGTHS), "Testing the new model")
+        candidate = replace(plan.start, model=blend(plan.start.model, trained, strength))
+        selection = Selection(candidate, strength, _refusal(plan, candidate, in_use))
+        if not selection.refusal:
+            return selection
+        failed.append(selection)
+    return failed[0]
+
+
+@torch.no_grad()
+def blend(start: Model, trained: Model, strength: float) -> Model:
+    """Return the model whose weights lie this share of the way from the starting ones to the trained ones."""
+    network = deepcopy(trained.network)
+    for weight, first in zip(network.parameters(), start.network.parameters(), strict=True):
+        weight.lerp_(first, 1 - strength)
+    return replace(trained, network=network)
+
+
+def _refusal(plan: TrainingPlan, candidate: CachedModel, in_use: CachedModel) -> str:
+    """Return why a model fails on the first instrument on which it does, or nothing if it passes on all.
+
+    A model in use that was retrained from the same base is judged against that base too, under today's labels. Errors
+    then cannot pile up from one Retrain to the next, and what was learned from labels that have been erased can go.
+    """
+    start = plan.start
+    is_descendant = in_use.model.history[:-1] == start.model.history
+    is_base = in_use.model.network is start.model.network
+    reference = start if is_base or is_descendant else in_use
+    for instrument, tests in plan.tests.items():
+        where = f"On images like {instrument.name} it" if len(plan.tests) > 1 else "It"
+        tally = Tally.of(reference, candidate, tests)
+        if (errors := tally.added_errors(plan.intent)) > TOLERANCE:
+            return f"{where} {tally.worst_change(plan.intent)}."
+        if (
+            is_descendant
+            and not is_base
+            and errors > Tally.of(start, in_use, tests).added_errors(plan.intent) + TOLERANCE
+        ):
+            return f"{where} does less well than the model in use."
+    return ""
