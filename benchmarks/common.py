@@ -1,9 +1,12 @@
 """What the benchmarks share: running commands, and scoring with the benchmark folder's own script."""
 
 import argparse
+import atexit
 import runpy
+import shutil
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Sequence
 from functools import cache
@@ -18,13 +21,24 @@ NOVA = Path(sys.executable).with_name("nova")
 PICTURES = Path(__file__).parents[1] / "docs/pictures"
 
 
-def arguments(description: str | None, parts: Sequence[str] = ()) -> tuple[Path, list[str]]:
-    """The benchmark folder, and which of a benchmark's parts to run."""
+def arguments(description: str | None, parts: Sequence[str] = (), optional: bool = False) -> tuple[Path, list[str]]:
+    """Return the benchmark folder, and the parts to run. An `optional` folder is rendered if none is given."""
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("shared", type=Path, help="the folder that holds fields/, score.py and clicks.py")
+    parser.add_argument(
+        "shared",
+        type=Path,
+        nargs="?" if optional else None,
+        help="the folder that holds fields/, score.py and clicks.py",
+    )
     if parts:
         parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     given = parser.parse_args()
+    if given.shared is None:
+        from galsim_fields import render_fields
+
+        given.shared = Path(tempfile.mkdtemp())
+        atexit.register(shutil.rmtree, given.shared)
+        render_fields(given.shared / "fields")
     return given.shared, list(getattr(given, "only", ()))
 
 

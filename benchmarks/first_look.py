@@ -5,10 +5,13 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+from astropy.io import fits
 from astropy.table import Table, vstack
-from common import NOVA, PICTURES, arguments, errors_per_100, positions, print_table, run
+from common import NOVA, PICTURES, arguments, positions, print_table, run
+from other_finders import INSTALLED
 from scipy import ndimage
 from scipy.spatial import KDTree
+from scoring import Truth, errors_per_100
 
 import nova_engine as nova
 from nova_engine.geometry.ellipses import Ellipses
@@ -16,22 +19,47 @@ from nova_engine.geometry.matching import pair_up
 from nova_engine.plotting import figure
 from nova_engine.pretraining.calibrate import judged_detections
 
-GALSIM = ("crowded", "dirty", "nebula", "survey", "guider", "space")
+GALSIM = ("crowded", "dirty", "nebula", "survey")
+STAR_FIELDS = ("crowded", "undersampled")
+CUTS = (0.5, *np.linspace(0.05, 0.95, 19), 0.97, 0.98, 0.99, 0.995)
+"""Thresholds on SCORE, with the default first."""
 SCORE_EDGES = np.array([0.05, 0.15, 0.3, 0.5, 0.7, 0.9, 0.97, 1.0])
 
 
 def errors(shared: Path, scratch: Path) -> None:
-    """It leaves each field's catalogues, down to a score of 0.05, in `scratch`."""
+    """Print the errors of Nova and of its peers. Each field's catalogues stay in `scratch`, down to a score of 0.05."""
+    recorded = shared / "fields/peers.json"
     rows: list[list[object]] = []
-    for field, peers in json.loads((shared / "fields/peers.json").read_text()).items():
-        folder, out = shared / "fields" / field, scratch / field
-        run(NOVA, "detect", folder, "-o", out)
-        default = errors_per_100(shared, folder, out)
-        run(NOVA, "detect", folder, "-o", out, "--threshold", 0.05, "--no-photometry")
-        swept = errors_per_100(shared, folder, out, sweep=True) if field.startswith("real") else ""
-        tuned = min(peers[peer]["errors_per_100"] for peer in ("sep_tuned", "dao_tuned"))
-        rows.append([field, peers["sep_default"]["errors_per_100"], tuned, default, swept])
-    print_table(["field", "SEP, default", "tuned peer", "Nova, default", "Nova, best cut"], rows)
+    for folder in sorted(path for path in (shared / "fields").iterdir() if path.is_dir()):
+        images = sorted(folder.glob("*.fits"))
+        truths = [Truth.beside(image) for image in images]
+        run(NOVA, "detect", folder, "-o", scratch / folder.name, "--threshold", 0.05, "--no-photometry")
+        found = [Table.read(scratch / folder.name / f"{image.stem}.cat.fits") for image in images]
+        ours = [errors_per_100(truths, [positions(each[each["SCORE"] >= cut]) for each in found]) for cut in CUTS]
+        peers = _recorded_peers(recorded, folder.name) if recorded.exists() else _run_peers(images, truths)
+        best = min(peers, key=lambda name: min(peers[name]))
+        rows.append([folder.name, peers["SEP"][0], f"{min(peers[best]):.1f} ({best})", ours[0], min(ours)])
+    print_table(["field", "SEP, default", "best tuned peer", "Nova, default", "Nova, best cut"], rows)
+
+
+def _recorded_peers(path: Path, field: str) -> dict[str, list[float]]:
+    """Read the figures of a longer search of the peers' settings, which come with the fields."""
+    peers: dict[str, list[float]] = {}
+    for run_name, result in json.loads(path.read_text())[field].items():
+        name = {"sep": "SEP", "dao": "DAOStarFinder"}.get(program := run_name.partition("_")[0], program)
+        peers.setdefault(name, []).append(result["errors_per_100"])
+    return peers
+
+
+def _run_peers(images: list[Path], truths: list[Truth]) -> dict[str, list[float]]:
+    """Return the errors of each installed peer for each of its settings. The peers are told the stars' true width."""
+    table = Table.read(images[0].with_suffix(".truth.csv"))
+    sigma, peers = float(np.sqrt(table["a"] * table["b"]).min()), {}
+    for name, finder in INSTALLED.items():
+        if name != "crowdsource" or images[0].parent.name in STAR_FIELDS:
+            by_frame = [finder(fits.getdata(image).astype("f4"), sigma) for image in images]
+            peers[name] = [errors_per_100(truths, found) for found in zip(*by_frame, strict=True)]
+    return peers
 
 
 def paired(shared: Path, scratch: Path, field: str) -> tuple[Table, Table]:
@@ -101,7 +129,7 @@ def pure_noise(detector: nova.Detector) -> None:
 
 
 if __name__ == "__main__":
-    shared, _ = arguments(__doc__)
+    shared, _ = arguments(__doc__, optional=True)
     with tempfile.TemporaryDirectory() as folder:
         errors(shared, Path(folder))
         pairs = {field: paired(shared, Path(folder), field) for field in GALSIM}

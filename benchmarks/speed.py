@@ -10,7 +10,7 @@ from timing.scaling import folder, pixels, sources
 
 if __name__ == "__main__":
     parts = {part.__name__: part for part in (ellipses, catalogue, networks, viewer, pixels, sources, folder, features)}
-    shared, chosen = arguments(__doc__, list(parts))
+    shared, chosen = arguments(__doc__, list(parts), optional=True)
     for name in chosen:
         with tempfile.TemporaryDirectory() as scratch:
             parts[name](shared, Path(scratch))

@@ -32,7 +32,7 @@ def pixels(shared: Path, scratch: Path) -> None:
 
 def sources(shared: Path, _scratch: Path) -> None:
     detector, rows = nova.Detector(), []
-    for field in ("guider", "survey", "nebula", "crowded"):
+    for field in ("dirty", "survey", "nebula", "crowded"):
         frame = mosaic(shared, field, 8)
         count = len(detector.catalog(frame, photometry=None))
         rows.append([field, f"{count:,}", best_of(1, detector.catalog, frame)])
