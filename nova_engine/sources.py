@@ -27,6 +27,8 @@ class Sources(Ellipses):
     flux: Floats
     """The total flux, in the unit of the image's pixels."""
     flux_error: Floats
+    star_snr: Floats
+    """The S/N of the flux where a star fits the pixels well, against the scatter of the residual round it."""
     flags: Integers
     """The bits of the catalogue's FLAGS."""
     class_id: Integers
@@ -35,7 +37,7 @@ class Sources(Ellipses):
     @classmethod
     def at(cls, ellipses: Ellipses, **values: ArrayLike) -> Self:
         """Make sources with these ellipses and the given fields. The other fields are left unknown."""
-        unknown: dict[str, Any] = dict.fromkeys(("confidence", "score", "flux", "flux_error"), np.nan)
+        unknown: dict[str, Any] = dict.fromkeys(("confidence", "score", "flux", "flux_error", "star_snr"), np.nan)
         unknown |= {"id": NO_ID, "parent": NO_ID, "flags": 0, "class_id": 0}
         geometry = {field.name: getattr(ellipses, field.name) for field in fields(Ellipses)}
         known = {name: np.full(len(ellipses), value, type(unknown[name])) for name, value in (unknown | values).items()}

@@ -10,7 +10,7 @@ from nova_engine.background.arrays import HOST, Array, Arrays
 from nova_engine.background.level import cell_levels, level_mesh
 from nova_engine.background.mesh import along_rows, cell_side, cells_of, interpolated, linear_weights, spline_weights
 from nova_engine.background.noise import NOISE_LAG, Graininess, cell_variances, noise_mesh
-from nova_engine.geometry.ellipses import Floats, Mask
+from nova_engine.geometry.ellipses import Ellipses, Floats, Mask
 from nova_engine.parallel import in_threads
 
 # Beyond this, a pixel is a flag value or a fault, and would overflow single precision when squared.
@@ -35,6 +35,12 @@ class Sky:
     def typical_noise(self) -> float:
         """In the pixels' own unit."""
         return float(np.median(self.noise_mesh)) * self.unit
+
+    def noise_at(self, places: Ellipses) -> Floats:
+        """Return the noise in the cell of each place, in the pixels' own unit. It is 1 on a frame that has none."""
+        height, width = np.divide(self.noise_mesh.shape, self.snr_image.shape)
+        cells = Ellipses.of(places.x * width - 0.5, places.y * height - 0.5)
+        return cells.values_in(self.noise_mesh).astype(float) * self.unit if self.unit else np.ones(len(places))
 
     def scaled_noise(self, part: tuple[slice, slice]) -> Floats:
         """At each pixel of a part of the image, in multiples of `unit`."""

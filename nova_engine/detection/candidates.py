@@ -1,4 +1,4 @@
-"""SEP's candidates: the classical second opinion that is shown beside the model's detections."""
+"""SEP's candidates: what a classical source finder sees, shown beside the model's detections."""
 
 import numpy as np
 import sep
@@ -12,7 +12,8 @@ from nova_engine.display.quadrants import FOUR_QUADRANTS
 from nova_engine.errors import NovaError
 from nova_engine.geometry.ellipses import Ellipses, Floats
 from nova_engine.geometry.tiles import tiles
-from nova_engine.io.files import Hdu, ImageSource, as_frames
+from nova_engine.io.files import GivenWcs, Hdu, ImageSource, as_frames
+from nova_engine.progress import Notify, warn
 from nova_engine.settings import Settings
 from nova_engine.sources import Sources
 
@@ -21,15 +22,24 @@ TILE, MARGIN = 1024, 64
 
 
 class SepSettings(Settings):
-    """The defaults are SExtractor's."""
+    """The settings of SEP's search. The defaults are SExtractor's.
+
+    Parameters
+    ----------
+    threshold : float
+        The level that a source's pixels must exceed, in sigmas of the sky.
+    minimum_area : int
+        The fewest pixels above the threshold that make a source.
+    contrast : float
+        The least share of a blend's flux that a part needs to become a source of its own.
+    median : bool
+        Whether a 3 x 3 median filter is applied first.
+    """
 
     threshold: float = Field(default=1.5, ge=0.3, le=1000)
-    """In sigmas of the sky."""
     minimum_area: int = Field(default=5, ge=1, le=10_000)
     contrast: float = Field(default=0.005, ge=0, le=1)
-    """For deblending."""
     median: bool = False
-    """Whether a 3 x 3 median filter comes first."""
 
 
 SEP_PRESETS = {
@@ -39,7 +49,7 @@ SEP_PRESETS = {
 
 
 def find_candidates(pixels: Floats, settings: SepSettings = SEP_PRESETS["SExtractor"]) -> Ellipses:
-    """SEP's own ellipses. They are isophotal and shrink with S/N, so they are shown, and never taught."""
+    """Return SEP's ellipses. They are isophotal and shrink with S/N, so they are shown but never trained on."""
     image = np.zeros(pixels.shape, np.float32)
     # A sky for each quadrant: one sky for all turns amplifier steps into candidates.
     for quadrant in FOUR_QUADRANTS:
@@ -69,10 +79,29 @@ def _extract(image: Floats, settings: SepSettings) -> Ellipses:
 
 
 def sep_candidates(
-    image: ImageSource, hdu: Hdu = None, plane: int | None = None, settings: SepSettings = SEP_PRESETS["SExtractor"]
+    image: ImageSource,
+    hdu: Hdu = None,
+    plane: int | None = None,
+    settings: SepSettings = SEP_PRESETS["SExtractor"],
+    *,
+    wcs: GivenWcs | None = None,
+    notify: Notify = warn,
 ) -> Table:
-    """The candidates that the panel shows. Their axes are SEP's isophotal ones, and they have no score."""
-    frame = next(as_frames(image, hdu, plane))
+    """List the candidates that SEP finds, which the panel shows beside the model's detections.
+
+    Parameters
+    ----------
+    image, hdu, plane, wcs, notify
+        As for `Detector.catalog`, except that by default only the first chip of a mosaic is taken.
+    settings : SepSettings
+        The threshold, the least area and the deblending. The defaults are SExtractor's.
+
+    Returns
+    -------
+    astropy.table.Table
+        Positions that count from 1, and SEP's isophotal ellipses in pixels and degrees. There is no score.
+    """
+    frame = next(as_frames(image, hdu, plane, wcs)).notify(notify)
     table = catalog_table(frame, Sources.at(find_candidates(frame.good_pixels, settings)))
     table.remove_column("SCORE")
     return table

@@ -1,4 +1,4 @@
-"""The diffuse light round a giant, and what the finer detections on it are: its stars, its knots, or strangers."""
+"""The diffuse light of an extended source, which tells whether it is a cluster, and which sources are its clumps."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -8,77 +8,94 @@ import numpy as np
 from nova_engine.exposure import Exposure
 from nova_engine.geometry.ellipses import Ellipses, Floats, Mask
 
-# A bulge sets a spiral's moments, and its disc can be this many times as wide.
+# A bulge sets a spiral's moments, and its disc can be thirty times as wide.
 _RINGS, _SPOKES = np.geomspace(0.5, 30, 36), 48
 RESOLVED_SHARE = 0.3
-"""With more of its light than this in separate sources, a giant is a cluster or a blend, and they are what is real."""
-FEWEST_KNOTS, ROUGHNESS, STAR_CONTRAST = 10, 1.8, 6.0
+"""With more of its light than this in separate sources, an extended source is a cluster or a blend."""
+FEWEST_CLUMPS = 10
+"""Fewer sources on a galaxy may well be stars in front of it."""
+ROUGH_SIGMAS, ROUGH_SHARE = 1.8, 0.04
+"""A disc is clumpy if it scatters by more than both this many sigmas of the sky and this share of its own light."""
+STAR_CONTRAST = 6.0
+"""A source that is this many times as bright as the disc under it is taken for a star in front."""
 
 
 @dataclass(frozen=True)
-class Host:
-    giant: Ellipses
-    image: Exposure
+class DiffuseLight:
+    """The pixels on rings round one extended source."""
+
+    source: Ellipses
+    pixels: Floats
     sky: float
     noise: float
     radii: Floats
-    """In the giant's sigmas, out to where its light ends."""
+    """In the source's sigmas, out to where its light ends."""
     samples: Floats
-    """Above the sky, on a ring at each radius. NaN off the frame."""
+    """The light above the sky on each ring. It is NaN off the frame."""
 
     @classmethod
-    def of(cls, giant: Ellipses, image: Exposure) -> Self:
-        rings = Ellipses.of(giant.x, giant.y, giant.a * _RINGS, giant.b * _RINGS, giant.theta)
-        samples = _round(rings, image.pixels, _SPOKES)
+    def round(cls, source: Ellipses, exposure: Exposure) -> Self:
+        rings = Ellipses.of(source.x, source.y, source.a * _RINGS, source.b * _RINGS, source.theta)
+        samples = _on_outlines(rings, exposure.pixels, _SPOKES)
         seen = np.isfinite(samples).sum(1) >= _SPOKES // 8
         radii, samples = _RINGS[seen], samples[seen]
         profile = np.nanmedian(samples, axis=1) if seen.any() else np.zeros(1)
-        sky, noise = float(profile.min()), image.sky.typical_noise
+        sky, noise = float(profile.min()), exposure.sky.typical_noise
         inside = np.cumprod(profile - sky > 0.5 * noise)[: len(radii)].astype(bool)
-        return cls(giant, image, sky, noise, radii[inside], samples[inside] - sky)
+        return cls(source, exposure.pixels, sky, noise, radii[inside], samples[inside] - sky)
 
     @property
     def reach(self) -> float:
-        return float(self.giant.a[0] * self.radii.max(initial=1))
+        """The distance in pixels at which the light ends."""
+        return float(self.source.a[0] * self.radii.max(initial=1))
 
-    def sigmas(self, sources: Ellipses) -> Floats:
-        return np.hypot(*self.giant.along_axes(np.zeros(len(sources), int), sources.x, sources.y))
+    def sigmas(self, others: Ellipses) -> Floats:
+        """Return how far other sources lie from the centre, in the extended source's sigmas."""
+        return np.hypot(*self.source.along_axes(np.zeros(len(others), int), others.x, others.y))
 
-    def is_made_of(self, sources: Ellipses) -> bool:
-        """Whether these hold much of its light, at its centre or over all of it."""
+    def is_made_of(self, others: Ellipses) -> bool:
+        """Return whether these sources hold much of the light, at its centre or over all of it."""
         if not len(self.radii):
             return False
-        flux = 2 * np.pi * sources.size**2 * self._heights(sources)[1]
+        flux = 2 * np.pi * others.size**2 * self._surroundings(others)[1]
         # A few bright stars in front of a galaxy do not make it a cluster, so the brightest count as the tenth does.
-        compact = sources.size < 0.3 * self.giant.size
-        flux[compact] = flux[compact].clip(0, np.sort(np.append(flux[compact], [0] * FEWEST_KNOTS))[-FEWEST_KNOTS])
-        areas = np.pi * self.giant.size**2 * np.diff(self.radii**2, prepend=0) * np.isfinite(self.samples).mean(1)
+        compact = others.size < 0.3 * self.source.size
+        flux[compact] = flux[compact].clip(0, np.sort(np.append(flux[compact], [0] * FEWEST_CLUMPS))[-FEWEST_CLUMPS])
+        areas = np.pi * self.source.size**2 * np.diff(self.radii**2, prepend=0) * np.isfinite(self.samples).mean(1)
         light = np.cumsum(np.nanmean(self.samples, axis=1) * areas)
         centre = min(int(np.searchsorted(self.radii, 2)), len(light) - 1)
-        shares = [flux[self.sigmas(sources) < self.radii[ring]].sum() / light[ring] for ring in (centre, -1)]
+        inner, whole = (flux[self.sigmas(others) < self.radii[ring]].sum() / light[ring] for ring in (centre, -1))
         # The field's stars add up over a faint galaxy's whole area, but do not crowd to its centre.
-        return bool(shares[0] > RESOLVED_SHARE or (shares[1] > RESOLVED_SHARE and shares[0] > RESOLVED_SHARE / 3))
+        return bool(inner > RESOLVED_SHARE or (whole > RESOLVED_SHARE and inner > RESOLVED_SHARE / 3))
 
-    def knots(self, sources: Ellipses) -> Mask:
-        """On a smooth galaxy, none. On a clumpy one, all but those that far outshine it, as stars in front of it do."""
-        level, height, roughness = self._heights(sources)
-        inside = (self.sigmas(sources) < self.radii.max(initial=0)) & (level > self.noise)
-        if inside.sum() < FEWEST_KNOTS:
-            return np.zeros(len(sources), bool)
-        is_clumpy = np.median(roughness[inside]) > max(ROUGHNESS * self.noise, 0.04 * np.median(level[inside]))
-        return inside & (height < STAR_CONTRAST * level) & is_clumpy
+    def is_clumpy(self, others: Ellipses) -> bool:
+        """Return whether many of these sources lie on the light, and the light between them is rough."""
+        level, _, roughness = self._surroundings(others)
+        if (inside := self._is_inside(others, level)).sum() < FEWEST_CLUMPS:
+            return False
+        least = max(ROUGH_SIGMAS * self.noise, ROUGH_SHARE * np.median(level[inside]))
+        return bool(np.median(roughness[inside]) > least)
 
-    def _heights(self, sources: Ellipses) -> tuple[Floats, Floats, Floats]:
-        """Round each source: the level above the sky, the source's peak above that, and the scatter about a plane."""
-        ring = np.nan_to_num(_round(sources.grown(4), self.image.pixels, 12) - self.sky)
+    def holds_as_clump(self, others: Ellipses) -> Mask:
+        """Return which sources lie on the light, and do not outshine it as a star in front of it would."""
+        level, height, _ = self._surroundings(others)
+        return self._is_inside(others, level) & (height < STAR_CONTRAST * level)
+
+    def _is_inside(self, others: Ellipses, level: Floats) -> Mask:
+        return (self.sigmas(others) < self.radii.max(initial=0)) & (level > self.noise)
+
+    def _surroundings(self, others: Ellipses) -> tuple[Floats, Floats, Floats]:
+        """Return the level round each source, its peak above that level, and the scatter of the level about a plane."""
+        ring = np.nan_to_num(_on_outlines(others.grown(4), self.pixels, 12) - self.sky)
         level = np.median(ring, axis=1)
         opposites = (ring[:, :6] + ring[:, 6:]) / np.sqrt(2)
-        height = np.nan_to_num(sources.values_in(self.image.pixels) - self.sky - level, posinf=0, neginf=0).clip(0)
+        height = np.nan_to_num(others.values_in(self.pixels) - self.sky - level, posinf=0, neginf=0).clip(0)
+        # Of six Gaussian values, the second and the fifth lie 1.28 sigma apart.
         return level, height, np.diff(np.sort(opposites)[:, [1, 4]])[:, 0] / 1.28
 
 
-def _round(ellipses: Ellipses, pixels: Floats, count: int) -> Floats:
-    """The pixels at points round each outline. NaN where there is none."""
+def _on_outlines(ellipses: Ellipses, pixels: Floats, count: int) -> Floats:
+    """Return the pixels at points round each outline, with NaN where there is none."""
     points = Ellipses.circles(ellipses.outlines(count)[:, :-1].reshape(-1, 2))
     values = points.values_in(pixels).astype(float)
     return np.where(points.on_frame(pixels.shape) & np.isfinite(values), values, np.nan).reshape(-1, count)

@@ -1,58 +1,92 @@
-"""Finding the sources of a frame, at every scale."""
+"""Finding the sources of a frame: the network proposes them at each scale, and a fit of the scene tests them."""
 
 from dataclasses import replace
 
 import numpy as np
+from scipy import special
 
-from nova_engine.detection.bright import rescore_glaring
-from nova_engine.detection.confusion import magnify_confused_parts
-from nova_engine.detection.extended import GIANT_SIGMA, giants_among, with_giants
-from nova_engine.detection.refinement import LARGEST_RATIO, refine
-from nova_engine.detection.resampling import with_smoothed_stars
+from nova_engine.detection.deblending import deblend
+from nova_engine.detection.evidence import Evidence, network_evidence
+from nova_engine.detection.extended import find_extended, with_extended
+from nova_engine.detection.refinement import refine
+from nova_engine.detection.scales import MAGNIFIED, main_scale, snr_image_at
+from nova_engine.detection.unexplained import LEAST_SCORE, UNEXPLAINED_SNR
 from nova_engine.exposure import Exposure
-from nova_engine.network.calibration import star_size
+from nova_engine.geometry.ellipses import Floats
 from nova_engine.network.decoding import detections
 from nova_engine.network.devices import arrays_for
-from nova_engine.network.inference import scan
+from nova_engine.network.inference import Decode, scan
 from nova_engine.network.model import Model
 from nova_engine.progress import Progress, silent, stage
-from nova_engine.sources import Sources
+from nova_engine.sources import NO_ID, Sources
 
 SCORE_FLOOR = 0.03
-"""Nothing that is scored lower is listed, or is a pseudo-label."""
-WIDE_SEEING = (2.8, 5.0)
-"""A star's sigma, in pixels. Beyond this range, halving lost more than it gained in simulations."""
+"""Nothing that is scored lower is listed, or becomes a pseudo-label."""
+MOST_RAISED = 100.0
+"""The fit raises the network's odds by this factor at most, so that what a user has taught it to ignore stays out."""
 
 
-def find_sources(model: Model, image: Exposure, progress: Progress = silent, scale: float | None = None) -> Sources:
-    """Every detection above the floor, best first."""
-    network = model.network
-    on_device = image.snr_image_in(arrays_for(network.device))
-    snr_image = image.snr_image
+def find_sources(model: Model, exposure: Exposure, progress: Progress = silent, scale: float | None = None) -> Sources:
+    """Return every detection above the floor, best first.
+
+    `scale` replaces the main scale, so that a cutout can be searched as its whole frame would be.
+    """
     floor = SCORE_FLOOR * min(1, 2 * model.threshold)  # Training on sparse labels can leave every score low.
-    found = scan(network, on_device, detections, floor, stage(progress, 0, 0.9))
-    if model.scales and model.scales.widest and has_wide_seeing(found):
-        found = scan(network, image.halved, detections, floor).rescaled(2)
-    if model.pretrained:
-        found = magnify_confused_parts(network, snr_image, found, floor)
-        found = with_smoothed_stars(network, snr_image, found)
-        found = refine(rescore_glaring(network, snr_image, found, floor), snr_image)
-    found = model.calibration.apply(found, snr_image) if model.calibration else replace(found, score=found.confidence)
-    for giants in find_giants(model, image):
-        found = with_giants(found, giants, image)
-    found = found[found.score > floor]
+    found = propose(model, exposure, floor, stage(progress, 0, 0.7), scale)
+    found = replace(found, score=found.confidence)
+    if model.calibration:
+        progress(0.7, "Fitting the detections")
+        found, evidence = gather_evidence(exposure, found, model.calibration.needs_fit)
+        most = special.expit(evidence["blend_odds"] + np.log(MOST_RAISED))
+        least = LEAST_SCORE * (found.star_snr > UNEXPLAINED_SNR)
+        found = replace(found, score=model.calibration.probability(evidence).clip(least, most))
+    found = found[(found.score > floor) & (model.clumps | (found.parent == NO_ID))]
     return found[np.argsort(-found.score, kind="stable")]
 
 
-def has_wide_seeing(found: Sources) -> bool:
-    """Whether stars are so wide that the network, which sees few of them at once, does better at half the scale."""
-    return WIDE_SEEING[0] < (star_size(found) or 0) < WIDE_SEEING[1]
+def propose(
+    model: Model, exposure: Exposure, floor: float, progress: Progress = silent, scale: float | None = None
+) -> Sources:
+    """Return the network's detections at all scales, numbered, and with the parents of clumps named."""
+    exposure.snr_image_in(arrays_for(model.network.device))  # The sky is measured where the network runs.
+    scale = scale or main_scale(model, exposure)
+    found = scan_at(model, exposure, scale, detections, floor, progress)
+    found = replace(found, id=np.arange(1, len(found) + 1))
+    if model.pretrained:
+        found = refine(found, exposure.snr_image)
+    for extended in find_extended(model, exposure, scale):
+        found = with_extended(found, extended, exposure)
+    return found
 
 
-def find_giants(model: Model, image: Exposure) -> list[Sources]:
-    """For each binning, finest first, the sources that are wide even there, in the frame's own pixels."""
-    giants = []
-    for factor, binned in image.binned.items() if model.pretrained else ():
-        found = refine(scan(model.network, binned, detections, SCORE_FLOOR), binned, GIANT_SIGMA / LARGEST_RATIO)
-        giants.append(giants_among(found, binned).rescaled(factor))
-    return giants
+def gather_evidence(exposure: Exposure, found: Sources, fit: bool) -> tuple[Sources, Evidence]:
+    """Return the sources and the evidence for each. With `fit`, they include those that the scene fit adds."""
+    found, evidence = deblend(exposure, found) if fit else (found, Evidence(len(found)))
+    evidence.record(slice(None), network_evidence(exposure, found))
+    return found, evidence
+
+
+def scan_at(
+    model: Model,
+    exposure: Exposure,
+    scale: float,
+    decode: Decode,
+    floor: float,
+    progress: Progress = silent,
+    near: Floats | None = None,
+) -> Sources:
+    """Run the network at one scale. The points `near` which it runs, and the result, are in the frame's pixels."""
+    binning = min(scale, 1)
+    near = None if near is None else (near + 0.5) * binning - 0.5
+    image = snr_image_at(exposure, binning)  # A magnified frame is too large to hold, so `scan` magnifies each tile.
+    return scan(model.network, image, decode, floor, progress, near, scale == MAGNIFIED).rescaled(1 / binning)
+
+
+def notices(model: Model, exposure: Exposure) -> tuple[str, ...]:
+    """Return what the user should know about how the search is adapted to this frame."""
+    if (scale := main_scale(model, exposure)) == 1:
+        return ()
+    stars = f"The stars are {exposure.psf.fwhm:.1f} px wide"
+    if scale == MAGNIFIED:
+        return (f"{stars} and undersampled or very crowded, so the frame is searched at twice its scale.",)
+    return (f"{stars}, so the frame is searched binned by {1 / scale:.0f}. All measurements use its own pixels.",)

@@ -82,8 +82,13 @@ def _is_damaged(card: dict[str, Any], weights: dict[str, Tensor]) -> bool:
 
 
 def _upgrade_format_2(card: dict[str, Any]) -> None:
-    """Describe the scales that such a model was trained for, which did not include magnified undersampled stars."""
+    """Name the inputs of its calibration, and describe its scales. It was not trained on magnified narrow stars."""
     scales = {"narrowest": 0, "widest": Scales().widest if card["halves"] else None}
+    if card["calibration"]:
+        bias, *weights = card["calibration"]["weights"]
+        weights[0] -= 1  # A calibration now adds to the log odds, where it gave them whole.
+        layer = {"weights": [[weight] for weight in weights], "biases": [bias]}
+        card["calibration"] = {"inputs": ("odds", "density", "sharpness", "narrower", "wider"), "layers": [layer]}
     card |= {"scales": scales if card["pretrained"] else None, "clumps": False}
 
 

@@ -21,7 +21,7 @@ from nova_engine.training.targets import BACKGROUND_SNR, SOURCE_SNR, Targets, pa
 FIELD_SIDE, CROP_SIDE, BATCH = 256, 128, 8
 FIELDS_PER_ROUND, STEPS_PER_ROUND = 50, 100
 MAGNIFIED_SHARE = 0.18
-_GIANT_SIGMA = 8.0
+_LARGE_SIGMA = 8.0
 
 Example = tuple[Floats, Targets]
 
@@ -47,7 +47,7 @@ def simulated_batches(seed: int, steps: range, workers: int) -> Iterator[Example
 
 
 def _field_as_shown(rng: Generator) -> Field:
-    """In S/N, and magnified if it is as crowded as the parts of a frame that the detector magnifies."""
+    """Simulate a field as the network is shown it: in S/N, and magnified if the detector would magnify it."""
     if chance(rng, MAGNIFIED_SHARE):
         field = simulate_field(rng, FIELD_SIDE // 2, magnified_recipe(rng))
         return replace(field, pixels=magnified(snr_image_of(field.pixels)), sources=field.sources.rescaled(2))
@@ -68,10 +68,10 @@ def _example(field: Field) -> Example:
     core_area = np.median(cores(sources).size) ** 2 if len(sources) else 2.0
     targets.confidence_weight[:] *= weight * min(1, 2 / core_area) ** 0.75
     targets.geometry_weight[:] *= weight
-    # Nor should a giant's core count for a hundred stars.
-    giants = sources[sources.size > _GIANT_SIGMA]
-    for giant in (giants[[row]] for row in range(len(giants))):
-        targets.confidence_weight[covered(cores(giant).grown(1.3), shape)] *= _GIANT_SIGMA / giant.size[0]
+    # Nor should a large galaxy's core count for a hundred stars.
+    large = sources[sources.size > _LARGE_SIGMA]
+    for galaxy in (large[[row]] for row in range(len(large))):
+        targets.confidence_weight[covered(cores(galaxy).grown(1.3), shape)] *= _LARGE_SIGMA / galaxy.size[0]
     return field.pixels, targets
 
 

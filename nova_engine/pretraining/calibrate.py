@@ -1,61 +1,113 @@
-"""Fitting a model's calibration on simulated fields that it was not trained on."""
+"""Fitting a model's calibration on simulated fields that its network was not trained on."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
-from scipy import optimize, special
+import torch
+from numpy.random import Generator
+from torch import nn
 
-from nova_engine.detection.search import find_sources
+from nova_engine.detection.evidence import OF_FRAME
+from nova_engine.detection.search import SCORE_FLOOR, gather_evidence, propose
 from nova_engine.exposure import Exposure
 from nova_engine.geometry.ellipses import Ellipses, Floats
 from nova_engine.geometry.matching import pair_up
-from nova_engine.network.calibration import UNCHANGED, Calibration, features
+from nova_engine.network.calibration import Calibration, Layer
 from nova_engine.network.model import Model
+from nova_engine.simulation.draws import chance
 from nova_engine.simulation.field import Field, simulate_field
-from nova_engine.sources import Sources
+from nova_engine.simulation.recipe import magnified_recipe, random_recipe
 from nova_engine.training.targets import BACKGROUND_SNR, SOURCE_SNR
 
-FIELD_SIDE = 384
+HIDDEN_LAYERS, STEPS, BATCH = (48, 24), 5000, 512
 _FEWEST = 200
+"""With fewer real or fewer false detections than this, there is nothing to fit."""
+
+Judged = tuple[Mapping[str, Floats], Floats]
+"""The evidence for the detections of one field, and the true S/N of each."""
 
 
-def verdicts(found: Ellipses, field: Field) -> Floats:
-    """1 within a sigma, or 1.5 px, of a source; NaN if that source is too faint to be asked for; else 0."""
-    verdict = np.zeros(len(found))
-    for chosen, value in (
-        (field.snr >= SOURCE_SNR, 1),
-        ((field.snr >= BACKGROUND_SNR) & (field.snr < SOURCE_SNR), np.nan),
-    ):
-        sources, free = field.sources[chosen], np.flatnonzero(verdict == 0)
-        verdict[free[pair_up(Ellipses.circles(sources.centres, sources.size.clip(1.5)), found.centres[free]) >= 0]] = (
-            value
-        )
-    return verdict
+def calibration_field(rng: Generator) -> Field:
+    """Simulate a field of any kind that the detector searches, with enough stars to measure its PSF on."""
+    if chance(rng, 0.2):
+        return simulate_field(rng, 128, magnified_recipe(rng))
+    recipe = replace(random_recipe(rng), doubled=chance(rng, 0.08))
+    return simulate_field(rng, 192 if recipe.crowding > 0.06 else 288, recipe)
 
 
-def judged_detections(model: Model, fields: int, seed: int) -> Iterator[tuple[Sources, Floats, Floats]]:
-    """For each field: its detections, their verdicts, and its S/N."""
-    rng = np.random.default_rng([seed, 2])
-    for _ in range(fields):
-        field = simulate_field(rng, FIELD_SIDE)
-        found = find_sources(model, image := Exposure.of_pixels(field.pixels))
-        yield found, verdicts(found, field), image.snr_image
+def true_snr(found: Ellipses, field: Field, likely: Floats) -> Floats:
+    """Return the true S/N of the source that each detection lies on, or 0 if it lies on none.
+
+    Where two detections lie on one source, it goes to the one that is more `likely`.
+    """
+    snr, size = np.zeros(len(found)), field.sources.size
+    circles = Ellipses.circles(field.sources.centres, np.maximum(size, np.minimum(0.4 + size, 1.5)))
+    free = field.snr >= BACKGROUND_SNR
+    for rank in np.unique(likely)[::-1]:
+        for chosen in (field.snr >= SOURCE_SNR, field.snr < SOURCE_SNR):
+            sources, rows = np.flatnonzero(chosen & free), np.flatnonzero((snr == 0) & (likely == rank))
+            partner = pair_up(circles[sources], found.centres[rows])
+            paired = sources[partner[partner >= 0]]
+            snr[rows[partner >= 0]], free[paired] = field.snr[paired], False
+    return snr
 
 
-def fit_calibration(model: Model, fields: int, seed: int) -> Calibration | None:
-    """None for a model that finds too little to fit."""
-    rows = [np.empty((0, len(UNCHANGED) + 2))]
-    for found, verdict, snr_image in judged_detections(model, fields, seed):
-        # A crowded field would otherwise count for a hundred sparse ones.
-        weight = np.full(len(found), 1 / (len(found) + 50))
-        rows.append(np.column_stack([features(found, snr_image), verdict, weight])[~np.isnan(verdict)])
-    table = np.concatenate(rows)
-    inputs, real, weight = table[:, :-2], table[:, -2], table[:, -1]
-    if min(real.sum(), (1 - real).sum()) < _FEWEST:
+def verdicts(snr: Floats) -> Floats:
+    """Return 1 for each detection of a source, NaN if that source is too faint to be asked for, and otherwise 0."""
+    return np.select([snr >= SOURCE_SNR, snr >= BACKGROUND_SNR], [1, np.nan], 0)
+
+
+def judged_detections(model: Model, fields: int, seed: int) -> Iterator[Judged]:
+    """Yield the evidence and the true S/N of the detections of each of some simulated fields."""
+    for number in range(fields):
+        field = calibration_field(np.random.default_rng([seed, 2, number]))
+        exposure = Exposure.of_pixels(field.pixels)
+        found, evidence = gather_evidence(exposure, propose(model, exposure, SCORE_FLOOR), fit=True)
+        kept = evidence["fitted"] * (1 - evidence["dropped"])
+        yield evidence, true_snr(found, field, kept * (1 + (found.confidence > 0.5)))
+
+
+def fit_calibration(judged: Iterable[Judged], seed: int = 0) -> Calibration | None:
+    """Fit the perceptron to the verdicts. Return None for a model that finds too little."""
+    fields = [(evidence, verdicts(snr)) for evidence, snr in judged if len(snr)]
+    real = np.concatenate([[], *(verdict for _, verdict in fields)])
+    if min(np.sum(real == 0), np.sum(real == 1)) < _FEWEST:
         return None
+    names = sorted({name for evidence, _ in fields for name in evidence})
+    inputs = np.concatenate([np.column_stack([evidence[name] for name in names]) for evidence, _ in fields])
+    # A crowded field would otherwise count for a hundred sparse ones.
+    weight = np.concatenate([np.full(len(verdict), (len(verdict) + 50) ** -0.7) for _, verdict in fields])
+    inputs, real, weight = (values[~np.isnan(real)] for values in (inputs, real, weight))
+    odds = inputs[:, names.index("odds")]
+    # Without noise on what is the same over a whole frame, the perceptron would learn to recognise each field.
+    jitter = np.where(np.isin(names, OF_FRAME), 0.4, 0.03)
+    mean, scale = inputs.mean(0), inputs.std(0) + 0.05
+    first, *others = _trained_layers((inputs - mean) / scale, odds, jitter, real, weight / weight.sum(), seed)
+    first = first[0] / scale[:, None], first[1] - (mean / scale) @ first[0]
+    layers = (
+        Layer(weights=weights.round(4).tolist(), biases=biases.round(4).tolist())
+        for weights, biases in (first, *others)
+    )
+    return Calibration(inputs=tuple(names), layers=tuple(layers))
 
-    def loss(values: Floats) -> tuple[float, Floats]:
-        odds = inputs @ values
-        return float(weight @ (np.logaddexp(0, odds) - real * odds)), inputs.T @ (weight * (special.expit(odds) - real))
 
-    return Calibration(weights=optimize.minimize(loss, UNCHANGED, jac=True).x.round(4).tolist())
+def _trained_layers(
+    inputs: Floats, odds: Floats, jitter: Floats, real: Floats, share: Floats, seed: int
+) -> list[tuple[Floats, Floats]]:
+    """Return the weights and biases of each layer. Each row is drawn into a batch with the probability `share`."""
+    torch.manual_seed(seed)
+    layers = [nn.Linear(*sizes) for sizes in pairwise((inputs.shape[1], *HIDDEN_LAYERS, 1))]
+    perceptron = nn.Sequential(*(part for layer in layers for part in (layer, nn.ReLU())))[:-1]
+    steps = min(STEPS, len(real))
+    optimiser = torch.optim.AdamW(perceptron.parameters(), weight_decay=0.2, fused=True)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 8e-3, steps)
+    features, offsets, noise, targets = (torch.tensor(each).float() for each in (inputs, odds, jitter, real))
+    for rows in np.random.default_rng(seed).choice(len(real), (steps, BATCH), p=share):
+        optimiser.zero_grad()
+        correction = perceptron(features[rows] + noise * torch.randn(BATCH, len(noise)))[:, 0]
+        nn.functional.binary_cross_entropy_with_logits(offsets[rows] + correction, targets[rows]).backward()
+        optimiser.step()
+        schedule.step()
+    return [(layer.weight.detach().double().numpy().T, layer.bias.detach().double().numpy()) for layer in layers]

@@ -18,7 +18,7 @@ class Recipe:
     """The half-light radius of a faint galaxy, in pixels."""
     nebula: float = 0.0
     """The scatter of the diffuse emission, in sky sigmas."""
-    giant: float = 0.0
+    large_galaxy: float = 0.0
     """The half-light radius of one large, nearby galaxy, in pixels; 0 for none."""
     defects: float = 0.0
     """1 gives each kind of artefact its usual chance; 0 gives a clean, linear detector with white noise."""
@@ -46,11 +46,13 @@ def random_recipe(rng: Generator) -> Recipe:
         galaxy_share = rng.uniform(0.2, 0.9) * chance(rng, 0.72)
     radius = log_uniform(rng, 0.25, 1.2) * min(max(fwhm, 2), 5)
     nebula = log_uniform(rng, 0.3, 60) * chance(rng, 0.22)
-    giant = log_uniform(rng, 5, 60) * chance(rng, 0.15 if sampling else 0.6)
+    large_galaxy = log_uniform(rng, 5, 60) * chance(rng, 0.15 if sampling else 0.6)
     faintest = log_uniform(rng, 6, 150) if chance(rng, 0.08) else Recipe.faintest
     asteroids = int(rng.integers(1, 6)) * (fwhm > 1.6 and crowding < 0.1 and chance(rng, 0.12))
     defects = float(chance(rng, 0.85))
-    return Recipe(fwhm, crowding, galaxy_share, radius, nebula, giant, defects, faintest, asteroids, odd_optics=0.14)
+    return Recipe(
+        fwhm, crowding, galaxy_share, radius, nebula, large_galaxy, defects, faintest, asteroids, odd_optics=0.14
+    )
 
 
 def magnified_recipe(rng: Generator) -> Recipe:
@@ -62,4 +64,4 @@ def magnified_recipe(rng: Generator) -> Recipe:
     if chance(rng, 0.55):
         return Recipe(fwhm, log_uniform(rng, 0.04, 0.8), nebula=nebula, defects=0.5)
     # Any part of a frame that holds a cluster is magnified with it.
-    return replace(random_recipe(rng), fwhm=fwhm * rng.uniform(1, 1.6), nebula=nebula, giant=0, odd_optics=0)
+    return replace(random_recipe(rng), fwhm=fwhm * rng.uniform(1, 1.6), nebula=nebula, large_galaxy=0, odd_optics=0)

@@ -30,7 +30,7 @@ def random_scene(rng: Generator, size: int, psf: Psf, recipe: Recipe) -> Scene:
     side = fft.next_fast_len(max(size + 2 * MARGIN, STAMP // OVERSAMPLING), real=True)
     x, y, snr = _population(rng, side, psf, recipe)
     extended = rng.random(len(x)) < min(recipe.galaxy_share, side**2 / 350 / max(len(x), 1))
-    if recipe.giant:
+    if recipe.large_galaxy:
         x, y = (np.append(rng.uniform(0.1, 0.9) * side, others) for others in (x, y))
         snr, extended = np.append(0, snr), np.append(True, extended)
     canvas = np.zeros((side * OVERSAMPLING,) * 2, np.float32)
@@ -41,9 +41,9 @@ def random_scene(rng: Generator, size: int, psf: Psf, recipe: Recipe) -> Scene:
     # Brighter galaxies are nearer, and so larger.
     radii = recipe.galaxy_radius * (snr[extended] / 5) ** rng.uniform(0.05, 0.3) * rng.lognormal(0, 0.5, extended.sum())
     radii = radii.clip(0.4, 45)
-    if recipe.giant:
-        radii[0] = recipe.giant
-        snr[0] = recipe.giant * log_uniform(rng, 1.5, 600)
+    if recipe.large_galaxy:
+        radii[0] = recipe.large_galaxy
+        snr[0] = recipe.large_galaxy * log_uniform(rng, 1.5, 600)
     galaxies = random_galaxies(rng, x[extended], y[extended], radii)
     seen, snr_per_flux = galaxies.seen_through(psf)
     galaxies.render(rng, snr[extended] / snr_per_flux, canvas)

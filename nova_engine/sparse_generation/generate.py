@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 
-from nova_engine.detection.extended import giant_at
-from nova_engine.detection.search import find_giants
+from nova_engine.detection.extended import extended_at, find_extended
+from nova_engine.detection.scales import main_scale
+from nova_engine.detection.search import scan_at
 from nova_engine.exposure import Exposure
 from nova_engine.geometry.ellipses import Ellipses, Floats
 from nova_engine.network.decoding import dense_proposals
-from nova_engine.network.inference import scan
 from nova_engine.network.model import Model
 from nova_engine.sparse_generation.clicks import PROPOSAL_FLOOR, MaskedClicks
 from nova_engine.sparse_generation.fitting import fit_parameters
@@ -19,8 +19,8 @@ def ellipses_at(model: Model, image: Exposure, clicks: Floats, parameters: Param
     if not len(clicks):
         return Ellipses.empty()
     found = _masked_clicks(model, image, clicks).ellipses(parameters, model.network.device)
-    for extended in find_giants(model, image):
-        rows = giant_at(extended, clicks)
+    for extended in find_extended(model, image, main_scale(model, image)):
+        rows = extended_at(extended, clicks)
         found = found.with_geometry(extended[rows[rows >= 0]], rows >= 0)
     return found
 
@@ -35,5 +35,5 @@ def fit_to_known(model: Model, examples: Iterable[tuple[Exposure, Ellipses]]) ->
 
 
 def _masked_clicks(model: Model, image: Exposure, clicks: Floats) -> MaskedClicks:
-    proposals = scan(model.network, image.snr_image, dense_proposals, PROPOSAL_FLOOR, near=clicks)
+    proposals = scan_at(model, image, main_scale(model, image), dense_proposals, PROPOSAL_FLOOR, near=clicks)
     return MaskedClicks.of(clicks, proposals, image.snr_image if model.pretrained else None)

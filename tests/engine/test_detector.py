@@ -92,7 +92,7 @@ def test_a_model_file_keeps_weights_and_settings(tmp_path):
         build_network(Architecture(widths=(8, 16))),
         threshold=0.4,
         history=[{"steps": 3}],
-        calibration=Calibration(weights=(1, 2, 3, 4, 5, 6)),
+        calibration=Calibration(inputs=["odds"], layers=[{"weights": [[2]], "biases": [1]}]),
     )
     save_model(model, tmp_path / "m")
     loaded, pixels = load_model(tmp_path / "m", torch.device("cpu")), torch.randn(1, 16, 16)

@@ -40,7 +40,8 @@ def test_north_up_has_east_to_the_left(degrees, mirrored):
 
 
 @pytest.mark.parametrize(
-    "text", ["09:59:58 +02:00:20", "9 59 58, 2 0 20", "9h59m58s 2d0m20s", "149.991667 2.005556", "149.991667, +2.005556"]
+    "text",
+    ["09:59:58 +02:00:20", "9 59 58, 2 0 20", "9h59m58s 2d0m20s", "149.991667 2.005556", "149.991667, +2.005556"],
 )
 def test_a_sky_position_is_read_as_people_write_it(text):
     assert parse_place(frame_with(tangent_wcs()), text, on_sky=True) == pytest.approx([29.98, 20], abs=0.02)

@@ -1,4 +1,3 @@
-
 import numpy as np
 import pytest
 from skies import STARS, distances, light, star_field

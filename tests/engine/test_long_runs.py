@@ -4,12 +4,11 @@ import sys
 
 import numpy as np
 import pytest
-import torch
 from astropy.table import Table
 from skies import STARS, star_field, write_image
 
 import nova_engine
-from nova_engine.pretraining import pretrain
+from nova_engine.pretraining import batches, pretrain
 from nova_engine.training import loop, train
 from nova_engine.training.config import COMPACT, PAPER, read_config
 
@@ -34,15 +33,16 @@ def stop_at(limit):
 
 
 def test_pretraining_resumes_exactly(tmp_path, monkeypatch):
-    monkeypatch.setattr(pretrain, "CHECKPOINT_EVERY", 2)
+    monkeypatch.setattr(loop, "CHECKPOINT_EVERY", 2)
+    monkeypatch.setattr(batches, "FIELDS_PER_ROUND", 8)
 
     def run(name, limit=2.0):
-        return pretrain.pretrain_network(5, 0, torch.device("cpu"), 0, tmp_path / name, stop_at(limit))
+        pretrain.pretrain(tmp_path / name, 5, 0, "cpu", stop_at(limit))
+        return (tmp_path / name).read_bytes()
 
     with pytest.raises(InterruptedError):
         run("resumed", 0.5)
-    for straight, resumed in zip(run("straight").parameters(), run("resumed").parameters(), strict=True):
-        assert torch.equal(straight, resumed)
+    assert run("straight") == run("resumed")
 
 
 def test_training_resumes_exactly_and_only_as_the_same_run(data, tmp_path, monkeypatch):

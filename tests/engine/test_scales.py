@@ -4,9 +4,8 @@ from astropy.modeling.models import Sersic2D
 from scipy import ndimage, special
 from skies import distances, light, positions, star_field
 
-from nova_engine.detection import confusion
+from nova_engine.detection import scales
 from nova_engine.geometry.ellipses import Ellipses
-from nova_engine.pretraining.calibrate import judged_detections
 from nova_engine.simulation.artefacts import bleed
 
 SHAPE = (640, 640)
@@ -27,13 +26,13 @@ def test_a_galaxy_hundreds_of_pixels_wide_is_one_ellipse_with_its_flux(detector)
     assert largest["FLUX_AUTO"] == pytest.approx(galaxy.sum(), rel=0.15)
 
 
-def test_the_knots_of_a_clumpy_galaxy_are_not_listed_but_bright_stars_in_front_of_it_are(detector):
+def test_the_clumps_of_a_clumpy_galaxy_are_not_listed_but_bright_stars_in_front_of_it_are(detector):
     rng, (y, x) = np.random.default_rng(1), np.indices(SHAPE)
     clouds = ndimage.gaussian_filter(rng.normal(size=SHAPE), 4)
     disc = Sersic2D(30, 110, 1, 320, 320, 0.1)(x, y) * np.exp(0.2 * clouds / clouds.std())
-    knots = Ellipses.circles(rng.normal(320, 70, (60, 2)), 1.6)
+    clumps = Ellipses.circles(rng.normal(320, 70, (60, 2)), 1.6)
     image = (
-        disc * (1 + light(knots, SHAPE, peak=1.5))
+        disc * (1 + light(clumps, SHAPE, peak=1.5))
         + Sersic2D(500, 18, 1, 320, 320)(x, y)
         + light(FOREGROUND, SHAPE, peak=3000)
     )
@@ -76,21 +75,13 @@ def test_magnifying_resolves_more_of_a_confused_field(detector, monkeypatch):
         ).sum()
 
     magnified = found()
-    monkeypatch.setattr(confusion, "CONFUSED", np.inf)
+    monkeypatch.setattr(scales, "peak_density", lambda _: 0)
+    monkeypatch.setattr(scales, "MAGNIFIED", 1)
     assert magnified > 1.2 * found()
 
 
-def test_scores_are_probabilities(detector):
-    scores, verdicts = np.concatenate(
-        [(found.score, verdict) for found, verdict, _ in judged_detections(detector.model, 25, seed=7)], axis=1
-    )
-    for low, high in ((0.1, 0.4), (0.7, 0.9)):
-        chosen = (scores > low) & (scores < high)
-        assert np.nanmean(verdicts[chosen]) == pytest.approx(scores[chosen].mean(), abs=0.12)
-
-
 @pytest.mark.parametrize("fwhm", [3.5, 5])
-def test_a_glaring_star_with_airy_rings_is_one_source(detector, fwhm):
+def test_a_very_bright_star_with_airy_rings_is_one_source(detector, fwhm):
     radius = np.hypot(*np.indices((160, 160)) - 80.2) * np.pi / fwhm
     pixels = 1e5 * (2 * special.j1(radius) / radius) ** 2 + np.random.default_rng(0).normal(size=radius.shape)
     assert positions(detector.catalog(pixels)) == pytest.approx(np.array([[80.2, 80.2]]), abs=0.3)

@@ -1,0 +1,87 @@
+"""Testing the network's detections on the pixels: fit them, add what is left over, and drop what is not needed."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from nova_engine.detection.evidence import Evidence, fit_evidence
+from nova_engine.detection.residuals import Residual
+from nova_engine.exposure import Exposure
+from nova_engine.geometry.ellipses import Ellipses, Floats, Integers, Mask
+from nova_engine.geometry.matching import inside_any, pair_up
+from nova_engine.network.encoding import cores
+from nova_engine.photometry.profiles import Profiles
+from nova_engine.photometry.scene import Scene, fit_scene
+from nova_engine.sources import Sources
+
+FITTED_CONFIDENCE = 0.15
+"""Detections above it are fitted from the start. A fainter one joins them if the residual has a peak at its place."""
+PEAK_SNR, NEEDED_SNR = 3.2, 2.5
+"""A peak of the residual above the first S/N is fitted as a star. Beside a brighter source, it must keep the second."""
+MOST_FITS, SETTLED = 4, 0.1
+"""The next fit is the last once fewer than this share of the sources have been dropped, or added at a clear S/N."""
+UNSEEN = 0.003
+"""The confidence of a source that the network has not proposed at all."""
+_SAME_SOURCE_SIGMAS, _CLEAR_SNR, _SHIFT_ERRORS = 0.5, 4.5, 2.0
+_STAR_CHI2, _STAR_SPREAD = 2.0, 0.25
+"""A star fits the pixels well if its reduced chi-squared and the size of its spread are below these."""
+
+
+def deblend(exposure: Exposure, proposed: Sources) -> tuple[Sources, Evidence]:
+    """Return the detections with their fitted fluxes, followed by the sources added, and the evidence for each."""
+    found, rows = proposed, np.flatnonzero(proposed.confidence > FITTED_CONFIDENCE)
+    profiles, evidence, is_last = Profiles.guess(exposure, found[rows]), Evidence(len(found)), False
+    for fits_left in reversed(range(MOST_FITS)):
+        scene = fit_scene(exposure, profiles, quick=True, images=["residual_snr"])
+        residual = Residual.of(scene.images.pop("residual_snr"), exposure.psf)
+        evidence.record(rows, fit_evidence(exposure, found[rows], scene, residual))
+        found = _with_fit(found, rows, scene, residual)
+        if is_last or not fits_left:
+            break
+        needed = _is_needed(evidence, rows)
+        evidence["dropped"][rows[~needed]] = 1
+        rows, profiles = rows[needed], scene.profiles[needed]
+        points, snr = residual.peaks(PEAK_SNR)
+        is_new = ~inside_any(Ellipses.circles(profiles.centres, _SAME_SOURCE_SIGMAS * exposure.psf.star.b), points)
+        points, snr = points[is_new], snr[is_new]
+        if needed.all() and not len(points):
+            break
+        is_last = np.sum(snr > _CLEAR_SNR) + np.sum(~needed) <= SETTLED * len(rows)
+        found, new = _with_peaks(found, rows, points, exposure.psf.star)
+        evidence.grow(len(found))
+        evidence.record(new, {"peak": np.arcsinh(snr), "dropped": np.zeros(len(new))})
+        rows, profiles = np.append(rows, new), Profiles.join([profiles, Profiles.stars(*points.T)])
+    return found, evidence
+
+
+def _with_fit(found: Sources, rows: Integers, scene: Scene, residual: Residual) -> Sources:
+    """Give these rows their fitted fluxes, and move the stars among them to their fitted centres."""
+    x, y, flux, error, star_snr = np.array([found.x, found.y, found.flux, found.flux_error, found.star_snr])
+    flux[rows], error[rows] = scene.flux, scene.flux_error
+    stars = ~scene.profiles.is_galaxy & (scene.flux > 0)
+    shift = np.hypot(scene.profiles.x - x[rows], scene.profiles.y - y[rows])
+    # The network allows for neighbours that are too faint to list, so its centre stays unless the fit rules it out.
+    is_ruled_out = (shift > _SHIFT_ERRORS * scene.position_error) & (scene.chi2 < _STAR_CHI2)
+    moved = stars & (is_ruled_out | (found.confidence[rows] <= FITTED_CONFIDENCE))
+    x[rows[moved]], y[rows[moved]] = scene.profiles.x[moved], scene.profiles.y[moved]
+    fits_well = stars & (scene.chi2 < _STAR_CHI2) & (abs(scene.spread) < _STAR_SPREAD)
+    snr = scene.flux / scene.flux_error / residual.scatter_at(scene.profiles).clip(1)
+    star_snr[rows] = np.where(fits_well, snr, np.nan)
+    return replace(found, x=x, y=y, flux=flux, flux_error=error, star_snr=star_snr)
+
+
+def _is_needed(evidence: Evidence, rows: Integers) -> Mask:
+    """A source is not needed if it has no flux, or if a brighter neighbour could well take over its light."""
+    least = np.where(evidence["independence"][rows] < 0.9, NEEDED_SNR, 1)
+    return (evidence["needed_snr"][rows] > least) | (evidence["fitted"][rows] == 0)
+
+
+def _with_peaks(found: Sources, fitted: Integers, points: Floats, star: Ellipses) -> tuple[Sources, Integers]:
+    """Return the sources with one for each peak, and the peaks' rows. A detection that is not fitted serves for one."""
+    spare = np.setdiff1d(np.arange(len(found)), fitted)
+    rows = np.append(spare, -1)[pair_up(cores(found[spare]).grown(1.5), points)]
+    x, y = points[rows < 0].T
+    rows[rows < 0] = len(found) + np.arange(len(x))
+    ids = found.id.max(initial=0) + 1 + np.arange(len(x))
+    added = Sources.at(Ellipses.of(x, y, star.a, star.b, star.theta), confidence=UNSEEN, id=ids)
+    return Sources.join([found, added]), rows

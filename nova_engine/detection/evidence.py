@@ -1,0 +1,142 @@
+"""The measurements that tell whether a detection is real, from which the calibration works out its score.
+
+Each is scaled to about unity, and none depends on the unit of the pixels.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+from scipy import special
+
+from nova_engine.detection.residuals import Residual
+from nova_engine.exposure import Exposure
+from nova_engine.geometry.density import Density
+from nova_engine.geometry.ellipses import Ellipses, Floats, Mask, Rows
+from nova_engine.geometry.matching import points_inside
+from nova_engine.photometry.scene import Scene
+from nova_engine.sources import Sources
+
+SURE, DENSITY_CELL = 0.9, 192
+"""Detections above this confidence are counted in cells of this side, to tell how rare sources are."""
+OF_FRAME = ("correlation", "faint_share", "galaxy_share", "typical_misfit", "psf_size", "psf_stars")
+"""The measurements that are the same for every source of a frame."""
+_RING = 2 * np.column_stack([np.cos(np.arange(8) * np.pi / 4), np.sin(np.arange(8) * np.pi / 4)])
+
+
+class Evidence(dict[str, Floats]):
+    """Columns of measurements, with a row for each source. What has not been measured is zero."""
+
+    def __init__(self, rows: int) -> None:
+        self.rows = rows
+
+    def __missing__(self, name: str) -> Floats:
+        return self.setdefault(name, np.zeros(self.rows))
+
+    def grow(self, rows: int) -> None:
+        """Add rows of zeros, up to this number in all."""
+        self.update({name: np.pad(values, (0, rows - self.rows)) for name, values in self.items()})
+        self.rows = rows
+
+    def record(self, rows: Rows, columns: Mapping[str, Floats]) -> None:
+        """Store measurements of some of the rows."""
+        for name, values in columns.items():
+            self[name][rows] = np.nan_to_num(values, posinf=0, neginf=0)
+
+
+def network_evidence(exposure: Exposure, found: Sources) -> dict[str, Floats]:
+    """Return the network's log odds, the density of its sure detections, and how unlike a star each detection is."""
+    image, star = exposure.snr_image, float(exposure.psf.star.size[0])
+    density = Density.of(found[found.confidence > SURE].centres, image.shape, DENSITY_CELL, prior=1.0).at(found.centres)
+    ratio = np.log(found.size / star) * bool(exposure.psf.stars)
+    return {
+        "odds": special.logit(found.confidence.clip(1e-6, 1 - 1e-9)),
+        "density": np.log((density * found.size.clip(0.7, 6) ** 2).clip(1e-4, 1e-2)),
+        "sharpness": (_sharpness(found, image, star) - 1).clip(0, 4) * bool(exposure.psf.stars),
+        "narrower": ratio.clip(-0.5, 0),
+        "wider": ratio.clip(0, 1),
+        "elongation": np.log(found.a / found.b),
+        "psf_size": np.full(len(found), np.log(star)),
+        "psf_stars": np.full(len(found), np.log1p(min(exposure.psf.stars, 30))),
+        "blend_odds": special.logit(blend_confidence(found).clip(1e-3, 1 - 1e-3)),
+    }
+
+
+def blend_confidence(found: Sources) -> Floats:
+    """Return the highest confidence among each source and the detections that it is blended with."""
+    highest, sure = found.confidence.copy(), found[found.confidence > 0.1]
+    holder, held, _ = points_inside(sure.grown(4), found.centres)
+    np.maximum.at(highest, held, sure.confidence[holder])
+    return highest
+
+
+def fit_evidence(exposure: Exposure, found: Sources, scene: Scene, residual: Residual) -> dict[str, Floats]:
+    """Return how much the fit needs each source, how well it fits, and what lies round it."""
+    psf, profiles = exposure.psf, scene.profiles
+    seen, flux = profiles.as_seen(psf), np.nan_to_num(scene.flux).clip(0)
+    snr = np.nan_to_num(flux / scene.flux_error)
+    noise = exposure.sky.noise_at(seen) * residual.correlation * np.sqrt(psf.noise_area) * seen.size / psf.star.size
+    alone = flux / noise
+    # A ring or a doubled star overlaps its neighbours less than the Gaussian that matches it does.
+    compact = seen.grown(min(1, np.sqrt(psf.noise_area / (4 * np.pi)) / psf.star.size[0]))
+    independence = _independence(compact, flux)
+    density = Density.of(seen.centres[alone > 5], exposure.pixels.shape, round(32 * psf.star.size[0]), prior=1.0)
+    likely, bright = alone[found.confidence > 0.5], alone > 15
+    of_frame = (
+        np.log(residual.correlation),
+        (np.sum(likely < 8) + 1) / (len(likely) + 3),
+        (np.sum(profiles.is_galaxy[bright]) + 1) / (bright.sum() + 3),
+        np.log(np.nanmedian(np.append(scene.chi2[alone > 30], 1)).clip(0.3, 30)),
+    )
+    beside = [seen.shifted(*step * seen.size).values_in(residual.snr) for step in _RING[..., None]]
+    return {name: np.full(len(found), value) for name, value in zip(OF_FRAME, of_frame, strict=False)} | {
+        "fitted": np.isfinite(scene.flux) * 1.0,
+        "snr": np.arcsinh(snr / 3),
+        "isolated_snr": np.arcsinh(alone / 3),
+        "needed_snr": np.maximum(snr, alone * independence).clip(0, 10),
+        "independence": independence,
+        "misfit": np.log(scene.chi2.clip(0.3, 300)),
+        "spread": scene.spread.clip(-2, 2),
+        "spread_snr": np.arcsinh(scene.spread / scene.spread_error / 2),
+        "is_galaxy": profiles.is_galaxy * 1.0,
+        "growth": np.log(seen.size / found.size).clip(-1.5, 1.5),
+        "shift": np.arcsinh(3 * np.hypot(seen.x - found.x, seen.y - found.y) / found.size),
+        "left_over": np.arcsinh(seen.values_in(residual.snr)),
+        "left_beside": np.arcsinh(np.std(beside, axis=0)),
+        "scatter": np.log(residual.scatter_at(seen).clip(0.5, 20)),
+        "crowding": np.log(density.at(seen.centres) * psf.noise_area),
+        "saturated": np.zeros(len(found)) if exposure.saturated is None else seen.values_in(exposure.saturated) * 1.0,
+        **_brightest_neighbour(seen, alone / seen.size * psf.star.size, profiles.is_galaxy),
+    }
+
+
+def _independence(seen: Ellipses, flux: Floats) -> Floats:
+    """Return the share of each source's S/N that its brighter neighbours cannot mimic by moving and brightening."""
+    bright, faint, _ = points_inside(seen.grown(4), seen.centres)
+    bright, faint = bright[flux[bright] > flux[faint]], faint[flux[bright] > flux[faint]]
+    joint = Ellipses.from_moments(seen.x[bright], seen.y[bright], seen.moments[:, bright] + seen.moments[:, faint])
+    squared = np.square(joint.along_axes(np.arange(len(joint)), seen.x[faint], seen.y[faint])).sum(0)
+    # The squared correlation of two Gaussians, and that of one with the other's gradient.
+    overlap = (2 * seen.size[bright] * seen.size[faint] / joint.size**2) ** 2 * np.exp(-squared) * (1 + squared)
+    return np.exp(np.bincount(faint, np.log1p(-overlap.clip(max=0.9999)), len(seen)) / 2)
+
+
+def _brightest_neighbour(seen: Ellipses, peak: Floats, is_galaxy: Mask) -> dict[str, Floats]:
+    """Describe the neighbour whose wings are brightest at each source, since a poor model of it leaves false peaks."""
+    peak = peak + 0.1
+    holder, held, _ = points_inside(seen.grown(np.clip(2 * peak**0.25, 5, 25)), seen.centres)
+    holder, held = holder[holder != held], held[holder != held]
+    sigmas, ratio = np.hypot(*seen.along_axes(holder, seen.x[held], seen.y[held])), np.log(peak[holder] / peak[held])
+    wing = ratio - 2.5 * np.log1p(sigmas**2 / 4)  # That of a Moffat profile.
+    order = np.argsort(wing)
+    alone = {"neighbour_light": -8.0, "neighbour_distance": 3.0, "neighbour_ratio": 0.0, "neighbour_is_galaxy": 0.0}
+    values = np.outer(list(alone.values()), np.ones(len(seen)))
+    measured = wing.clip(-8, 6), np.log(sigmas + 0.2), ratio.clip(-3, 10), is_galaxy[holder]
+    values[:, held[order]] = np.array(measured)[:, order]
+    return dict(zip(alone, values, strict=True))
+
+
+def _sharpness(found: Ellipses, snr_image: Floats, star: float) -> Floats:
+    """Return by how many sigmas the four pixels beside the peak fall short of a star's, as beside a warm pixel."""
+    expected = np.exp(-0.5 / star**2)
+    beside = np.mean([found.shifted(*step).values_in(snr_image) for step in ((1, 0), (-1, 0), (0, 1), (0, -1))], 0)
+    return np.nan_to_num((expected * found.values_in(snr_image) - beside) / np.sqrt(expected**2 + 1 / 4))
