@@ -16,7 +16,7 @@ def thread_count(items: int) -> int:
 
 
 def in_threads(work: Callable[[Item], Result], items: Sequence[Item], threads: int | None = None) -> Iterator[Result]:
-    """The results in the order of the items."""
+    """Do the work on several threads, and yield the results in the order of the items."""
     if (threads := threads or thread_count(len(items))) == 1:
         yield from map(work, items)
         return

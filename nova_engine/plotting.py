@@ -10,7 +10,7 @@ from nova_engine.atomic import replacing
 
 @contextmanager
 def figure(path: Path, panels: int = 1, width: float = 4.5, height: float = 3.4) -> Iterator[list[Any]]:
-    """Axes side by side, each of this size in inches. They are saved as PNG when the block ends."""
+    """Give axes side by side, each of this size in inches, and save them as a PNG when the block ends."""
     from matplotlib.figure import Figure
 
     drawing = Figure((panels * width, height), dpi=110, layout="constrained")

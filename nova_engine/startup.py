@@ -5,6 +5,6 @@ import gc
 
 
 def collect_seldom() -> None:
-    """torch and astropy make a million objects that live to the end. Searching them took a third of a short command."""
+    """Collect garbage seldom. Searching the objects of torch and astropy would take a third of a short command."""
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)

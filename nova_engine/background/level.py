@@ -45,7 +45,7 @@ def level_mesh(levels: Floats, counts: Integers, rows: int) -> Floats:
 
 
 def local_level(image: Floats, side: int) -> Floats:
-    """At each pixel of an image that is NaN where blank, from small cells of about this side."""
+    """Return the sky's level at each pixel of an image that is NaN where blank, from cells of about this side."""
     cell = [cell_side(length, side) for length in image.shape]
     mesh = level_mesh(*cell_levels(cells_of(image, cell[0], cell[1], HOST), HOST), -(-len(image) // cell[0]))
     return interpolated(mesh, image.shape, (slice(None), slice(None)))

@@ -16,7 +16,7 @@ def cell_side(side: int, about: int = MESH) -> int:
 
 
 def cells_of(strip: Array, height: int, width: int, arrays: Arrays) -> Array:
-    """As (cells, height, width), row by row. The last ones are filled up with NaN."""
+    """Cut a strip into an array of (cells, height, width), row by row. The last cells are padded with NaN."""
     xp = arrays.xp
     rows = -(-strip.shape[0] // height)
     columns = -(-strip.shape[1] // width)
@@ -29,33 +29,33 @@ def cells_of(strip: Array, height: int, width: int, arrays: Arrays) -> Array:
 
 
 def filled(mesh: Floats, measured: Mask) -> Floats:
-    """A cell that was not measured takes the value of the nearest that was."""
+    """Give each cell that was not measured the value of the nearest that was."""
     if measured.all():
         return mesh
     return mesh[tuple(ndimage.distance_transform_edt(~measured, return_distances=False, return_indices=True))]
 
 
 def interpolated(mesh: Floats, shape: tuple[int, ...], part: tuple[slice, slice]) -> Floats:
-    """Linearly, at each pixel of a part of a frame of this shape."""
+    """Interpolate a mesh linearly onto a part of a frame of this shape."""
     rows, columns = map(linear_weights, shape, mesh.shape)
     return HOST.product(rows[part[0]], along_rows(mesh, columns[part[1]]))
 
 
 def along_rows(mesh: Floats, weights: Floats) -> Floats:
-    """Each row of cells, at the pixels of these weights."""
+    """Interpolate each row of cells onto the pixels that these weights describe."""
     return np.ascontiguousarray(HOST.product(weights, mesh.T).T)
 
 
 @lru_cache(8)
 def linear_weights(side: int, cells: int) -> Floats:
-    """As (pixels, cells): lines between the cells' centres, and level beyond the last."""
+    """Return weights of shape (pixels, cells) that join the cells' centres by lines, and are level beyond them."""
     place = _places(side, cells).clip(0, cells - 1)
     return (1 - abs(place[:, None] - np.arange(cells))).clip(0).astype(np.float32)
 
 
 @lru_cache(8)
 def spline_weights(side: int, cells: int) -> Floats:
-    """As (pixels, cells): a natural cubic spline, which follows a gradient beyond the last centre."""
+    """Return the weights (pixels, cells) of a natural cubic spline, which follows a gradient past the last centre."""
     from scipy.interpolate import CubicSpline
 
     if cells == 1:

@@ -85,7 +85,7 @@ def noise_mesh(variance: Floats, usable: Integers, rows: int, graininess: Graini
 
 
 def _four_pixels(grid: Array) -> tuple[Array, Array]:
-    """The size of the mixed difference of each square of four, and their sum."""
+    """Return the size of the mixed difference of each square of four pixels, and their sum."""
     rising = grid[..., :-1, :-1] + grid[..., 1:, 1:]
     falling = grid[..., :-1, 1:] + grid[..., 1:, :-1]
     return abs(rising - falling) / 2, rising + falling

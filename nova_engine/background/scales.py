@@ -12,7 +12,7 @@ _QUARTER_BACK = np.array([1, 121, 235, 27, 0]) / 384
 
 
 def bin_pixels(pixels: Floats, nan_where_blank: Floats, factor: int) -> Floats:
-    """The mean of each square, or NaN if most of it is blank. Ragged last rows and columns are left out."""
+    """Average squares of pixels, giving NaN where most are blank. Rows and columns that are left over are dropped."""
     height, width = (side // factor for side in pixels.shape)
     binned = np.empty((height, width))
 

@@ -1,4 +1,4 @@
-"""From pixels in any unit to S/N: the sky taken off, and the noise scaled to one."""
+"""Turning pixels in any unit into an S/N image, by subtracting the sky and dividing by its noise."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -33,7 +33,7 @@ class Sky:
 
     @property
     def typical_noise(self) -> float:
-        """In the pixels' own unit."""
+        """The median noise of a pixel, in the pixels' own unit."""
         return float(np.median(self.noise_mesh)) * self.unit
 
     def noise_at(self, places: Ellipses) -> Floats:
@@ -43,12 +43,12 @@ class Sky:
         return cells.values_in(self.noise_mesh).astype(float) * self.unit if self.unit else np.ones(len(places))
 
     def scaled_noise(self, part: tuple[slice, slice]) -> Floats:
-        """At each pixel of a part of the image, in multiples of `unit`."""
+        """Return the noise at each pixel of a part of the image, in multiples of `unit`."""
         return interpolated(self.noise_mesh, self.snr_image.shape, part)
 
 
 def blank_pixels(pixels: Floats) -> Mask:
-    """Pixels that hold no data: NaN, infinite, or part of an area padded with zeros."""
+    """Return the pixels that hold no data, being NaN, infinite, or part of an area padded with zeros."""
     padding = _padding(pixels)
     return ~np.isfinite(pixels) if padding is None else ~np.isfinite(pixels) | padding
 
@@ -58,7 +58,7 @@ def snr_image_of(pixels: Floats) -> Floats:
 
 
 def measure_sky(pixels: Floats, arrays: Arrays = HOST) -> Sky:
-    """The snr_image stays where `arrays` has made it. A frame with no noise to measure has one of zero."""
+    """Measure the sky's level and noise. The S/N image stays on the device of `arrays`, and is 0 on a flat frame."""
     padding, xp = _padding(pixels), arrays.xp
     centre, unit, brightest, graininess = _scale_of(pixels, padding)
     if not unit or min(pixels.shape) <= NOISE_LAG:
@@ -96,7 +96,7 @@ def measure_sky(pixels: Floats, arrays: Arrays = HOST) -> Sky:
 def _map_of(
     mesh: Floats, weights: Callable[[int, int], Floats], shape: tuple[int, ...], arrays: Arrays
 ) -> Callable[[slice], Array]:
-    """The function that gives a mesh's values on a strip of the frame."""
+    """Return a function that gives a mesh's values on a strip of the frame."""
     down, across = map(weights, shape, mesh.shape)
     uploaded = arrays.upload(along_rows(mesh, across))
     return lambda rows: arrays.product(arrays.upload(down[rows]), uploaded)

@@ -71,7 +71,7 @@ def _with_fit(found: Sources, rows: Integers, scene: Scene, residual: Residual) 
 
 
 def _is_needed(evidence: Evidence, rows: Integers) -> Mask:
-    """A source is not needed if it has no flux, or if a brighter neighbour could well take over its light."""
+    """Return which of these rows have a flux that no brighter neighbour could take over."""
     least = np.where(evidence["independence"][rows] < 0.9, NEEDED_SNR, 1)
     return (evidence["needed_snr"][rows] > least) | (evidence["fitted"][rows] == 0)
 

@@ -17,7 +17,7 @@ _AT_ONCE = 300
 
 
 def refine(found: Sources, snr_image: Floats, smallest: float = 0.0) -> Sources:
-    """The same detections in the same order, some with measured centres and shapes: none under the `smallest` size."""
+    """Measure the centres and shapes of the bright, isolated detections that have at least the `smallest` size."""
     rows = np.flatnonzero(found.confidence > NEIGHBOUR_SCORE)
     neighbours = found[rows]
     rows = rows[_may_be_bright(found[rows], snr_image) & (found.size[rows] >= smallest)]
@@ -38,7 +38,7 @@ def refine(found: Sources, snr_image: Floats, smallest: float = 0.0) -> Sources:
 
 
 def _measured(sources: Ellipses, snr_image: Floats) -> Floats:
-    """Their columns, with measurements in place of the network's where those can be trusted."""
+    """Return the sources' columns, with measurements in place of the network's where the two roughly agree."""
     sky, has_blanks = surroundings(snr_image, sources, CLEAR_SIGMAS)
     whole = ~has_blanks & sources.on_frame(snr_image.shape, -3 * sources.a)
     rows = np.flatnonzero(whole & (matched_snr(snr_image, sources, sky) > BRIGHT_SNR))
@@ -54,6 +54,6 @@ def _measured(sources: Ellipses, snr_image: Floats) -> Floats:
 
 
 def _may_be_bright(sources: Ellipses, snr_image: Floats) -> Mask:
-    """From three pixels each, which spares the faint majority a measurement."""
+    """Guess from three pixels which sources are bright, so that the faint majority need not be measured."""
     beside = np.fmin(*(sources.shifted(side * 4 * sources.a, 0).values_in(snr_image) for side in (-1, 1)))
     return (sources.values_in(snr_image) - beside + 2) * np.sqrt(np.pi) * sources.size > 0.8 * BRIGHT_SNR

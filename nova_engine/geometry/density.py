@@ -17,7 +17,7 @@ class Density:
 
     @classmethod
     def of(cls, points: Floats, shape: tuple[int, ...], cell: int, prior: float = 0.0) -> Self:
-        """`prior` is added to each count."""
+        """Count (x, y) points on a frame of this shape. `prior` is added to each count."""
         edges = [np.append(np.arange(0, side, cell), side) for side in shape]
         counts = np.histogramdd(points[:, ::-1] + 0.5, edges)[0]
         counts, areas = (

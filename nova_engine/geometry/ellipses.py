@@ -18,7 +18,7 @@ DRAWN_SIGMAS = 2.5
 
 
 def wrap_angle(theta: Floats) -> Floats:
-    """The same axis, in [-pi/2, pi/2)."""
+    """Return the angle of the same axis in [-pi/2, pi/2)."""
     return (theta + np.pi / 2) % np.pi - np.pi / 2
 
 
@@ -44,12 +44,12 @@ class Ellipses:
 
     @staticmethod
     def circles(points: Floats, radius: ArrayLike = 1.0) -> "Ellipses":
-        """Circles round rows of (x, y)."""
+        """Make circles round rows of (x, y)."""
         return Ellipses.of(points[:, 0], points[:, 1], radius, radius, 0.0)
 
     @staticmethod
     def from_moments(x: ArrayLike, y: ArrayLike, moments: Floats) -> "Ellipses":
-        """From second moments, given as the rows xx, yy and xy."""
+        """Make ellipses from their second moments, given as the rows xx, yy and xy."""
         xx, yy, xy = moments
         mean, spread = (xx + yy) / 2, np.hypot((xx - yy) / 2, xy)
         a, b = np.sqrt(np.maximum([mean + spread, mean - spread], 1e-12))
@@ -101,33 +101,33 @@ class Ellipses:
         return replace(self, x=self.x + dx, y=self.y + dy)
 
     def grown(self, factor: float | Floats, blur: float = 0.0) -> Self:
-        """Axes times `factor`, with `blur` pixels added in quadrature."""
+        """Multiply the axes by `factor`, and add `blur` pixels in quadrature."""
         return replace(self, a=np.hypot(self.a * factor, blur), b=np.hypot(self.b * factor, blur))
 
     def rescaled(self, factor: float) -> Self:
-        """The same ellipses on the same frame, once it has `factor` times as many pixels along each side."""
+        """Return the ellipses as they lie on the frame once it has `factor` times as many pixels along each side."""
         if factor == 1:
             return self
         return replace(self.grown(factor), x=(self.x + 0.5) * factor - 0.5, y=(self.y + 0.5) * factor - 0.5)
 
     def values_in(self, image: NDArray[Any]) -> NDArray[Any]:
-        """The pixel nearest to each centre."""
+        """Return the value of the pixel nearest to each centre."""
         x, y = np.rint(self.centres).astype(int).clip(0, np.array(image.shape[::-1]) - 1).T
         return image[y, x]
 
     def along_axes(self, rows: Integers, x: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats]:
-        """Where each point lies along the major and minor axis of its row's ellipse, in semi-axes."""
+        """Return where each point lies along the major and minor axis of its row's ellipse, in semi-axes."""
         dx, dy = np.subtract(x, self.x[rows]), np.subtract(y, self.y[rows])
         cos, sin = np.cos(self.theta)[rows], np.sin(self.theta)[rows]
         return (dx * cos + dy * sin) / self.a[rows], (dy * cos - dx * sin) / self.b[rows]
 
     def outlines(self, vertices: int) -> Floats:
-        """Closed outlines, of shape (ellipses, vertices + 1, xy)."""
+        """Return closed outlines, of shape (ellipses, vertices + 1, xy)."""
         turn = np.linspace(0, 2 * np.pi, vertices + 1)
         return self._from_axes(np.cos(turn), np.sin(turn))
 
     def boxes(self) -> Floats:
-        """The corners of the rotated boxes round them, anticlockwise, of shape (ellipses, 4, xy)."""
+        """Return the corners of the rotated boxes round the ellipses, anticlockwise, of shape (ellipses, 4, xy)."""
         return self._from_axes(*np.array([[1.0, -1, -1, 1], [1, 1, -1, -1]]))
 
     def _from_axes(self, u: Floats, v: Floats) -> Floats:
@@ -136,7 +136,7 @@ class Ellipses:
         return np.stack([points.real, points.imag], axis=-1)
 
     def on_frame(self, shape: tuple[int, ...], margin: float | Floats = 0.0) -> Mask:
-        """Which centres lie on an image of this shape, or within `margin` of it."""
+        """Return which centres lie on an image of this shape, or within `margin` of it."""
         height, width = shape
         reach = 0.5 + margin
         return (self.x >= -reach) & (self.x < width - 1 + reach) & (self.y >= -reach) & (self.y < height - 1 + reach)

@@ -44,11 +44,11 @@ class Footprints:
         return image.ravel()[self.pixel] if image.flags.c_contiguous else image[self.y, self.x]
 
     def each(self, values: NDArray[Any]) -> NDArray[Any]:
-        """For each entry, its ellipse's value."""
+        """Repeat each ellipse's value for each of its entries."""
         return values.repeat(np.diff(self.starts))
 
     def sums(self, values: NDArray[Any]) -> Floats:
-        """Over each ellipse's entries."""
+        """Sum values over each ellipse's entries."""
         total, held = np.zeros(self.count), np.diff(self.starts) > 0
         total[held] = np.add.reduceat(values, self.starts[:-1][held], dtype=np.result_type(values, np.float32))
         return total
@@ -62,7 +62,7 @@ class Footprints:
 
 
 def footprints(ellipses: Ellipses, shape: tuple[int, ...]) -> Footprints:
-    """The pixels of an image of this shape whose centres lie inside the ellipses."""
+    """List the pixels of an image of this shape whose centres lie inside the ellipses."""
     height, width = shape
     _, yy, xy = ellipses.moments
     bottom, top = (
@@ -88,12 +88,12 @@ def footprints(ellipses: Ellipses, shape: tuple[int, ...]) -> Footprints:
 
 
 def _steps(counts: Integers) -> Integers:
-    """From 0 up to each count, one run after another."""
+    """Count from 0 up to each of `counts`, one run after another."""
     return np.arange(counts.sum()) - (counts.cumsum() - counts).repeat(counts)
 
 
 def covered(ellipses: Ellipses, shape: tuple[int, ...]) -> Mask:
-    """An image that is true inside any of the ellipses."""
+    """Return an image that is true inside any of the ellipses."""
     inside, mask = footprints(ellipses, shape), np.zeros(shape, bool)
     mask[inside.y, inside.x] = True
     return mask

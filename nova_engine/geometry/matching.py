@@ -7,7 +7,7 @@ from nova_engine.geometry.ellipses import Ellipses, Floats, Integers, Mask
 
 
 def points_inside(ellipses: Ellipses, points: Floats) -> tuple[Integers, Integers, Floats]:
-    """Every pair of an ellipse and an (x, y) point inside it: their rows, and the point's radius in semi-axes."""
+    """Find each pair of an ellipse and a point inside it. Return their rows, and the point's radius in semi-axes."""
     tree, pairs = _tree(points), [np.empty((2, 0), int)]
     # Ellipses of about one size share a search, which then gives its pairs as arrays.
     step = np.floor(2 * np.log2(ellipses.a + 1))
@@ -31,7 +31,7 @@ def inside_any(ellipses: Ellipses, points: Floats) -> Mask:
 
 
 def pair_up(ellipses: Ellipses, points: Floats) -> Integers:
-    """For each point, the row of an ellipse that holds it, or -1. One to one, and the closest pairs first."""
+    """Pair points one to one with ellipses that hold them, closest first. Return each point's ellipse, or -1."""
     rows, found, _ = points_inside(ellipses, points)
     order = np.lexsort((found, rows, np.hypot(*(ellipses.centres[rows] - points[found]).T)))
     partner, taken = np.full(len(points), -1), set()
@@ -43,7 +43,7 @@ def pair_up(ellipses: Ellipses, points: Floats) -> Integers:
 
 
 def strongest(ellipses: Ellipses, strength: Floats) -> Mask:
-    """Which ellipses are no duplicate of a stronger one. Duplicates hold each other's centres."""
+    """Return which ellipses are no duplicate of a stronger one. Duplicates hold each other's centres."""
     rows, others, _ = points_inside(ellipses, ellipses.centres)
     mutual = np.hypot(*ellipses.along_axes(others, ellipses.x[rows], ellipses.y[rows])) <= 1
     rank = np.argsort(np.argsort(strength, kind="stable"))

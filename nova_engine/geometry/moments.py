@@ -39,20 +39,20 @@ def adaptive_moments(
 
 
 def matched_snr(snr_image: Floats, sources: Ellipses, sky: Floats | float = 0.0) -> Floats:
-    """The S/N under a Gaussian of each ellipse, were the noise white."""
+    """Return the S/N under a Gaussian of each ellipse, taking the noise to be white."""
     inside = footprints(sources.grown(3), snr_image.shape)
     weight = np.exp(-4.5 * inside.radius**2)
     return inside.sums(weight * _light(snr_image, inside, sky)) / np.sqrt(inside.sums(weight**2) + 1e-12)
 
 
 def best_matched_snr(snr_image: Floats, labels: Ellipses) -> Floats:
-    """The S/N of sources whose ellipses are drawn at some multiple of sigma, from 1 to 4, that is not known."""
+    """Return the S/N of sources whose ellipses are drawn at an unknown multiple of sigma, from 1 to 4."""
     by_multiple = [matched_snr(snr_image, labels.grown(1 / multiple)) for multiple in (1, 1.4, 2, 2.8, 4)]
     return max(by_multiple, key=lambda snr: float(np.log(snr.clip(1)).sum()))
 
 
 def nearby_centre(pixels: Floats, place: Floats, reach: float) -> Floats:
-    """The (x, y) centre of a clear source within `reach` of a place, or else the place itself."""
+    """Return the (x, y) centre of a clear source within `reach` of a place, or else the place itself."""
     window = Window(round(place[0]) - 16, round(place[1]) - 16, 33)
     stamp = window.pixels(pixels)
     if not np.isfinite(stamp).any():
@@ -67,7 +67,7 @@ def nearby_centre(pixels: Floats, place: Floats, reach: float) -> Floats:
 
 
 def surroundings(image: Floats, sources: Ellipses, sigmas: float) -> tuple[Floats, Mask]:
-    """The mean level in a ring one sigma wide, from `sigmas` outwards, and whether a pixel within it is blank."""
+    """Return the mean level in a ring one sigma wide from `sigmas` outwards, and whether it encloses a blank."""
     inside = footprints(sources.grown(sigmas + 1), image.shape)
     values = inside.values_in(image)
     ring = (inside.radius > sigmas / (sigmas + 1)) & ~np.isnan(values)
@@ -82,7 +82,7 @@ def _light(image: Floats, inside: Footprints, sky: Floats | float) -> Floats:
 
 
 def mixture_moments(fluxes: Floats, moments: Floats) -> tuple[Floats, Floats]:
-    """Adaptive moments of sums of concentric Gaussians, and each sum's S/N in unit white noise.
+    """Return the adaptive moments of sums of concentric Gaussians, and each sum's S/N in unit white noise.
 
     `fluxes` is (sources, components), and `moments` is (xx yy xy, sources, components).
     """

@@ -14,7 +14,7 @@ _PAIRS_AT_ONCE = 1000
 
 
 def polygon_iou(first: Tensor, second: Tensor) -> Tensor:
-    """Of pairs of convex polygons, each (pairs, vertices, xy) and anticlockwise. Differentiable."""
+    """Return the differentiable IoU of pairs of convex, anticlockwise polygons of shape (pairs, vertices, xy)."""
     origin = second.mean(1, keepdim=True).detach()
     # Sides that coincide would count twice, or not at all.
     first = first - origin
@@ -24,7 +24,7 @@ def polygon_iou(first: Tensor, second: Tensor) -> Tensor:
 
 
 def iou(first: Ellipses, second: Ellipses, shape: Shape = "ellipse") -> Floats:
-    """Row by row, of the ellipses themselves or of the rotated boxes round them."""
+    """Return the IoU row by row, of the ellipses themselves or of the rotated boxes round them."""
     parts = [np.empty(0)]
     for start in range(0, len(first), _PAIRS_AT_ONCE):
         rows = slice(start, start + _PAIRS_AT_ONCE)
@@ -45,7 +45,7 @@ def _area(polygons: Tensor) -> Tensor:
 
 
 def _swept_inside(polygons: Tensor, others: Tensor) -> Tensor:
-    """Green's theorem, along the part of each side that lies inside the other polygon."""
+    """Integrate by Green's theorem along the part of each side that lies inside the other polygon."""
     sides = polygons.roll(-1, 1) - polygons
     walls = (others.roll(-1, 1) - others)[:, None]
     depth = _cross(walls, polygons[:, :, None] - others[:, None])

@@ -30,11 +30,11 @@ class Tile:
         return image[self.part]
 
     def local(self, ellipses: AnyEllipses) -> AnyEllipses:
-        """From the frame's coordinates to the cut's."""
+        """Move ellipses from the frame's coordinates to those of the tile's cutout."""
         return ellipses.shifted(-self.corner[0], -self.corner[1])
 
     def own(self, found: AnyEllipses) -> AnyEllipses:
-        """Of the ellipses found in the cut, those centred on the tile's own pixels, in the frame's coordinates."""
+        """Keep the ellipses of the cutout that are centred on the tile's own pixels, in the frame's coordinates."""
         found = found.shifted(*self.corner)
         return found[self.holds(found)]
 

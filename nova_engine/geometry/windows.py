@@ -17,7 +17,7 @@ class Window:
     turn: int = 0
 
     def pixels(self, image: Floats) -> Floats:
-        """A copy of the cut-out, NaN beyond the frame."""
+        """Return a copy of the cutout, which is NaN beyond the frame."""
         x, y = max(self.left, 0), max(self.bottom, 0)
         part = image[y : max(self.bottom + self.side, 0), x : max(self.left + self.side, 0)]
         cut = np.full((self.side, self.side), np.nan, np.float32)
@@ -25,7 +25,7 @@ class Window:
         return np.ascontiguousarray(self._turned(cut))
 
     def view(self, planes: Floats) -> Floats:
-        """The cut-out of the last two axes, not copied. The window must lie wholly on them."""
+        """Return the cutout of the last two axes without copying. The window must lie wholly on them."""
         return self._turned(planes[..., self.bottom : self.bottom + self.side, self.left : self.left + self.side])
 
     def _turned(self, cut: Floats) -> Floats:
@@ -33,7 +33,7 @@ class Window:
         return cut.swapaxes(-1, -2) if self.turn & 4 else cut
 
     def ellipses(self, ellipses: Ellipses) -> Ellipses:
-        """Those that reach into the cut-out, in its coordinates."""
+        """Return the ellipses that reach into the cutout, in its coordinates."""
         moved = ellipses.shifted(-self.left, -self.bottom)
         x, y, a, b, theta = moved[moved.on_frame((self.side, self.side), 2 * moved.a + 1)].columns
         if self.turn & 1:

@@ -43,7 +43,7 @@ class Network(nn.Module):
         return next(self.parameters()).device
 
     def forward(self, snr_image: Tensor) -> list[Tensor]:
-        """From (batch, height, width), NaN where blank, to (batch, channels, rows, columns) for each level.
+        """Map S/N images (batch, height, width), NaN where blank, to (batch, channels, rows, columns) at each level.
 
         `encoding` defines the channels, in units of a level's cells. Under autocast they are in its precision.
         """

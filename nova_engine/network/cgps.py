@@ -12,13 +12,13 @@ TAU, TAU_LOW = 0.5, 0.15
 
 
 def stratify(scored: Sources, tau: float = TAU, tau_low: float = TAU_LOW) -> tuple[Sources, Sources, Sources]:
-    """Eq. 6: the high-confidence pseudo-labels, the doubtful ones, and the low-confidence ones."""
+    """Split pseudo-labels into those of high, doubtful and low confidence (Eq. 6)."""
     high, low = scored.confidence > tau, scored.confidence < min(tau_low, tau)
     return scored[high], scored[~high & ~low], scored[low]
 
 
 def signed_heatmap(scored: Sources, shape: tuple[int, ...]) -> Floats:
-    """Eq. 7: the confidence inside each high pseudo-label, minus the confidence inside each low one, else zero."""
+    """Paint each high pseudo-label with its score, and each low one with minus its score (Eq. 7)."""
     heatmap = np.zeros(shape, np.float32)
     high, _, low = stratify(replace(scored, confidence=scored.score))
     for sign, labels in ((-1, low), (1, high)):

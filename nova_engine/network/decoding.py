@@ -15,7 +15,7 @@ from nova_engine.sources import Sources
 
 
 def dense_proposals(maps: Sequence[Tensor], levels: Sequence[Level], floor: float) -> Sources:
-    """The ellipse of every cell whose confidence is above `floor`."""
+    """Return the ellipse of every cell whose confidence is above `floor`."""
     return Sources.join(
         _at_cells(output, level, output[CONFIDENCE].float().sigmoid() > floor)[0]
         for output, level in zip(maps, levels, strict=True)
@@ -23,7 +23,7 @@ def dense_proposals(maps: Sequence[Tensor], levels: Sequence[Level], floor: floa
 
 
 def detections(maps: Sequence[Tensor], levels: Sequence[Level], floor: float) -> Sources:
-    """One ellipse for each source: the proposal at the peak of confidence times centrality."""
+    """Return one ellipse for each source, which is the proposal at the peak of confidence times centrality."""
     parts = [_at_cells(output, level, _peaks(output, level, floor)) for output, level in zip(maps, levels, strict=True)]
     found = Sources.join(ellipses for ellipses, _ in parts)
     return found[strongest(cores(found), np.concatenate([strength for _, strength in parts]))]

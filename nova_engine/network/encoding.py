@@ -19,17 +19,17 @@ def cores(sources: Ellipses) -> Ellipses:
 
 
 def reach(sources: Ellipses) -> Ellipses:
-    """Where a click counts as being on a source: its core, widened by the scatter of a hand."""
+    """Return where a click counts as being on a source, which is its core widened by the scatter of a hand."""
     return sources.grown(CORE_SIGMAS, CLICK_SCATTER)
 
 
 def claim(sources: Ellipses) -> Ellipses:
-    """Where a label speaks for a source: its reach, but not so far out in a galaxy that a neighbour could lie there."""
+    """Return where a label applies to a source. In a galaxy that is less than its reach, to spare neighbours."""
     return sources.grown(np.clip(_WIDEST_CLAIM / sources.a, 0.25, CORE_SIGMAS), CLICK_SCATTER)
 
 
 def encode(sources: Ellipses, x: Integers, y: Integers) -> Floats:
-    """The geometry channels at one pixel of each source: offset in core radii, log size, and elongation.
+    """Return the geometry channels at one pixel of each source: offset in core radii, log size, and elongation.
 
     Elongation is a vector at twice the angle, which is smooth through round sources and through the angle's wrap.
     """
@@ -41,7 +41,7 @@ def encode(sources: Ellipses, x: Integers, y: Integers) -> Floats:
 
 
 def decode(geometry: Floats, x: Integers, y: Integers, stride: int = 1) -> Ellipses:
-    """The inverse of `encode`, from cells of `stride` pixels to pixels (Eq. 12)."""
+    """Invert `encode`, from cells of `stride` pixels to pixels (Eq. 12)."""
     dx, dy, log_size, cos, sin = geometry.astype(float)
     log_size = log_size.clip(_LOG_SIZE_LIMITS[0] - np.log(stride), _LOG_SIZE_LIMITS[1])
     stretch = np.hypot(cos, sin).clip(0, 1.5)

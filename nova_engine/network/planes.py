@@ -7,7 +7,7 @@ PLANES = 5
 
 
 def input_planes(snr_image: Tensor) -> list[Tensor]:
-    """Two stretches, which pixels hold data, and two bands of detail: each (batch, 1, height, width).
+    """Return five planes (batch, 1, height, width): two stretches, the pixels with data, and two bands of detail.
 
     One stretch keeps the noise linear, and the other the cores of bright stars. The bands are taken here, in single
     precision, because bfloat16 would round away a faint source on a bright one.
@@ -21,7 +21,7 @@ def input_planes(snr_image: Tensor) -> list[Tensor]:
 
 
 def _asinh(values: Tensor) -> Tensor:
-    """In operations that torch vectorises on a CPU."""
+    """Compute asinh in operations that torch vectorises on a CPU."""
     magnitude = values.abs()
     return (magnitude * magnitude).add_(1).sqrt_().add_(magnitude).log_().copysign_(values)
 

@@ -14,7 +14,7 @@ FEATURES = 8
 
 
 def enhance(image: Tensor) -> Tensor:
-    """Eq. 2 and the local contrast step. The mean behind `s` is local, so that tiling cannot change it."""
+    """Apply Eq. 2 and the local contrast step. The mean behind `s` is local, so that tiling cannot change it."""
     magnitude = image.abs()
     mean = functional.interpolate(functional.avg_pool2d(magnitude, SCALE_WINDOW), image.shape[2:], mode="bilinear")
     # In place, since the image has no gradient. 1 + tanh(z) is 2 sigmoid(2 z), which is the faster.
@@ -23,7 +23,7 @@ def enhance(image: Tensor) -> Tensor:
 
 
 def _sum_of_5x5(image: Tensor) -> Tensor:
-    """As sums of slices, which on a CPU are several times faster than `avg_pool2d`."""
+    """Sum each 5 x 5 square by adding slices, which on a CPU is several times as fast as `avg_pool2d`."""
     total = functional.pad(image, (2, 2, 2, 2))
     for axis in (-1, -2):
         first, second, *others = (total.narrow(axis, shift, image.shape[axis]) for shift in range(5))
@@ -62,11 +62,11 @@ class Slem(nn.Module):
         return functional.conv2d(attended, self.fuse.weight[:, own:, None, None]).add_(fused)
 
     def separate(self, enhanced: Tensor) -> Tensor:
-        """Eq. 3."""
+        """Apply the depthwise and pointwise convolutions of Eq. 3."""
         return functional.leaky_relu(self.pointwise(functional.leaky_relu(self.depthwise(enhanced))))
 
     def attend(self, features: Tensor) -> Tensor:
-        """Eq. 4. The attention is spatial, so the pooling runs over channels."""
+        """Apply the attention of Eq. 4. It is spatial, so the pooling runs over channels."""
         features = features.contiguous()  # Pooling over channels is slow where they come last.
         pooled = torch.cat([features.mean(1, keepdim=True), features.amax(1, keepdim=True)], 1)
         return features * self.attention(pooled).sigmoid()

@@ -36,7 +36,7 @@ class _Rounds(Dataset[list[Example]]):
 
 
 def simulated_batches(seed: int, steps: range, workers: int) -> Iterator[Example]:
-    """One batch for each step. `workers` processes simulate ahead; with none, this process does."""
+    """Yield one batch for each step. `workers` processes simulate ahead, and with none this process does."""
     rounds = range(steps.start // STEPS_PER_ROUND, -(-steps.stop // STEPS_PER_ROUND))
     loader = DataLoader(_Rounds(seed), batch_size=None, sampler=rounds, num_workers=workers, collate_fn=list)
     for index, fields in zip(rounds, loader, strict=True):

@@ -28,7 +28,7 @@ def satellite(rng: Generator, image: Floats, sigma: float) -> None:
 
 
 def hot_pixels(rng: Generator, image: Floats) -> None:
-    """Hot and cold pixels. Some leak into the next pixel along the readout."""
+    """Add hot and cold pixels. Some leak into the next pixel along the readout."""
     count = rng.poisson(log_uniform(rng, 5e-5, 2e-2) * image.size)
     y, x = rng.integers(0, len(image) - 1, (2, count))
     heights = power_law(rng, count, 3, 3000, rng.uniform(0.2, 1.2))
@@ -39,7 +39,7 @@ def hot_pixels(rng: Generator, image: Floats) -> None:
 
 
 def cosmic_rays(rng: Generator, image: Floats, sigma: float) -> None:
-    """Spots, straight tracks and worms, all sharper than a star."""
+    """Add spots, straight tracks and worms, all sharper than a star of this sigma."""
     count = rng.poisson(log_uniform(rng, 2e-5, 1e-3) * image.size)
     longest = log_uniform(rng, 3, 50)
     steps = np.arange(0, longest, 0.4)
@@ -69,7 +69,7 @@ def banding(rng: Generator, image: Floats) -> None:
 
 
 def amplifier_step(rng: Generator, image: Floats) -> None:
-    """A change of level at an amplifier's edge, an overscan strip, or a seam in a mosaic."""
+    """Add a change of level, as at an amplifier's edge, an overscan strip, or a seam in a mosaic."""
     angle = np.pi / 2 * rng.integers(4) if chance(rng, 0.75) else rng.uniform(0, 2 * np.pi)
     image += (_across_a_line(rng, len(image), angle)[1] > 0) * np.float32(log_uniform(rng, 0.5, 40))
 
@@ -105,7 +105,7 @@ def interpolated_columns(rng: Generator, image: Floats) -> None:
 
 
 def masked_area(rng: Generator, size: int) -> Mask:
-    """A mosaic's border, a gap between chips, or patches that a pipeline has blanked."""
+    """Draw a mosaic's border, a gap between chips, or patches that a pipeline has blanked."""
     across = _across_a_line(rng, size, rng.uniform(0, 2 * np.pi) if chance(rng, 0.6) else 0)[1]
     match rng.integers(3):
         case 0:

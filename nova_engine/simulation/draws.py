@@ -19,7 +19,7 @@ def chance(rng: Generator, probability: float) -> bool:
 
 
 def power_law(rng: Generator, count: int, low: float, high: float, slope: float) -> Floats:
-    """Values whose number above `v` goes as `v ** -slope`."""
+    """Draw values whose number above `v` goes as `v ** -slope`."""
     return rng.uniform(high**-slope, low**-slope, count) ** (-1 / slope)
 
 
@@ -28,7 +28,7 @@ def white_noise(rng: Generator, shape: tuple[int, ...]) -> Floats:
 
 
 def turbulence(rng: Generator, size: int, slope: float, smallest: float) -> Floats:
-    """A random field of unit variance, with a power-law spectrum that ends at a Gaussian sigma of `smallest`."""
+    """Draw a field of unit variance, with a power-law spectrum that ends at a Gaussian sigma of `smallest`."""
     k2 = (fft.fftfreq(size)[:, None] ** 2 + fft.rfftfreq(size) ** 2).astype(np.float32)
     amplitude = (k2 + 200.0**-2) ** (-slope / 4) * np.exp(-2 * np.pi**2 * smallest**2 * k2)
     field: Floats = fft.irfft2(fft.rfft2(white_noise(rng, (size, size))) * amplitude, (size, size))
@@ -36,6 +36,6 @@ def turbulence(rng: Generator, size: int, slope: float, smallest: float) -> Floa
 
 
 def rotated_grid(x: Floats, y: Floats, angle: float) -> tuple[Floats, Floats]:
-    """Coordinates along and across a direction, on the grid of the offsets `x` and `y`."""
+    """Return coordinates along and across a direction, on the grid of the offsets `x` and `y`."""
     cos, sin = float(np.cos(angle)), float(np.sin(angle))
     return x * cos + y[:, None] * sin, y[:, None] * cos - x * sin

@@ -27,7 +27,7 @@ class Galaxies:
     bulge: Floats
 
     def seen_through(self, psf: Psf) -> tuple[Ellipses, Floats]:
-        """The ellipses after convolution, and the S/N of unit flux in unit white noise."""
+        """Return the ellipses after convolution, and the S/N of unit flux in unit white noise."""
         profiles = np.array([_as_gaussians(index) for index in self.index]).reshape(-1, len(_GAUSSIAN_WIDTHS))
         fluxes = np.column_stack([profiles * (1 - self.bulge[:, None]), self.bulge])
         own = self.half_light.moments[..., None] * np.append(_GAUSSIAN_WIDTHS, _BULGE_SIZE) ** 2
@@ -85,7 +85,7 @@ def _as_gaussians(index: float) -> Floats:
 
 
 def _with_structure(rng: Generator, disc: Floats, u: Floats, v: Floats, radius: Floats) -> Floats:
-    """Spiral arms, and star-forming clumps that follow the light. Neither counts as a source of its own."""
+    """Add spiral arms, and star-forming clumps that follow the light. Neither counts as a source of its own."""
     winding = rng.uniform(2, 7) * int(rng.choice([-1, 1])) * np.log(radius + 0.2) + rng.uniform(0, 2 * np.pi)
     arms = np.cos(int(rng.choice([1, 2, 2, 2, 3, 4])) * np.arctan2(v, u) + winding)
     strength = rng.uniform(0.1, 1.3) * np.minimum(2 * radius, 1)

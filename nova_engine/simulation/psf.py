@@ -72,7 +72,7 @@ def _moffat(radius2: Floats, fwhm: float, beta: float) -> Floats:
 
 
 def _seeing(rng: Generator, fwhm: float) -> Floats:
-    """An elongated Moffat core; poor guiding or coma drags some of its light aside."""
+    """Draw an elongated Moffat core. Poor guiding or coma drags some of its light aside."""
     ratio = rng.uniform(0.45, 1) if chance(rng, 0.35) else rng.uniform(0.85, 1)
     along, across = rotated_grid(_OFFSETS, _OFFSETS, rng.uniform(0, np.pi))
     beta = log_uniform(rng, 2, 6) if chance(rng, 0.85) else 30
@@ -86,7 +86,7 @@ def _seeing(rng: Generator, fwhm: float) -> Floats:
 
 
 def _diffraction(rng: Generator, fwhm: float) -> Floats:
-    """A round or hexagonal pupil with an obscuration, struts and aberrations, summed over a band."""
+    """Draw the image of a round or hexagonal pupil with an obscuration, struts and aberrations, over a band."""
     turn, obscuration, struts = rng.uniform(0, np.pi), rng.uniform(0.1, 0.4), rng.integers(2, 4)
     hexagonal = chance(rng, 0.4)
     aberrations = rng.normal(0, rng.uniform(0, 0.5), 7).tolist()
@@ -140,7 +140,7 @@ def _tracking_error(rng: Generator, fwhm: float) -> Floats:
 
 
 def _halo(rng: Generator, core: Floats, fwhm: float) -> Floats:
-    """Scattered light, off centre and mottled, or the sharp-edged disc of a reflection."""
+    """Draw scattered light, off centre and mottled, or the sharp-edged disc of a reflection."""
     dx, dy = rng.normal(0, 0.4 * fwhm, 2).tolist()
     radius2 = (_OFFSETS - dx) ** 2 + (_OFFSETS[:, None] - dy) ** 2
     if chance(rng, 0.15):
@@ -151,7 +151,7 @@ def _halo(rng: Generator, core: Floats, fwhm: float) -> Floats:
 
 
 def _spikes(rng: Generator, core: Floats, fwhm: float) -> Floats:
-    """Diffraction spikes, beaded where the band is narrow."""
+    """Draw diffraction spikes, which are beaded where the band is narrow."""
     count = rng.integers(2, 5)
     turn = rng.uniform(0, np.pi) if chance(rng, 0.6) else np.pi / 4 * rng.integers(2)
     beads = 1 + rng.uniform(0, 0.6) * np.cos(_RADIUS * (2 * np.pi / (fwhm * rng.uniform(2, 8))))
@@ -163,7 +163,7 @@ def _spikes(rng: Generator, core: Floats, fwhm: float) -> Floats:
 
 
 def _charge_trail(rng: Generator, core: Floats, fwhm: float) -> Floats:
-    """Charge left behind during readout, on one side along a row or column."""
+    """Draw the charge that is left behind during readout, on one side along a row or column."""
     kept = np.exp(-1 / (OVERSAMPLING * log_uniform(rng, 1.5, 25)))
     axis, backwards = int(rng.integers(2)), chance(rng, 0.5)
     trail = signal.lfilter([1 - kept], [1, -kept], np.flip(core, axis) if backwards else core, axis)
@@ -171,7 +171,7 @@ def _charge_trail(rng: Generator, core: Floats, fwhm: float) -> Floats:
 
 
 def _concentric_gaussians(image: Floats, fine: Ellipses) -> tuple[Floats, Floats]:
-    """Fluxes and relative widths of Gaussians that share the curve of growth of the image."""
+    """Return the fluxes and relative widths of Gaussians that share the image's curve of growth."""
     scales = np.array([0.7, 1.0, 1.6, 3.0, 7.0])
     radii = np.arange(1, 33) / 4
     u, v = rotated_grid(

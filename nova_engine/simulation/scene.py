@@ -60,7 +60,7 @@ def random_scene(rng: Generator, size: int, psf: Psf, recipe: Recipe) -> Scene:
 
 
 def _population(rng: Generator, side: int, psf: Psf, recipe: Recipe) -> tuple[Floats, Floats, Floats]:
-    """Positions and S/N: a power law, sometimes with a cluster, and a few very bright sources."""
+    """Draw positions and S/N from a power law, sometimes with a cluster, and a few very bright sources."""
     slope = rng.uniform(0.25, 1.0 if recipe.crowding < 0.1 else 0.7)
     count = rng.poisson(recipe.crowding * side**2 / (4 * np.pi * psf.sigma**2) * max(5 / recipe.faintest, 1) ** slope)
     if recipe.faintest > 5:
@@ -93,7 +93,7 @@ def _asteroids(rng: Generator, canvas: Floats, psf: Psf, count: int) -> tuple[El
 
 
 def _place_points(canvas: Floats, x: Floats, y: Floats, flux: Floats) -> None:
-    """Quadratic splines keep each centroid exact, and add the same width at every sub-pixel phase."""
+    """Add points by quadratic splines, which keep each centroid exact and add the same width at every phase."""
     fine = (np.array([y, x]) + 0.5) * OVERSAMPLING - 0.5
     nearest = np.rint(fine)
     phase = fine - nearest
@@ -112,7 +112,7 @@ def _observe(canvas: Floats, psf: Psf) -> Floats:
 
 
 def _nebula(rng: Generator, side: int, sigma: float) -> Floats:
-    """Clouds, filaments or bright rims, of unit scatter."""
+    """Draw clouds, filaments or bright rims, with a scatter of 1."""
     field = turbulence(rng, side, rng.uniform(2.6, 4), sigma * log_uniform(rng, 0.8, 2.5))
     match rng.integers(5):
         case 0:
