@@ -4,7 +4,6 @@ Both are stored as ordinary labels: marks with ellipses for what is there, and r
 they replace. Exports, Retrain and label files therefore need nothing special, and the labels outlive the model.
 """
 
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,7 +19,7 @@ from nova_engine.project.curation import curate, labels_of
 from nova_engine.project.images import ProjectImage
 from nova_engine.project.label_store import SAME_PLACE
 from nova_engine.project.labels import Label, Square, Verdict
-from nova_engine.project.project import Project
+from nova_engine.project.project import ImageReference, Project
 
 _FITTED_SIGMAS = 3.5
 _MOST_PIXELS = 3000
@@ -32,7 +31,7 @@ _FAINTEST_PART = 0.02
 """A part with less than this share of the other's peak is no second source."""
 
 
-def merge_sources(project: Project, image: str | Path, positions: ArrayLike, device: str = "auto") -> None:
+def merge_sources(project: Project, image: ImageReference, positions: ArrayLike, device: str = "auto") -> None:
     """Replace two or more of an image's sources by one.
 
     Parameters
@@ -50,7 +49,7 @@ def merge_sources(project: Project, image: str | Path, positions: ArrayLike, dev
     merge(project, analysis.image, _listed_at(analysis, positions), analysis.frame.good_pixels)
 
 
-def split_source(project: Project, image: str | Path, x_image: float, y_image: float, device: str = "auto") -> None:
+def split_source(project: Project, image: ImageReference, x_image: float, y_image: float, device: str = "auto") -> None:
     """Replace one of an image's sources by the two that fit its light best.
 
     Parameters
@@ -98,7 +97,9 @@ def split(
     else:
         parts, peaks = _fitted(Ellipses.circles(at, b), pixels, shift=SAME_PLACE, growth=2.0)
     too_close = np.ptp(parts.centres, axis=0).max() <= SAME_PLACE
-    if too_close or (at is None and peaks.min() < _FAINTEST_PART * peaks.max()):
+    # Two Gaussians that lie within a sigma of each other are just one source's core and wings.
+    is_single = np.hypot(*np.diff(parts.centres, axis=0)[0]) < parts.size.max() or peaks.min() < _FAINTEST_PART * peaks.max()
+    if too_close or (at is None and is_single):
         raise NovaError("Nova finds only one source in this light. To add another, mark its centre.")
     _replace(project, image, source, parts, "splitting of a source")
     return parts

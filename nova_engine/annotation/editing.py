@@ -1,6 +1,5 @@
 """Giving verdicts and classes: by a click, over an area, or by drawing an ellipse. Each call is one undo step."""
 
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,7 +15,7 @@ from nova_engine.project.curation import labels_of
 from nova_engine.project.images import ProjectImage
 from nova_engine.project.label_store import SAME_PLACE
 from nova_engine.project.labels import Area, AreaKind, ImageLabels, Label, Square, Verdict
-from nova_engine.project.project import Project
+from nova_engine.project.project import ImageReference, Project
 
 _NEAR = 8.0
 """In pixels, beyond an ellipse's outline and the hand's aim: nothing further from a click can bear on it."""
@@ -28,7 +27,7 @@ _LONGEST_SNAP = 4.0
 
 def mark(
     project: Project,
-    image: str | Path,
+    image: ImageReference,
     x_image: float,
     y_image: float,
     verdict: str = "source",
@@ -54,7 +53,7 @@ def mark(
     store(project, found, Label(found.id, x, y, Verdict.parse(verdict), class_name=class_name))
 
 
-def mark_area(project: Project, image: str | Path, corners: ArrayLike, kind: str = "reviewed") -> None:
+def mark_area(project: Project, image: ImageReference, corners: ArrayLike, kind: str = "reviewed") -> None:
     """Mark a polygon.
 
     Parameters

@@ -35,6 +35,10 @@ class Classification:
         """The probability of that class."""
         return np.asarray(self.probabilities.max(1))
 
+    def ranked(self, row: int) -> tuple[str, ...]:
+        """Return the classes from the most probable for one source to the least."""
+        return tuple(self.classes[column] for column in np.argsort(-self.probabilities[row], kind="stable"))
+
     def with_labels(self, names: NDArray[np.str_]) -> "Classification":
         """Return a copy in which the sources with a name here are certain to be of that class."""
         labelled = np.flatnonzero(names != "")

@@ -1,8 +1,9 @@
 """The probability that a source is a point source, from its size against the PSF and a prior learned from its frame.
 
-A frame's sources are taken as a mixture. Stars scatter about a spread of zero. The true spreads of galaxies are
-log-normal, with a median that changes with brightness, as does the share of galaxies. The mixture is fitted to the
-frame itself, so a faint source of doubtful size is called a star in a cluster, and a galaxy in a deep field.
+A frame's sources are taken as a mixture. Stars scatter about a spread of zero, but some are slightly wider, because of
+an unseen companion or an error in the PSF. The true spreads of galaxies are log-normal, with a median that changes with
+brightness, as does the share of galaxies. The mixture is fitted to the frame itself, so a faint source of doubtful size
+is called a star in a cluster, and a galaxy in a deep field.
 """
 
 from typing import NamedTuple
@@ -15,6 +16,8 @@ from nova_engine.geometry.ellipses import Floats, Mask
 
 _GALAXY_SPREADS = np.geomspace(0.04, 2.5, 16)
 """The true spreads that a galaxy may have. No PSF is known well enough to tell a smaller one from a star."""
+_WIDENED = np.exp(-0.5 * np.log(_GALAXY_SPREADS / 0.12) ** 2)
+"""How often a widened star has each of those spreads. A wider pair would have been detected as two."""
 _GRID_BLUR = 0.15
 """Each of those stands for its neighbours within this fraction, so that bright galaxies fall in no gap."""
 _TAIL = 5
@@ -37,6 +40,7 @@ class _Mixture(NamedTuple):
     """The scatter of the brightest stars, which the PSF's errors cause."""
     log_error_scale: float
     """The factor by which the stated errors are too small."""
+    widened_log_odds: float
     star_log_odds: float
     star_log_odds_slope: float
     log_galaxy_spread: float
@@ -54,13 +58,17 @@ class _Mixture(NamedTuple):
         )
         galaxy = (weights * densities).sum(1) / (weights.sum(1) + 1e-300)
         share = expit(self.star_log_odds + self.star_log_odds_slope * brightness)
-        return share * _t_density(spread, variance), (1 - share) * galaxy
+        widened = expit(self.widened_log_odds)
+        star = (1 - widened) * _t_density(spread, variance) + widened * densities @ _WIDENED / _WIDENED.sum()
+        return share * star, (1 - share) * galaxy
 
 
-_USUAL = _Mixture(0.0, np.log(0.02), 0.0, 0.0, 0.5, np.log(0.5), 0.0, np.log(0.6))
+_USUAL = _Mixture(0.0, np.log(0.015), 0.0, -3.5, 0.0, 0.4, np.log(0.7), 0.2, np.log(0.45))
 """An ordinary ground-based frame. A frame with few sources stays close to it."""
-_LEEWAY = _Mixture(0.02, 0.7, 0.2, 2.0, 0.7, 0.4, 0.15, 0.15)
+_LEEWAY = _Mixture(0.03, 0.7, 0.2, 1.2, 2.0, 0.5, 0.3, 0.07, 0.12)
 """The standard deviations of the prior about those values."""
+_FURTHEST = 3.0
+"""In those standard deviations. Without a limit, a rich star field would pass its blends off as tiny galaxies."""
 
 
 def point_source_probability(spread: Floats, error: Floats, saturated: Mask) -> Floats:
@@ -107,7 +115,7 @@ def _fitted(spread: Floats, error: Floats, brightness: Floats) -> _Mixture:
         return float(steps @ steps / 2 - np.log(star + galaxy).sum())
 
     start = np.zeros(len(_USUAL))
-    return mixture_at(minimize(cost, start, method="L-BFGS-B", bounds=[(-5, 5)] * len(start), tol=1e-5).x)
+    return mixture_at(minimize(cost, start, method="L-BFGS-B", bounds=[(-_FURTHEST, _FURTHEST)] * len(start), tol=1e-5).x)
 
 
 def _t_density(offset: Floats, variance: Floats) -> Floats:

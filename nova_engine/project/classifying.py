@@ -4,19 +4,19 @@ Measuring an image's features takes a model and a scene fit, so they are kept in
 labels needs only a logistic regression and one matrix product. The functions named `stored_` never need torch.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterator
 from copy import copy
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from astropy.table import Table
+from numpy.typing import NDArray
 
 from nova_engine.classification.classifier import Classifier
 from nova_engine.classification.features import FEATURES, source_features
 from nova_engine.classification.training import Examples, train_classifier
 from nova_engine.errors import NovaError
-from nova_engine.geometry.ellipses import Floats, Integers
+from nova_engine.geometry.ellipses import Ellipses, Floats, Integers
 from nova_engine.progress import Notify, Progress, silent, warn
 from nova_engine.project.analysis import Analysis, Detections, detector_for
 from nova_engine.project.cache import Result
@@ -30,13 +30,15 @@ if TYPE_CHECKING:
 
 _UNLABELLED = 600
 """The number of unlabelled sources that stand in for the project's stars and galaxies."""
+_Arrays = dict[str, NDArray[Any]]
 
 
-@dataclass(frozen=True)
-class ImageExamples:
-    """The sources on one image that have a class, and a sample of those that have none."""
+class _ImageExamples(NamedTuple):
+    """The fields of `Examples` for one image, with the ids of the labels, which give their order in time."""
 
-    examples: Examples
+    features: Floats
+    names: NDArray[np.str_]
+    unlabelled: Floats
     label_ids: Integers
 
 
@@ -58,47 +60,34 @@ def image_features(analysis: Analysis) -> Floats:
     return features
 
 
-def stored_examples(project: Project) -> tuple[Examples, list[int]]:
-    """Return the examples whose features are known, and the ids of the images that `measure_examples` must visit."""
-    parts, waiting = [], []
-    images = project.labels.classified_images()
-    for image in images:
-        analysis, labels = Analysis(project, project.images.get(image)), project.labels.on(image)
+def stored_examples(project: Project) -> tuple[Examples, bool]:
+    """Return the examples whose features are in the cache, and whether that is all of them."""
+    parts, complete = [], True
+    for analysis, labels, unlabelled in _classified_images(project, "auto"):
         found = analysis.stored_detections()
         if found is None or (features := stored_features(analysis, found)) is None:
-            waiting.append(image)
+            complete = False
             continue
-        part = _examples_on(analysis, labels, found, features, _UNLABELLED // len(images) + 1)
-        parts.append(part)
-        if len(part.label_ids) < (labels.class_names != "").sum() and not _marks_result(analysis, labels, found).load():
-            waiting.append(image)
-    return _joined(parts), waiting
-
-
-def measure_examples(analysis: Analysis) -> None:
-    """Measure and store the features of all the sources on an image that have a class."""
-    labels = analysis.project.labels.on(analysis.image.id)
-    image_features(analysis)
-    found = analysis.detections()
-    rows, result = _unmatched(labels, found), _marks_result(analysis, labels, found)
-    if len(rows) and not result.load():
-        curated = curate(analysis, labels)
-        wanted = np.isin(curated.label, rows)
-        class_star = _class_star(analysis, curated.listed, curated.unlisted)
-        features = source_features(analysis.exposure, curated.listed[wanted], curated.listed, class_star[wanted])
-        result.store({"features": features, "which": np.searchsorted(rows, curated.label[wanted])})
+        rows = _unmatched(labels, found)
+        marks = _marks_result(analysis, found, labels.ellipses[rows]).load() if len(rows) else None
+        complete &= bool(marks) or not len(rows)
+        parts.append(_examples_on(labels, found, features, rows, marks, unlabelled))
+    return _joined(parts), complete
 
 
 def project_examples(project: Project, device: str, progress: Progress, notify: Notify) -> Examples:
     """Return the examples of every class, measuring those that are not yet in the cache."""
-    examples, waiting = stored_examples(project)
-    for done, image in enumerate(map(project.images.get, waiting)):
-        progress(done / len(waiting), f"Measuring the labelled sources of {image.file_name}")
+    parts, count = [], len(project.labels.classified_images())
+    for done, (analysis, labels, unlabelled) in enumerate(_classified_images(project, device)):
+        progress(done / count, f"Learning the classes from {analysis.image.file_name}")
         try:
-            measure_examples(Analysis(project, image, device=device))
+            found, features = analysis.detections(), image_features(analysis)
+            rows = _unmatched(labels, found)
+            marks = _marks_features(analysis, labels, rows) if len(rows) else None
+            parts.append(_examples_on(labels, found, features, rows, marks, unlabelled))
         except NovaError as error:
             notify(f"{error} The classes are learned without its labels.")
-    return stored_examples(project)[0] if waiting else examples
+    return _joined(parts)
 
 
 def project_classifier(
@@ -130,27 +119,20 @@ def project_detector(project: Project, device: str = "auto", *, notify: Notify =
     return detector
 
 
-def measured_table(
-    analysis: Analysis, listed: Sources, unlisted: Sources, classifier: Classifier | None = None
-) -> Table:
-    """Measure and classify a list of sources on a project's image."""
-    detector = copy(analysis.detector)
-    detector.classifier = classifier
-    return detector.table(analysis.exposure, listed, unlisted, analysis.photometry)
+def _classified_images(project: Project, device: str) -> Iterator[tuple[Analysis, ImageLabels, int]]:
+    """Yield each image that has class labels, with its labels and its share of the unlabelled sources."""
+    images = project.labels.classified_images()
+    for image in images:
+        analysis = Analysis(project, project.images.get(image), device=device)
+        yield analysis, project.labels.on(image), _UNLABELLED // len(images) + 1
 
 
 def _class_star(analysis: Analysis, listed: Sources, unlisted: Sources) -> Floats:
-    return np.asarray(measured_table(analysis, listed, unlisted)["CLASS_STAR"])
+    return np.asarray(analysis.detector.table(analysis.exposure, listed, unlisted, analysis.photometry)["CLASS_STAR"])
 
 
 def _features_result(analysis: Analysis, found: Detections) -> Result:
-    # The sum stands for the detections themselves, which change when a mask beside the image does.
-    return analysis.result("features", FEATURES, found.threshold, float(found.scored.x.sum()), analysis.photometry)
-
-
-def _marks_result(analysis: Analysis, labels: ImageLabels, found: Detections) -> Result:
-    marks = labels.ellipses[_unmatched(labels, found)].columns.tolist()
-    return analysis.result("marks", _features_result(analysis, found).path.name, marks)
+    return analysis.result("features", FEATURES, found.threshold, len(found.scored))
 
 
 def _unmatched(labels: ImageLabels, found: Detections) -> Integers:
@@ -159,24 +141,37 @@ def _unmatched(labels: ImageLabels, found: Detections) -> Integers:
     return np.flatnonzero((labels.class_names != "") & ~described)
 
 
+def _marks_result(analysis: Analysis, found: Detections, marks: Ellipses) -> Result:
+    return analysis.result("marks", _features_result(analysis, found).path.name, marks.columns.tolist())
+
+
+def _marks_features(analysis: Analysis, labels: ImageLabels, rows: Integers) -> _Arrays:
+    """Measure the sources of these labels as an export would. "which" tells the place in `rows` of each."""
+    result = _marks_result(analysis, analysis.detections(), labels.ellipses[rows])
+    if not (marks := result.load()):
+        curated = curate(analysis, labels)
+        wanted = np.isin(curated.label, rows)
+        class_star = _class_star(analysis, curated.listed, curated.unlisted)
+        features = source_features(analysis.exposure, curated.listed[wanted], curated.listed, class_star[wanted])
+        result.store(marks := {"features": features, "which": np.searchsorted(rows, curated.label[wanted])})
+    return marks
+
+
 def _examples_on(
-    analysis: Analysis, labels: ImageLabels, found: Detections, features: Floats, unlabelled: int
-) -> ImageExamples:
+    labels: ImageLabels, found: Detections, features: Floats, unmatched: Integers, marks: _Arrays | None, unlabelled: int
+) -> _ImageExamples:
     features, label = features[found.scored.score >= found.threshold], labels_of(found.accepted, labels)
     has_class = np.append(labels.class_names, "")[label] != ""
     others = features[~has_class & np.append(labels.is_source, True)[label]]
-    described = has_class & np.isnan(np.append(labels.ellipses.a, 0)[label])
+    described = has_class & ~np.isin(label, unmatched)
     features, rows = features[described], label[described]
-    if len(rows) < (labels.class_names != "").sum() and (marks := _marks_result(analysis, labels, found).load()):
-        features = np.concatenate([features, marks["features"]])
-        rows = np.append(rows, _unmatched(labels, found)[marks["which"]])
-    sample = others[:: len(others) // unlabelled + 1]
-    return ImageExamples(Examples(features, labels.class_names[rows], sample), labels.ids[rows])
+    if marks:
+        features, rows = np.concatenate([features, marks["features"]]), np.append(rows, unmatched[marks["which"]])
+    return _ImageExamples(features, labels.class_names[rows], others[:: len(others) // unlabelled + 1], labels.ids[rows])
 
 
-def _joined(parts: Iterable[ImageExamples]) -> Examples:
+def _joined(parts: list[_ImageExamples]) -> Examples:
     nothing = np.empty((0, len(FEATURES)), np.float32)
-    parts = [ImageExamples(Examples(nothing, np.empty(0, str), nothing), np.empty(0, int)), *parts]
-    fields = ((each.examples.features, each.examples.names, each.examples.unlabelled, each.label_ids) for each in parts)
-    features, names, unlabelled, ids = map(np.concatenate, zip(*fields, strict=True))
+    empty = _ImageExamples(nothing, np.empty(0, str), nothing, np.empty(0, int))
+    features, names, unlabelled, ids = map(np.concatenate, zip(empty, *parts, strict=True))
     return Examples(features, names, unlabelled)[np.argsort(ids)].thinned()

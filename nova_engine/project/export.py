@@ -1,5 +1,6 @@
 """A project's catalogues: the model's detections, with the user's labels applied or merely noted."""
 
+from copy import copy
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ from nova_engine.classification.classifier import Classifier
 from nova_engine.errors import NovaError, noting_failure
 from nova_engine.progress import Notify, Progress, silent, warn
 from nova_engine.project.analysis import Analysis
-from nova_engine.project.classifying import measured_table, project_classifier
+from nova_engine.project.classifying import project_classifier
 from nova_engine.project.curation import curate
 from nova_engine.project.project import Project
 
@@ -65,12 +66,12 @@ def export(
         progress(done / len(images), f"Exporting {image.file_name}")
         with noting_failure(problems, image.file_name):
             analysis = Analysis(project, image, device=device)
-            frame = analysis.frame.notify(notify)
+            frame = analysis.frame
             if combined:
-                parts[header_text(image.name)] = _catalog(analysis, model_only, classifier)
+                parts[header_text(image.name)] = _catalog(analysis, model_only, classifier, notify)
                 continue
             check_not_anothers(path := catalog_path(folder, image.name, inputs, suffix=format), frame)
-            table = _catalog(analysis, model_only, classifier)
+            table = _catalog(analysis, model_only, classifier, notify)
             if format == "ldac":
                 write_ldac([(table, frame)], path)
             else:
@@ -86,13 +87,15 @@ def export(
 
 def image_catalog(analysis: Analysis, model_only: bool = False) -> Table:
     """Return the catalogue that `export` writes for one image."""
-    return _catalog(analysis, model_only, project_classifier(analysis.project, analysis.device))
+    return _catalog(analysis, model_only, project_classifier(analysis.project, analysis.device, notify=silent), silent)
 
 
-def _catalog(analysis: Analysis, model_only: bool, classifier: Classifier | None) -> Table:
+def _catalog(analysis: Analysis, model_only: bool, classifier: Classifier | None, notify: Notify) -> Table:
     labels = analysis.project.labels.on(analysis.image.id)
     curated = curate(analysis, labels, model_only)
-    table = measured_table(analysis, curated.listed, curated.unlisted, classifier)
+    detector = copy(analysis.detector)
+    detector.classifier = classifier
+    table = detector.table(analysis.exposure, curated.listed, curated.unlisted, analysis.photometry, notify=notify)
     given = np.append(labels.class_names, "")[curated.label]
     if not model_only and (given != "").any():
         table["CLASS"] = column("CLASS", np.where(given != "", given, table["CLASS"]))

@@ -52,7 +52,7 @@ CREATE TABLE labels (
     class_number INTEGER,           -- of a source whose class the user has given
     automatic INTEGER NOT NULL DEFAULT 0  -- made by Nova from other frames, and not by the user
 );
-CREATE INDEX labels_by_place ON labels (image, x);
+CREATE INDEX labels_by_place ON labels (image, x, y);
 CREATE INDEX labels_by_addition ON labels (added_by);
 CREATE INDEX labels_by_removal ON labels (removed_by);
 CREATE INDEX labels_by_audit ON labels (audit_of) WHERE audit_of IS NOT NULL;

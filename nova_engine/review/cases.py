@@ -1,83 +1,141 @@
-"""The places in one image where a verdict would tell most, and what each looks like."""
+"""The places on an image where the model may be wrong, each with the chance of that before any answer."""
 
-from dataclasses import dataclass, fields
-from typing import Any, Self
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy import ndimage
+from scipy.spatial import KDTree
+from scipy.special import expit
 
+from nova_engine.classification.features import FEATURES, snr_of, source_features
+from nova_engine.exposure import Exposure
 from nova_engine.geometry.ellipses import Ellipses, Floats, Integers, Mask
-from nova_engine.geometry.matching import inside_any, pair_up
-from nova_engine.geometry.moments import matched_snr
-from nova_engine.network.encoding import reach
-from nova_engine.sources import Sources
+from nova_engine.geometry.matching import inside_any
+from nova_engine.network.encoding import claim, reach
+from nova_engine.project.analysis import Analysis, Detections
+from nova_engine.project.classifying import image_features
+from nova_engine.sources import NO_ID, Sources
 
-REASONS = (
-    "the model is in doubt",
-    "two views of it disagree",
-    "detected, but SEP has nothing here",
-    "possible miss: SEP has a candidate here",
-    "detected, and unlike what you have answered",
-)
-MOST_PER_IMAGE = 1000
-# On the scale of the model's doubt, which is 1 for a score at the threshold.
-SEP_DISAGREES, ANY_PLACE = 0.6, 0.7
-CLEAR_SNR = 8.0
-"""Below this a person can hardly tell either, and the answer teaches little."""
-_PITCH, _STAMP = 2.0, 9
+VISIBLE_SNR = 5.0
+"""Below this a person can hardly tell a source from noise, and an answer teaches little."""
+_VISIBLE_WIDTH = 0.15
+"""The range of log S/N over which a source goes from invisible to plain."""
+_LEAST_DOUBT = 0.01
+"""No score is trusted further than this, since a model is surest on frames unlike those that it has seen."""
+_UNEXPLAINED_CHANCE, _SEP_CHANCE, _PIECE_CHANCE, _NARROW_CHANCE = 0.35, 0.02, 0.08, 0.15
+"""First guesses at how often each kind of case is a mistake. The answers soon correct them."""
+_TOUCHING = 1.5
+"""Two detections touch if they are closer than this many times the sum of their sizes."""
+_NARROW = 0.75
+"""A detection that is this much narrower than a star is no image of the sky."""
+_GHOST_REACH, _GHOST_TOLERANCE = 8.0, 1.0
+"""A ghost lies within this many times the two sizes of its star, and its offset repeats within this many pixels."""
+_GHOST_SHARE, _FEWEST_GHOSTS = 0.15, 5
+"""An offset is suspect when this share of all close pairs, and at least this many, have it."""
 
 
-@dataclass(frozen=True)
-class Cases:
-    points: Floats
-    score: Floats
-    priority: Floats
-    reason: Integers
-    """An index into `REASONS`."""
-    looks: Floats
-    """A small stamp for each, of unit length, by which alike cases are known."""
+class Reason(IntEnum):
+    """Why a place is a case."""
 
-    @classmethod
-    def find(
-        cls, scored: Sources, second_view: Sources, threshold: float, candidates: Ellipses, snr_image: Floats
-    ) -> Self:
-        unseen = candidates[~inside_any(reach(scored), candidates.centres)]
-        places = Sources.join([scored, Sources.at(Ellipses.circles(unseen.centres, unseen.size.clip(1, 6)), score=0)])
-        accepted = places.score >= threshold
-        seen_by_sep = inside_any(reach(candidates), places.centres)
-        other_score = np.append(second_view.score, 0)[pair_up(reach(second_view), places.centres)]
-        signals = np.array([
-            np.interp(places.score, [0, threshold, 1], [0, 1, 0]),
-            abs(places.score - other_score),
-            SEP_DISAGREES * (accepted & ~seen_by_sep),
-            SEP_DISAGREES * (~accepted & seen_by_sep),
-            ANY_PLACE * accepted,
-        ])  # fmt: skip
-        # Drawn at random, so that a large frame's cases stay a fair picture of it.
-        rng = np.random.default_rng(0)
-        rows = np.argsort(rng.exponential(size=len(places)) / (signals.sum(0) + 1e-9))[:MOST_PER_IMAGE]
-        places, signals = places[rows], signals[:, rows]
-        reasons = np.where(signals[:-1].max(0) > 0.3, signals[:-1].argmax(0), len(REASONS) - 1)
-        clarity = (matched_snr(snr_image, places) / CLEAR_SNR).clip(0.1, 1) ** 3
-        return cls(places.centres, places.score, signals.sum(0) * clarity, reasons, _looks(snr_image, places))
-
-    @classmethod
-    def join(cls, parts: list[Self]) -> Self:
-        return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
-
-    def __getitem__(self, rows: Mask | Integers) -> Self:
-        return type(self)(*(values[rows] for values in self.arrays.values()))
+    LISTED = 0
+    UNLISTED = 1
+    PIECE = 2
+    GHOST = 3
+    NARROW = 4
+    UNEXPLAINED = 5
+    SEP = 6
 
     @property
-    def arrays(self) -> dict[str, NDArray[Any]]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+    def words(self) -> str:
+        """The reason as the user reads it."""
+        return (
+            "detected, but the model is not sure",
+            "possible miss: its score is below the threshold",
+            "detected, but it may be a piece of its brighter neighbour",
+            "detected, but many stars have a companion at just this offset",
+            "detected, but narrower than a star",
+            "possible miss: no listed source explains this light",
+            "possible miss: SEP finds a source here, and the model does not",
+        )[self]
 
 
-def _looks(snr_image: Floats, places: Ellipses) -> Floats:
-    offsets = _PITCH * (np.arange(2 * _STAMP) / 2 - _STAMP / 2 + 0.25)
-    at = np.broadcast_arrays(places.y[:, None, None] + offsets[:, None], places.x[:, None, None] + offsets)
-    fine = np.nan_to_num(ndimage.map_coordinates(snr_image, at, order=1, mode="nearest"))
-    stamps = np.arcsinh(fine.reshape(-1, _STAMP, 2, _STAMP, 2).mean((2, 4)) / 3).reshape(-1, _STAMP**2)
-    stamps -= np.median(stamps, axis=1, keepdims=True)
-    return stamps / (np.linalg.norm(stamps, axis=1, keepdims=True) + 0.5)
+@dataclass(frozen=True, eq=False)
+class Cases(Ellipses):
+    """Places to ask about, on one image or on several."""
+
+    image: Integers
+    """The id of each one's image."""
+    score: Floats
+    listed: Mask
+    """Whether the model takes it for a source."""
+    chance: Floats
+    """The probability that the model is wrong about it, before any answer."""
+    reason: Integers
+    features: Floats
+
+    @classmethod
+    def empty(cls) -> Self:
+        numbers, integers, features = np.empty(0), np.empty(0, int), np.empty((0, len(FEATURES)), np.float32)
+        return cls(*np.empty((5, 0)), integers, numbers, np.empty(0, bool), numbers, integers, features)
+
+    @property
+    def visibility(self) -> Floats:
+        """How plainly a person can see each one, from 0 to 1."""
+        return np.asarray(expit(np.log(snr_of(self.features) / VISIBLE_SNR) / _VISIBLE_WIDTH))
+
+
+def cases_of(analysis: Analysis) -> Cases:
+    """Return all of an image's cases: everything that the model scored, and the light that it passed over."""
+    found = analysis.detections()
+    result = analysis.result("cases", FEATURES, analysis.settings.sep, found.threshold, len(found.scored))
+    if not (stored := result.load()):
+        unexplained = Ellipses.empty()
+        cases = find_cases(analysis.exposure, found, image_features(analysis), unexplained, analysis.candidates())
+        result.store(stored := cases.arrays)
+    return Cases(**stored | {"image": np.full(len(stored["x"]), analysis.image.id)})
+
+
+def find_cases(
+    exposure: Exposure, found: Detections, features: Floats, unexplained: Ellipses, candidates: Ellipses
+) -> Cases:
+    """Make cases of the scored places, whose `features` are given, of unexplained light, and of SEP's candidates."""
+    scored, accepted = found.scored, found.accepted
+    # An answer this near to a detection would be applied to that detection.
+    unexplained = unexplained[~inside_any(claim(accepted), unexplained.centres)]
+    unseen = unexplained[~inside_any(reach(scored), unexplained.centres)]
+    candidates = candidates[~inside_any(reach(Ellipses.join([scored, unseen])), candidates.centres)]
+    # SEP's axes shrink with S/N, so they are kept from falling below a star's.
+    candidates = Ellipses.circles(candidates.centres, candidates.size.clip(exposure.psf.star.size))
+    others = Sources.at(Ellipses.join([unseen, candidates]), score=0)
+    places = Sources.join([scored, others])
+    features = np.concatenate([features, source_features(exposure, others, accepted, np.full(len(others), np.nan))])
+
+    listed = np.append(scored.score >= found.threshold, np.zeros(len(others), bool))
+    chances = np.zeros((len(Reason), len(places)))
+    chances[Reason.LISTED, listed] = (1 - accepted.score).clip(_LEAST_DOUBT)
+    chances[Reason.UNLISTED, ~listed] = places.score[~listed]
+    chances[Reason.PIECE, listed], chances[Reason.GHOST, listed] = _companion_chances(accepted, snr_of(features[listed]))
+    chances[Reason.NARROW, listed] = _NARROW_CHANCE * (accepted.b < _NARROW * exposure.psf.star.b)
+    chances[Reason.UNEXPLAINED] = _UNEXPLAINED_CHANCE * (~listed & inside_any(reach(unexplained), places.centres))
+    chances[Reason.SEP, len(scored) + len(unseen) :] = _SEP_CHANCE
+    chance = 1 - (1 - chances).prod(0)
+    cases = Cases(*places.columns, np.zeros(len(places), int), places.score, listed, chance, chances.argmax(0), features)
+    return cases[listed | ~inside_any(claim(accepted), places.centres)]
+
+
+def _companion_chances(sources: Sources, snr: Floats) -> tuple[Floats, Floats]:
+    """Return the chance that each detection is a piece of a brighter neighbour, and that it is that one's ghost."""
+    piece, ghost = np.zeros((2, len(sources)))
+    if len(sources) < 2:
+        return piece, ghost
+    distance, nearest = (each[:, 1] for each in KDTree(sources.centres).query(sources.centres, 2))
+    separation = distance / (sources.size + sources.size[nearest])
+    fainter = snr < snr[nearest]
+    piece[fainter & (separation < _TOUCHING) & (sources.parent == NO_ID)] = _PIECE_CHANCE
+    close = np.flatnonzero(fainter & (separation < _GHOST_REACH))
+    offsets = sources.centres[close] - sources.centres[nearest[close]]
+    if len(close):
+        repeats = KDTree(offsets).query_ball_point(offsets, _GHOST_TOLERANCE, return_length=True)
+        ghost[close] = np.where(repeats >= max(_GHOST_SHARE * len(close), _FEWEST_GHOSTS), repeats / len(close), 0)
+    return piece, ghost

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QScrollArea, QVBoxLayout, QWidget
 
+from nova_napari.widgets.classes import ClassesSection, ConfusionSection
 from nova_napari.widgets.display import DisplaySection, KeysSection, PlaceSection, SepSection
 from nova_napari.widgets.inspector import Inspector, SourceFigures
 from nova_napari.widgets.legend import Legend
@@ -30,10 +31,10 @@ class Entry:
 
 
 TABS: dict[str, tuple[Entry, ...]] = {
-    "Label": (Entry(Legend), Entry(ThresholdSection), Entry(ConfidenceSection, grows=True)),
+    "Label": (Entry(Legend), Entry(ClassesSection), Entry(ThresholdSection), Entry(ConfidenceSection, grows=True)),
     "Review": (Entry(ReviewTab, grows=True),),
     "Source": (Entry(Inspector), Entry(SourceOnEachImage), Entry(SourceFigures)),
-    "Learn": (Entry(RetrainSection), Entry(ModelsSection, "Models")),
+    "Learn": (Entry(RetrainSection), Entry(ConfusionSection, "Classes"), Entry(ModelsSection, "Models")),
     "Measure": (
         Entry(PhotometrySection, "Photometry"),
         Entry(ExportSection, "Catalogues"),

@@ -1,30 +1,99 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
-from skies import STARS, distances, light, positions, star_field, write_image
+from skies import STARS, distances, positions, star_field, write_image
 
 import nova_engine as nova
+from nova_engine.classification.features import FEATURES, source_features
+from nova_engine.exposure import Exposure
 from nova_engine.geometry.ellipses import Ellipses
-from nova_engine.review.cases import REASONS, Cases
+from nova_engine.project.analysis import Detections
+from nova_engine.review.cases import Cases, Reason, find_cases
+from nova_engine.review.pool import Pool
+from nova_engine.review.questions import next_questions
 from nova_engine.review.queue import precision
-from nova_engine.review.ranking import precision_in_words, spread_out
+from nova_engine.review.ranking import precision_in_words
 from nova_engine.sources import Sources
 
 
-def test_each_signal_raises_a_place_and_gives_its_reason():
-    scored = Sources.at(Ellipses.of([20, 40, 60, 80], 20), score=[0.99, 0.5, 0.99, 0.99])
-    second_view, candidates = scored[[0, 1, 3]], Ellipses.of([20, 40, 60, 100], 20)
-    cases = Cases.find(scored, second_view, 0.5, candidates, light(Ellipses.join([scored, candidates[3:]]), (40, 120)))
-    cases = cases[np.argsort(cases.points[:, 0])]
-    assert cases.reason.tolist() == [4, 0, 1, 2, 3]
-    assert REASONS[3].startswith("possible miss")
-    assert cases.priority[0] < min(cases.priority[1:4])
+def cases_on(light, scored, unexplained=None, candidates=None, peak=40.0):
+    exposure, found = Exposure.of_pixels(star_field(light, peak=peak)), Detections(scored, 0.5)
+    features = source_features(exposure, scored, found.accepted, np.full(len(scored), np.nan))
+    return find_cases(exposure, found, features, unexplained or Ellipses.empty(), candidates or Ellipses.empty())
 
 
-def test_the_queue_spreads_over_kinds_and_avoids_those_answered():
-    looks, rng = np.repeat(np.eye(3), [96, 2, 2], axis=0), np.random.default_rng(0)
-    cases = Cases(np.zeros((100, 2)), *np.ones((3, 100)), looks)
-    assert looks[spread_out(cases, looks[:0], 3, rng)].sum(0).tolist() == [1, 1, 1]
-    assert min(spread_out(cases, looks[:1], 2, rng)) >= 96
+def test_each_kind_of_case_has_its_reason():
+    scored = Ellipses.join([STARS[:3], Ellipses.of(STARS.x[0] + 4.5, STARS.y[0], 1.6, 1.6), Ellipses.of(STARS.x[3], STARS.y[3], 0.8, 0.8)])
+    cases = cases_on(STARS, Sources.at(scored, score=[0.99, 0.6, 0.2, 0.99, 0.99]), STARS[[0, 4]], STARS[[1, 5]])
+    kinds = ["LISTED", "LISTED", "UNLISTED", "PIECE", "NARROW", "UNEXPLAINED", "SEP"]
+    assert [Reason(reason).name for reason in cases.reason] == kinds
+    assert cases.chance.argmin() == 0
+    assert [Reason(reason).words.startswith("detected") for reason in cases.reason] == cases.listed.tolist()
+
+
+def test_companions_that_all_lie_at_one_offset_are_suspected():
+    scored = Sources.at(Ellipses.join([STARS, STARS.shifted(7, 4)]), score=0.99)
+    cases = cases_on(Ellipses.join([STARS, scored]), scored)
+    assert cases.reason.tolist() == [Reason.LISTED] * 6 + [Reason.GHOST] * 6
+
+
+def pool_of_two_kinds(chances, snr=1.0):
+    """Make 60 detections in rows of ten. The even ones look alike, and so do the odd ones."""
+    row = np.arange(60)
+    features = np.zeros((60, len(FEATURES)), np.float32)
+    features[:, FEATURES.index("snr")], features[:, FEATURES.index("size")] = snr, np.where(row % 2, 3, -3)
+    places, chance = Ellipses.of(10 + 10 * (row % 10), 10 + 10 * (row // 10)), np.resize(chances, 60)
+    cases = Cases(*places.columns, np.ones(60, int), 1 - chance, np.ones(60, bool), chance, 0 * row, features)
+    return Pool(cases, Cases.empty())
+
+
+def answer(project, pool, rows, verdict):
+    for x, y in pool.cases.centres[rows] + 1:
+        nova.mark(project, "stars", x, y, verdict)
+
+
+def asks_about_odd(project, pool):
+    [question] = next_questions(project, pool, 1).questions
+    return question.x % 20 == 0
+
+
+def test_a_correction_brings_up_its_look_alikes(project):
+    pool = pool_of_two_kinds([0.15, 0.05])
+    assert not asks_about_odd(project, pool)
+    answer(project, pool, [1], "reject")
+    assert asks_about_odd(project, pool)
+    assert next_questions(project, pool, 1).questions[0].reason == "detected, but like one that you rejected"
+
+
+def test_confirmations_move_the_queue_on(project):
+    pool = pool_of_two_kinds([0.3, 0.15])
+    answer(project, pool, [0, 2, 4, 6], "source")
+    assert asks_about_odd(project, pool)
+
+
+def test_what_a_person_cannot_see_is_asked_last(project):
+    assert asks_about_odd(project, pool_of_two_kinds([0.5, 0.1], snr=np.resize([-1.3, 0], 60)))
+
+
+def test_the_queue_says_when_answers_have_stopped_helping(project):
+    pool = pool_of_two_kinds([0.2])
+    answer(project, pool, slice(19), "source")
+    assert next_questions(project, pool, 1).progress == ""
+    answer(project, pool, [19], "source")
+    assert "stopped helping" in next_questions(project, pool, 1).progress
+    answer(project, pool, slice(21, 37, 2), "reject")
+    assert "corrected 8 of the model's decisions" in (progress := next_questions(project, pool, 1).progress)
+    assert "still help" in progress
+
+
+def test_one_question_in_ten_is_an_audit_however_few_are_asked_at_a_time(project):
+    pool = pool_of_two_kinds([0.2])
+    pool, asked = replace(pool, audits=pool.cases[::-1]), ()
+    while len(asked) < 21:
+        asked += tuple(next_questions(project, pool, 3, asked=asked).questions)
+    assert [place for place, each in enumerate(asked) if each.reason == "random audit"] == [5, 15]
+    assert len({each.place for each in asked}) == 21
 
 
 def test_wilsons_interval():
@@ -55,4 +124,4 @@ def test_an_ignored_area_leaves_the_queue(busy_project):
 
 
 def test_the_queues_positions_count_from_one(project):
-    assert distances(STARS.centres, positions(nova.review_queue(project, 30))).max() < 0.2
+    assert distances(STARS.centres, positions(nova.review_queue(project, 30, "cpu", 1))).max() < 0.2
