@@ -4,7 +4,6 @@ Both are stored as ordinary labels: marks with ellipses for what is there, and r
 they replace. Exports, Retrain and label files therefore need nothing special, and the labels outlive the model.
 """
 
-
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import least_squares
@@ -13,6 +12,7 @@ from nova_engine.errors import NovaError
 from nova_engine.geometry.ellipses import DRAWN_SIGMAS, Ellipses, Floats
 from nova_engine.geometry.footprints import footprints
 from nova_engine.geometry.matching import pair_up, points_inside
+from nova_engine.geometry.moments import SMALLEST_SIGMA
 from nova_engine.network.encoding import cores
 from nova_engine.project.analysis import Analysis
 from nova_engine.project.curation import curate, labels_of
@@ -26,9 +26,9 @@ _MOST_PIXELS = 3000
 """A larger source is fitted on a sample of its pixels, so that the gesture stays instant."""
 _WIDEST_MERGE = 300.0
 """In pixels. Sources further apart than this have been selected by mistake."""
-_SMALLEST_SIGMA = 0.4
-_FAINTEST_PART = 0.02
-"""A part with less than this share of the other's peak is no second source."""
+_MOST_STEPS = 25
+_ROUND, _BETTER_FIT = 1.1, 0.7
+"""A source with a lower axis ratio is split only if two Gaussians leave less than this share of one's variance."""
 
 
 def merge_sources(project: Project, image: ImageReference, positions: ArrayLike, device: str = "auto") -> None:
@@ -93,13 +93,13 @@ def split(
     a, b, theta = source.columns[2:, 0]
     if at is None:
         half = max(np.sqrt(a**2 - b**2), b / 2) * np.array([np.cos(theta), np.sin(theta)])
-        parts, peaks = _fitted(Ellipses.circles(source.centres + np.array([half, -half]), b), pixels, a + 1, 2.0)
+        parts, misfit = _fitted(Ellipses.circles(source.centres + np.array([half, -half]), b), pixels, a + 1, 2.0)
+        # An elongated source may hide a close pair that no fit can prove. A round one shows no way to divide it.
+        one, misfit_of_one = _fitted(source, pixels, shift=b, growth=2.0)
+        is_single = one.a[0] < _ROUND * one.b[0] and misfit > _BETTER_FIT * misfit_of_one
     else:
-        parts, peaks = _fitted(Ellipses.circles(at, b), pixels, shift=SAME_PLACE, growth=2.0)
-    too_close = np.ptp(parts.centres, axis=0).max() <= SAME_PLACE
-    # Two Gaussians that lie within a sigma of each other are just one source's core and wings.
-    is_single = np.hypot(*np.diff(parts.centres, axis=0)[0]) < parts.size.max() or peaks.min() < _FAINTEST_PART * peaks.max()
-    if too_close or (at is None and is_single):
+        parts, is_single = _fitted(Ellipses.circles(at, b), pixels, shift=SAME_PLACE, growth=2.0)[0], False
+    if is_single or np.ptp(parts.centres, axis=0).max() <= SAME_PLACE:
         raise NovaError("Nova finds only one source in this light. To add another, mark its centre.")
     _replace(project, image, source, parts, "splitting of a source")
     return parts
@@ -153,8 +153,8 @@ def _gaussians(sources: Ellipses, x: Floats, y: Floats) -> Floats:
     return np.exp(-(u**2 + v**2) / 2)
 
 
-def _fitted(guess: Ellipses, pixels: Floats, shift: float, growth: float) -> tuple[Ellipses, Floats]:
-    """Fit Gaussians and a flat sky, and return their ellipses and peaks.
+def _fitted(guess: Ellipses, pixels: Floats, shift: float, growth: float) -> tuple[Ellipses, float]:
+    """Fit Gaussians and a flat sky, and return their ellipses and the variance of the residual.
 
     The best-fitting Gaussian has a source's adaptive moments. Each centre stays within `shift` pixels of its guess,
     and each axis within a factor of `growth`.
@@ -163,13 +163,12 @@ def _fitted(guess: Ellipses, pixels: Floats, shift: float, growth: float) -> tup
 
     def ellipses(steps: Floats) -> Ellipses:
         dx, dy, of_a, of_b, turn = steps.reshape(5, -1)
-        a, b = (np.array([guess.a, guess.b]) * growth ** np.array([of_a, of_b])).clip(_SMALLEST_SIGMA)
+        a, b = (np.array([guess.a, guess.b]) * growth ** np.array([of_a, of_b])).clip(SMALLEST_SIGMA)
         return Ellipses.of(guess.x + shift * dx, guess.y + shift * dy, a, b, guess.theta + turn * np.pi / 2)
 
-    def solved(steps: Floats) -> tuple[Floats, Floats]:
+    def residual(steps: Floats) -> Floats:
         design = np.vstack([_gaussians(ellipses(steps), x, y), np.ones(len(x))]).T
-        amplitudes = np.linalg.lstsq(design, light)[0]
-        return design @ amplitudes - light, amplitudes[:-1]
+        return np.asarray(design @ np.linalg.lstsq(design, light)[0] - light)
 
-    best = least_squares(lambda steps: solved(steps)[0], np.zeros(5 * len(guess)), bounds=(-1, 1), max_nfev=25).x
-    return ellipses(best), solved(best)[1]
+    best = least_squares(residual, np.zeros(5 * len(guess)), bounds=(-1, 1), max_nfev=_MOST_STEPS)
+    return ellipses(best.x), float(best.fun.var())
