@@ -54,10 +54,14 @@ def with_bayer_levelled(frame: Frame) -> Frame:
     if not has_pattern and (responses == 1).all():  # The card has outlived the debayering or the binning.
         return frame
 
-    skies = np.array([_sky_mesh(colour) for colour in colours])
+    scaled = [colour / response for colour, response in zip(colours, responses.tolist(), strict=True)]
+    grey = np.mean(scaled, axis=0)
+    # Scaling moves the bias too, and this puts the sky back at the mean of the colours.
+    pedestal = level_and_noise(np.mean(colours, axis=0) - grey)[0]
     levelled = np.empty_like(frame.pixels)
-    for phase, sky, response in zip(_PHASES, skies, responses.tolist(), strict=True):
-        offset = _enlarged(skies.mean(0) - sky / response, colours[0].shape, levelled.dtype)
+    for phase, colour, response in zip(_PHASES, scaled, responses.tolist(), strict=True):
+        # The stars cancel in this difference, which leaves the colour of the sky.
+        offset = _enlarged(_sky_mesh(grey - colour) + pedestal, grey.shape, levelled.dtype)
         rows, columns = levelled[phase].shape
         levelled[phase] = frame.pixels[phase] / response + offset[:rows, :columns]
     frame = frame.with_converted_pixels(levelled).with_flags(saturated=saturated)
@@ -116,7 +120,7 @@ def _responses(colours: list[Floats], highest: float) -> Floats:
 
 def _sky_mesh(colour: Floats) -> Floats:
     """Take the mean of the middle half of each cell's pixels, which unlike their median is finer than one count."""
-    cells = [max(1, side // _CELL_SIDE) for side in colour.shape]
+    cells = [max(2, round(side / _CELL_SIDE)) for side in colour.shape]
     rows, columns = (
         ((np.arange(count * _CELL_SAMPLES) + 0.5) * side / (count * _CELL_SAMPLES)).astype(int)
         for count, side in zip(cells, colour.shape, strict=True)
@@ -131,9 +135,13 @@ def _sky_mesh(colour: Floats) -> Floats:
 
 
 def _enlarged(mesh: Floats, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Floats:
-    """Interpolate a mesh linearly between the centres of its cells."""
+    """Interpolate a mesh linearly between the centres of its cells, and carry its slopes on to the frame's edge."""
+    from scipy.interpolate import make_interp_spline
+
     down, across = (
-        ndimage.zoom(np.eye(cells), (side / cells, 1), order=1, mode="nearest", grid_mode=True).astype(dtype)
+        make_interp_spline((np.arange(cells) + 0.5) / cells, np.eye(cells), k=1)((np.arange(side) + 0.5) / side).astype(
+            dtype
+        )
         for cells, side in zip(mesh.shape, shape, strict=True)
     )
     return down @ mesh.astype(dtype) @ across.T

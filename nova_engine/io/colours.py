@@ -12,11 +12,6 @@ _FEWEST_CLIPPED = 4
 """If this many pixels share the highest value, the detector or the file has clipped them."""
 
 
-def is_colour_cube(shape: tuple[int, ...]) -> bool:
-    """Tell whether an array has three axes, of which the first or the last may hold colours."""
-    return len(shape) == 3 and COLOURS in (shape[0], shape[-1])
-
-
 def averaged_frame(path: Path, colours: list[Floats]) -> Frame:
     """Make a frame of the mean of the colours. A pixel is saturated if any of its colours is."""
     total = colours[0].astype(np.result_type(*colours))

@@ -9,7 +9,7 @@ from nova_engine.geometry.ellipses import Floats
 from nova_engine.io.colours import clipped_pixels
 from nova_engine.io.frame import Frame
 from nova_engine.io.hdus import number_card
-from nova_engine.io.samples import find_peaks, level_and_noise
+from nova_engine.io.samples import COARSE_STEPS, find_peaks, level_and_noise
 
 _ASINH_SCALE = 2.5 / np.log(10)
 _LARGEST_ASINH = 30.0
@@ -18,8 +18,6 @@ _LARGEST_ASINH = 30.0
 _FEWEST_DARK_STARS = 5
 _DARK_TO_BRIGHT = 4
 """A negative has this many times as many dark spots as bright ones. A difference image has both alike."""
-_COARSE_STEP = 4
-"""The stars of a finely scanned plate are compact only in every fourth pixel."""
 _WINGS, _WING_REACH = (0.2, 0.8), 8
 """Within that many pixels on either side, a star passes between these shares of its depth."""
 _SUBTRACTED_SKY = 3.0
@@ -59,7 +57,7 @@ def _is_negative(pixels: Floats) -> bool:
     level, noise = level_and_noise(pixels)
     if abs(level) <= _SUBTRACTED_SKY * noise:
         return False
-    scales = pixels, np.ascontiguousarray(pixels[::_COARSE_STEP, ::_COARSE_STEP])
+    scales = [np.ascontiguousarray(pixels[::step, ::step]) for step in COARSE_STEPS]
     dark = max(_graded_spots(image, noise) for image in scales)
     return dark >= _FEWEST_DARK_STARS and all(
         dark > _DARK_TO_BRIGHT * len(find_peaks(image, noise)) for image in scales

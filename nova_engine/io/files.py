@@ -4,23 +4,25 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 from astropy.io import fits
 
 from nova_engine.errors import NovaError
-from nova_engine.io.colours import is_colour_cube
+from nova_engine.io.colours import COLOURS
 from nova_engine.io.companions import is_companion
 from nova_engine.io.fits import NO_SKY_POSITIONS, Hdu, read_fits, with_header_wcs
 from nova_engine.io.fits_file import FitsFile, open_fits
 from nova_engine.io.frame import IN_MEMORY, Frame, refusal
 from nova_engine.io.given_wcs import GivenWcs, with_wcs_cards
+from nova_engine.io.hdus import planes_first
 from nova_engine.io.in_memory import InMemory, as_hdus
 from nova_engine.io.pictures import is_picture, read_picture
 
 __all__ = ["GivenWcs", "Hdu", "ImageSource", "as_frames", "frame_name", "image_files", "read_frame", "read_frames"]
 
-ImageSource = str | Path | InMemory
+ImageSource: TypeAlias = str | Path | InMemory
 
 _SUFFIXES = re.compile(r"(\.(fits|fit|fts|png|jpe?g|tiff?))?(\.(gz|bz2|fz|xz|zip))*$", re.IGNORECASE)
 _IMAGE_FILE = re.compile(r"[^.].*\.((fits|fit|fts)(\.(gz|bz2|xz|zip))?|fz|png|jpe?g|tiff?)", re.IGNORECASE)
@@ -90,7 +92,12 @@ def as_frames(
     if isinstance(image, Frame | str | Path):
         frames = iter([image]) if isinstance(image, Frame) else read_frames(Path(image), hdu, index)
         return frames if wcs is None else (_with_wcs(frame, wcs) for frame in frames)
-    if isinstance(image, np.ndarray) and image.ndim > 2 and plane is None and not is_colour_cube(image.shape):
+    if (
+        isinstance(image, np.ndarray)
+        and image.ndim > 2
+        and plane is None
+        and planes_first(image.shape)[:-2] != (COLOURS,)
+    ):
         raise NovaError(f"An image has two axes, but this array's shape is {image.shape}. Choose a plane.")
     return read_fits(FitsFile(IN_MEMORY, as_hdus(image, wcs)), hdu, index)
 

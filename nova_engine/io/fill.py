@@ -4,6 +4,8 @@ A constant is a fill value only beside noisy data. In a simulation without noise
 clipped sky and on top of a saturated star, it is a measurement.
 """
 
+from functools import reduce
+
 import numpy as np
 from scipy import ndimage
 
@@ -16,6 +18,7 @@ _AREA_SIDE = 5
 _SEARCH_STEP = 4
 """Constant areas are looked for in every fourth row and column."""
 _MOST_VALUES = 4
+_CORNERS = [0, 0, -1, -1], [0, -1, 0, -1]
 _SHORTEST_LINE = 24
 """Noise does not make a row of this length constant."""
 _LINE_PROBES = 64
@@ -31,47 +34,60 @@ _RIM_SHARE, _RIM_WIDTH, _RIM_STEP = 0.8, 4, 3
 """Next to a filled area, the pixels have this share of the step that is reached that far out, in every third row."""
 _FLAG_SIGMAS = 20.0
 """Half of this distance below the sky is far out of the reach of noise."""
+_MOST_REPEATS = 0.25
+"""Where more neighbours than this are equal, lossy compression has made patches of the sky itself flat."""
 _ABSURD = 1e15
 """No source or fault stands this many sigmas from the sky."""
 
 
-def without_fill(frame: Frame) -> Frame:
-    """Rule out the pixels that hold a fill value, and the rows and columns that are constant."""
-    if min(frame.pixels.shape) <= _AREA_SIDE:
-        return frame
-    values = _constant_values(frame.pixels)
-    finders = [("hold a fill value", lambda pixels: _filled(pixels, values)), ("form constant rows or columns", _lines)]
-    for name, find in [*finders, ("hold a flag value", _flag_values)]:
-        if (found := find(frame.good_pixels)) is not None and found.any():
-            frame = frame.with_flags(found).with_notice(f"The {found.sum():,} pixels that {name} are left out.")
-    return frame
+def without_filled_areas(frame: Frame) -> Frame:
+    """Rule out the areas that hold a fill value."""
+    return frame.without(_filled(frame.good_pixels), "hold a fill value")
 
 
-def _constant_values(pixels: Floats) -> Floats:
-    """List the values that are commonest in small constant patches."""
-    grid = pixels[:-1:_SEARCH_STEP, :-1:_SEARCH_STEP]
-    is_flat = grid == pixels[:-1:_SEARCH_STEP, 1::_SEARCH_STEP]
+def without_constant_lines(frame: Frame) -> Frame:
+    """Rule out the rows and columns that are constant."""
+    return frame.without(_lines(frame.good_pixels), "form constant rows or columns")
+
+
+def without_flag_values(frame: Frame) -> Frame:
+    """Rule out scattered pixels of a value such as -9999."""
+    return frame.without(_flag_values(frame.good_pixels), "hold a flag value")
+
+
+def _constant_values(pixels: Floats) -> list[np.floating]:
+    """List the values that are commonest in small constant patches, and that may be fill values."""
+    grid = pixels[:-2:_SEARCH_STEP, :-2:_SEARCH_STEP]
+    is_flat = (grid == pixels[:-2:_SEARCH_STEP, 1:-1:_SEARCH_STEP]) & np.isfinite(grid)
     rows, columns = (_SEARCH_STEP * places for places in np.nonzero(is_flat))
     found = pixels[rows, columns]
-    found = found[(pixels[rows + 1, columns] == found) & (pixels[rows + 1, columns + 1] == found) & np.isfinite(found)]
-    values, counts = np.unique(found, return_counts=True)
-    return values[np.argsort(-counts, kind="stable")[:_MOST_VALUES]]
+    for down, across in ((1, 1), (0, 2), (2, 0), (2, 2)):
+        found[pixels[rows + down, columns + across] != found] = np.nan
+    values, counts = np.unique(found[~np.isnan(found)], return_counts=True)
+    if not values.size:
+        return []
+    level, noise = level_and_noise(pixels)
+    heights = values.astype(float) - level
+    is_saturation = (heights > _BEYOND_NOISE * noise) & (heights < _ABSURD * noise) & ~np.isin(values, pixels[_CORNERS])
+    return [values[place] for place in np.argsort(-counts, kind="stable") if not is_saturation[place]][:_MOST_VALUES]
 
 
-def _filled(pixels: Floats, values: Floats) -> Mask | None:
+def _filled(pixels: Floats) -> Mask | None:
+    values = _constant_values(pixels) if min(pixels.shape) > _AREA_SIDE else ()
     areas = {value: area for value in values if (area := _constant_area(pixels == value)) is not None}
     if not areas:
         return None
-    data = np.where(np.logical_or.reduce(list(areas.values())), np.nan, pixels)
-    if not _is_noisy(pixels, np.isin(pixels, list(areas))):
+    step = sample_step(pixels.shape)
+    if not _is_noisy(pixels[::step], np.isin(pixels[::step], list(areas))):
         return None
+    data = np.where(reduce(np.logical_or, areas.values()), np.nan, pixels)
     level, noise = level_and_noise(data)
     sample = sample_of(data)
     found = np.zeros(pixels.shape, bool)
     for value, area in areas.items():
         is_sky_value = abs(value - level) <= _BEYOND_NOISE * noise
         if min(np.mean(sample < value), np.mean(sample > value)) > _WITHIN_DATA:
-            found |= area
+            found |= area if _repeats(data[::step]) < _MOST_REPEATS else False
         elif value > level:
             # A saturated star has a bright rim, but its bleed trail has none, and may reach the frame's edge.
             area = _touching_a_corner(area) if value - level < _ABSURD * noise else area
@@ -100,10 +116,8 @@ def _constant_area(equal: Mask) -> Mask | None:
     return equal
 
 
-def _is_noisy(pixels: Floats, constant: Mask) -> bool:
-    """Tell whether the pixels that are not constant form noisy stretches of data."""
-    step = sample_step(pixels.shape)
-    rows, is_constant = pixels[::step], constant[::step]
+def _is_noisy(rows: Floats, is_constant: Mask) -> bool:
+    """Tell whether, in a sample of a frame's rows, the pixels that are not constant form noisy stretches of data."""
     centre, is_data = rows[:, 1:-1], (np.isfinite(rows) & ~is_constant)[:, 1:-1]
     is_mixed = is_constant[:, :-2] | is_constant[:, 2:]
     minima = np.count_nonzero(is_data & ~is_mixed & (centre < rows[:, :-2]) & (centre < rows[:, 2:]))
@@ -111,11 +125,16 @@ def _is_noisy(pixels: Floats, constant: Mask) -> bool:
     return bool(minima > _LOCAL_MINIMA * count and np.count_nonzero(is_data & is_mixed) < _MOST_MIXED * count)
 
 
+def _repeats(rows: Floats) -> float:
+    """Return the share of the data that equal their neighbour in the row."""
+    return float(np.count_nonzero(rows[:, 1:] == rows[:, :-1]) / max(np.count_nonzero(np.isfinite(rows)), 1))
+
+
 def _touching_a_corner(area: Mask) -> Mask:
-    if not area[[0, 0, -1, -1], [0, -1, 0, -1]].any():
+    if not area[_CORNERS].any():
         return np.zeros_like(area)
     labels = ndimage.label(area)[0]
-    return area & np.isin(labels, labels[[0, 0, -1, -1], [0, -1, 0, -1]])
+    return area & np.isin(labels, labels[_CORNERS])
 
 
 def _has_sharp_rim(data: Floats, area: Mask, value: float, noise: float) -> bool:
@@ -136,11 +155,13 @@ def _lines(pixels: Floats) -> Mask | None:
     rows, columns = _constant_rows(pixels), _constant_rows(pixels.T)
     if not rows.any() and not columns.any():
         return None
-    found = (rows[:, None] | columns) & np.isfinite(pixels)
-    values = np.unique(np.concatenate([np.fmax.reduce(pixels[rows], 1), np.fmax.reduce(pixels[:, columns], 0)]))
-    # In an image of sparse counts, the zeros of an empty row are as common in the other rows.
-    common = pixels == values[0] if len(values) == 1 else False
-    return found if _is_noisy(pixels, found | common) else None
+    lines = rows[:, None] | columns
+    values = np.concatenate([np.fmax.reduce(pixels[rows], 1), np.fmax.reduce(pixels[:, columns], 0)])
+    # With sparse counts or a clipped sky, the value of an empty row is common in the other rows too.
+    others = sample_of(np.where(lines, np.nan, pixels))
+    is_rare = np.count_nonzero(np.isin(others, values)) < _MOST_MIXED * others.size
+    step = sample_step(pixels.shape)
+    return lines & np.isfinite(pixels) if is_rare and _is_noisy(pixels[::step], lines[::step]) else None
 
 
 def _constant_rows(pixels: Floats) -> Mask:

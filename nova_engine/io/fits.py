@@ -69,7 +69,8 @@ def _choose(file: FitsFile, wanted: Hdu) -> list[int]:
 
 
 def _open_companions(file: FitsFile, stack: ExitStack) -> _Beside:
-    files, head_name, heads = [], "", {}
+    files: list[tuple[Role, FitsFile]] = []
+    head_name, heads = "", {}
     for role, path in files_beside(file.path):
         if role != Role.HEADER:
             files.append((role, stack.enter_context(open_fits(path))))

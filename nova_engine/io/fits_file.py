@@ -83,7 +83,7 @@ class FitsFile:
     def values(self, index: int, plane: int) -> NDArray[Any]:
         """Read one plane of an HDU, counted from 0, in the type that it is stored in."""
         with self._lock:
-            return read_plane(self.path, self.hdus[index], plane, is_ours=bool(self.path.name))
+            return read_plane(self.path, self.hdus[index], plane)
 
     def pixels(self, index: int, plane: int) -> NDArray[Any]:
         """Read one plane of an HDU as floats, with NaN for those that have the value of the BLANK card."""

@@ -144,7 +144,15 @@ class Frame:
 
     def with_flags(self, bad: Mask | None = None, saturated: Mask | None = None) -> Self:
         """Return the frame with more pixels marked as bad or as saturated."""
-        return replace(self, bad=_union(self.bad, bad), saturated=_union(self.saturated, saturated))
+        flags = _union(self.bad, bad), _union(self.saturated, saturated)
+        is_same = flags[0] is self.bad and flags[1] is self.saturated
+        return self if is_same else replace(self, bad=flags[0], saturated=flags[1])
+
+    def without(self, bad: Mask | None, reason: str) -> Self:
+        """Return the frame with these pixels ruled out, and with a notice of "the pixels that <reason>" if any are."""
+        if bad is None or not (count := np.count_nonzero(bad)):
+            return self
+        return self.with_flags(bad).with_notice(f"The {count:,} pixels that {reason} are left out.")
 
     def with_converted_pixels(self, pixels: Floats) -> Self:
         """Return the frame with other pixels, keeping the stored values for the checksum."""

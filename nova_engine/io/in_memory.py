@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from astropy.io import fits
@@ -12,12 +12,11 @@ from astropy.units import Quantity
 
 from nova_engine.atomic import replacing
 from nova_engine.errors import NovaError
-from nova_engine.io.colours import COLOURS, is_colour_cube
 from nova_engine.io.frame import IN_MEMORY, Frame, as_floats, check_size
 from nova_engine.io.given_wcs import GivenWcs, with_given_wcs
-from nova_engine.io.hdus import reading
+from nova_engine.io.hdus import planes_first, reading
 
-InMemory = np.ndarray | NDData | fits.PrimaryHDU | fits.ImageHDU | fits.CompImageHDU | fits.HDUList | Frame
+InMemory: TypeAlias = np.ndarray | NDData | fits.PrimaryHDU | fits.ImageHDU | fits.CompImageHDU | fits.HDUList | Frame
 """The kinds of image that come from no file. CCDData is a kind of NDData."""
 
 _STORAGE_CARDS = ("BLANK", "EXTNAME", "EXTVER", "EXTTYPE", "CHECKSUM", "DATASUM")
@@ -83,9 +82,7 @@ def _primary(pixels: np.ndarray, meta: Mapping[Any, Any], unit: Any = None) -> f
         raise NovaError(f"An image has two axes and some pixels, but this array's shape is {pixels.shape}.")
     if pixels.dtype.kind not in "biuf":
         raise NovaError(f"An image holds real numbers, and not {pixels.dtype}.")
-    if is_colour_cube(pixels.shape) and len(pixels) != COLOURS:  # Picture libraries put the colours last.
-        pixels = np.moveaxis(pixels, -1, 0)
-    check_size(IN_MEMORY, *pixels.shape[-2:])
+    check_size(IN_MEMORY, *planes_first(pixels.shape)[-2:])
     header = _as_header(meta)
     if unit is not None and unit.to_string():
         header["BUNIT"] = unit.to_string()

@@ -8,7 +8,7 @@ from astropy.io import fits
 from nova_engine.geometry.ellipses import Floats, Mask
 from nova_engine.io.frame import Frame
 from nova_engine.io.hdus import text_card
-from nova_engine.io.samples import FOUR_WAYS, find_peaks, level_and_noise, sample_of
+from nova_engine.io.samples import FOUR_WAYS, find_peaks, finite_median, level_and_noise, sample_of
 
 Section = tuple[slice, slice]
 
@@ -36,10 +36,10 @@ _FEWEST_STARS = 3
 
 def without_overscan(frame: Frame) -> Frame:
     """Rule out what the header's sections leave out, and any starless margin that lies far below the sky."""
-    for find, name in ((_outside_sections, "the header marks as overscan"), (_dark_margins, "form a dark margin")):
+    for find, reason in ((_outside_sections, "the header marks as overscan"), (_dark_margins, "form a dark margin")):
         outside = find(frame)
         if outside is not None and not _shows_sky(frame.good_pixels, outside):
-            frame = frame.with_flags(outside).with_notice(f"The {outside.sum():,} pixels that {name} are left out.")
+            frame = frame.without(outside, reason)
     return frame
 
 
@@ -88,9 +88,7 @@ def _margin_width(pixels: Floats, noise: float) -> int:
     """Count the columns on the left that end in a sharp step up to the sky, along the whole of the edge."""
     reach = int(_WIDEST_MARGIN * pixels.shape[1])
     lines = pixels[:: max(1, len(pixels) // _PROFILE_LINES) | 1, : reach + 4 * _STEP_WIDTH].astype(float)
-    counts = np.count_nonzero(~np.isnan(lines), axis=0)
-    medians = np.sort(lines, axis=0)[np.maximum(counts - 1, 0) // 2, np.arange(lines.shape[1])]
-    profile = np.where(counts > len(lines) / 2, medians, np.nan)
+    profile = np.where(np.isfinite(lines).mean(0) > 0.5, finite_median(lines), np.nan)
     with np.errstate(invalid="ignore"):
         # The lower of two neighbours is taken, since the columns of a Bayer mosaic alternate in level.
         sky = np.minimum(profile[:-1], profile[1:])

@@ -13,7 +13,7 @@ from nova_engine.geometry.ellipses import Floats, Mask
 from nova_engine.io.flags import Bits, flagged_pixels
 from nova_engine.io.frame import Frame, Variance
 from nova_engine.io.roles import Role
-from nova_engine.io.samples import Peaks, find_peaks, level_and_noise, sample_step
+from nova_engine.io.samples import COARSE_STEPS, find_peaks, level_and_noise, sample_step
 
 NEARLY_ALL = 0.9
 """A mask that covers more than this share of the data marks the good pixels, or the sky."""
@@ -21,6 +21,8 @@ _MOST_SOURCES = 0.5
 """Faults do not lie on more than this share of the sources."""
 _CHANCE = 1e-3
 """A mask covers the sources if one of its area would cover so many of them less often than this."""
+_CHANCE_OF_ALL = 0.2
+"""Less evidence is enough if no source would be left, as in a cutout of one galaxy."""
 _COVERS_SOURCES = "covers the sources"
 _VARIANCE_POWERS = {Role.ERROR: 2, Role.RMS: 2, Role.VARIANCE: 1, Role.WEIGHT: -1}
 
@@ -41,16 +43,22 @@ class MaskCheck:
         self._has_data = np.isfinite(sample := self._pixels[self._sample]) & (sample != 0)
 
     @cached_property
-    def _peaks(self) -> Peaks:
-        return find_peaks(self._pixels, level_and_noise(self._pixels)[1])
+    def _cores(self) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+        """The rows and columns of the 3 x 3 pixels at the centres of a sample of the sources, as (9, sources)."""
+        noise, (height, width) = level_and_noise(self._pixels)[1], self._pixels.shape
+        found = [(find_peaks(self._pixels[::step, ::step], noise), step) for step in COARSE_STEPS]
+        peaks, step = max(found, key=lambda pair: len(pair[0]))
+        down, across = np.indices((3, 3)).reshape(2, 9, 1) - 1
+        return (step * peaks.rows + down).clip(0, height - 1), (step * peaks.columns + across).clip(0, width - 1)
 
     def screened(self, faults: Bits, saturated: Mask | None = None) -> tuple[Mask | None, str]:
         """Return the pixels to rule out, or None for none, and the reason if some or all of the flags are left out."""
         if not faults.any():
             return None, ""
-        on_data, on_sources = faults[self._sample][self._has_data], faults[self._peaks.rows, self._peaks.columns]
+        # A bad column through a star does not hide it, so a flag has to lie on the whole core.
+        on_data, on_sources = faults[self._sample][self._has_data], np.bitwise_and.reduce(faults[self._cores])
         if saturated is not None:  # Saturated stars collect other flags too, and say nothing about the mask.
-            on_sources = on_sources[~saturated[self._peaks.rows, self._peaks.columns]]
+            on_sources = on_sources[~saturated[self._cores].any(0)]
         if not (objection := _objection(on_data, on_sources)):
             return faults != 0, ""
         # Often one bit marks the sources, and the others are true faults.
@@ -69,7 +77,8 @@ def _objection(on_data: Bits, on_sources: Bits) -> str:
     if area > NEARLY_ALL:
         return "rules out nearly every pixel"
     covered, count = np.count_nonzero(on_sources), on_sources.size
-    if covered > max(1, _MOST_SOURCES * count) and bdtrc(covered - 1, count, area) < _CHANCE:
+    chance = _CHANCE_OF_ALL if covered == count else _CHANCE
+    if covered > _MOST_SOURCES * count and bdtrc(covered - 1, count, area) < chance:
         return _COVERS_SOURCES
     return ""
 
@@ -100,7 +109,8 @@ def with_mask(frame: Frame, values: NDArray[Any], header: fits.Header, origin: s
 def as_variance(values: Floats, role: Role) -> Floats:
     """Convert the pixels of an error, RMS, variance or weight plane to variances, with NaN where there is none."""
     with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
-        variances = values.astype(float) ** _VARIANCE_POWERS[role]
+        variances = values.astype(float)  # The squares of fluxes in cgs units are too small for single precision.
+        variances **= _VARIANCE_POWERS[role]
     variances[~(values > 0)] = np.nan
     return variances
 

@@ -10,7 +10,7 @@ from typing import Self
 
 from astropy.io import fits
 
-from nova_engine.io.hdus import card, image_hdus, text_card
+from nova_engine.io.hdus import card, image_hdus, planes_first, text_card
 
 
 class Role(StrEnum):
@@ -89,7 +89,7 @@ class Plane:
         words = _words(text_card(header, "EXTNAME"))
         stem = tuple(word for word in words if word not in _SKY_WORDS and not _role_of_name(word))
         chip = stem, card(header, "EXTVER") or 1
-        return cls(index, _role(header, hdus[0].header), words, chip, hdus[index].shape[-2:])
+        return cls(index, _role(header, hdus[0].header), words, chip, planes_first(hdus[index].shape)[-2:])
 
 
 def planes_of(hdus: fits.HDUList) -> list[Plane]:

@@ -20,11 +20,15 @@ _SAMPLE_SIZE = 60_000
 _NOISE_LAG = 4
 """Pixels this far apart have independent noise even after resampling, and the same colour in a Bayer mosaic."""
 
+COARSE_STEPS = 1, 3, 9
+"""Wide sources, such as the stars of a finely scanned plate, are compact only when pixels are skipped."""
 _BLOCK_SIDE = 16
 """The brightest pixel of each such block is a candidate for a peak."""
 _MOST_CANDIDATES = 3000
 _RING_RADIUS = 8
 """The sky around a peak is taken on a square this far out."""
+_MOST_ON_RING = 3
+"""Neighbouring stars may light this many of the ring's sixteen points. A row or a column lights four."""
 _PEAK_SIGMAS, _NEIGHBOUR_SIGMAS = 6.0, 1.5
 """Noise alone does not reach the first in a pixel together with the second in all its neighbours."""
 _NEIGHBOUR_SHARE = 0.05
@@ -65,6 +69,13 @@ def level_and_noise(pixels: Floats) -> tuple[float, float]:
     return level, SIGMA_PER_MAD * float(np.median(differences)) / 2**0.5 if differences.size else 0.0
 
 
+def finite_median(values: Floats) -> Floats:
+    """Return the lower median of the finite values along the first axis, or NaN where there are none."""
+    is_finite = np.isfinite(values)
+    middle = np.maximum(np.count_nonzero(is_finite, axis=0) - 1, 0) // 2
+    return np.take_along_axis(np.sort(np.where(is_finite, values, np.nan), axis=0), middle[None], axis=0)[0]
+
+
 def find_peaks(pixels: Floats, noise: float, sign: int = 1, undersampled: bool = False) -> Peaks:
     """Find a sample of the stars and galaxies, at most one in each block of the frame.
 
@@ -89,15 +100,15 @@ def find_peaks(pixels: Floats, noise: float, sign: int = 1, undersampled: bool =
 
     with np.errstate(invalid="ignore", over="ignore"):
         ring = np.concatenate([around(_RING_RADIUS), around(_RING_RADIUS - 2)])
-        sky = np.ma.median(np.ma.masked_invalid(ring), axis=0).filled(np.nan)
+        sky = finite_median(ring)
         # On a nebula or at a step, the scatter of the ring is what a peak has to stand out from.
-        scatter = np.maximum(noise, SIGMA_PER_MAD * np.ma.median(np.ma.masked_invalid(abs(ring - sky)), 0).filled(0))
+        scatter = np.maximum(noise, SIGMA_PER_MAD * finite_median(abs(ring - sky)))
         height, neighbours = sign * pixels[rows, columns] - sky, around(1) - sky
         is_resolved = neighbours.min(0) > np.maximum(_NEIGHBOUR_SIGMAS * scatter, _NEIGHBOUR_SHARE * height)
         if undersampled:
             is_resolved = np.sort(neighbours, axis=0)[-3] > _PEAK_SIGMAS / 2 * scatter
-        # A line or an edge is as bright somewhere on the ring.
-        falls_off = (np.fmax.reduce(ring) - sky < 0.9 * height) & (neighbours.max(0) <= height)
+        # A line or an edge is as bright on much of the ring.
+        falls_off = ((ring - sky > height / 2).sum(0) <= _MOST_ON_RING) & (neighbours.max(0) <= height)
         is_peak = (height > _PEAK_SIGMAS * scatter) & is_resolved & falls_off
     order = np.flatnonzero(is_peak)[np.argsort(-height[is_peak], kind="stable")]
     return Peaks(rows[order], columns[order], sign * sky[order])

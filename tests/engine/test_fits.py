@@ -1,3 +1,4 @@
+import gzip
 from pathlib import Path
 
 import imageio.v3 as iio
@@ -75,7 +76,7 @@ def test_a_wcs_that_would_give_wrong_positions_is_left_out(tmp_path, cards, caus
 
 @pytest.mark.parametrize(
     ("damage", "cause"),
-    [(lambda data: data[:5000], "truncated"), (lambda _: b"hello" * 999, "FITS header"), (lambda _: b"", "Empty")],
+    [(lambda data: data[:5000], "truncated"), (lambda _: b"hello" * 999, "FITS header"), (lambda _: b"", "empty")],
 )
 def test_a_damaged_file_is_named_with_the_cause(image, damage, cause):
     image.write_bytes(damage(image.read_bytes()))
@@ -195,3 +196,51 @@ def test_a_pipelines_own_words_say_what_its_planes_hold(tmp_path):
     variance = fits.ImageHDU(0 * PIXELS + 9, fits.Header({"UTYPE": "VarianceUncertainty"}), "UNCERT")
     frame = read_frame(written(tmp_path / "a.fits", sky, variance, fits.ImageHDU(flags, name="DQ")))
     assert (PIXELS[frame.saturated].tolist(), PIXELS[frame.bad].tolist(), frame.variance.values.max()) == ([5], [6], 9)
+
+
+def with_card(content, key, value):
+    start = content.rindex(key.ljust(8).encode() + b"=")
+    return content[: start + 10] + str(value).encode().rjust(20) + content[start + 30 :]
+
+
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [("ZNAXIS2", 300), ("ZNAXIS1", "'x'"), ("NAXIS1", -96), ("NAXIS", 999999999), ("ZTILE1", 0), ("ZCMPTYPE", 3)],
+)
+def test_a_header_that_does_not_fit_its_data_is_refused(tmp_path, key, value):
+    path = written(tmp_path / "a.fits.fz", fits.CompImageHDU(PIXELS.astype("i2")))
+    path.write_bytes(with_card(path.read_bytes(), key, value))
+    with pytest.raises(NovaError, match=r"a.fits.fz: cannot be read as FITS: it is damaged"):
+        read_frame(path)
+
+
+@pytest.mark.parametrize("kept", [4, 500, 2880 + 100])
+def test_a_file_that_has_lost_its_last_chip_is_refused(tmp_path, kept):
+    path = written(tmp_path / "a.fits", *[fits.ImageHDU(PIXELS.astype("i2")) for _ in range(2)])
+    path.write_bytes(path.read_bytes()[: 3 * 2880 + kept])
+    with pytest.raises(NovaError, match="truncated"):
+        read_frame(path)
+
+
+@pytest.mark.parametrize("change", [lambda content: content[:-400], lambda content: content + b"the end"])
+def test_missing_padding_and_trailing_bytes_do_no_harm(tmp_path, change):
+    path = written(tmp_path / "a.fits", fits.ImageHDU(PIXELS.astype("i2")))
+    path.write_bytes(change(path.read_bytes()))
+    assert np.array_equal(read_frame(path).pixels, PIXELS)
+
+
+def test_a_gzip_file_that_fails_its_crc_is_refused(tmp_path):
+    content = bytearray(gzip.compress(written(tmp_path / "a.fits", fits.ImageHDU(PIXELS)).read_bytes(), 0))
+    content[7000] ^= 1
+    (tmp_path / "a.fits").write_bytes(content)
+    with pytest.raises(NovaError, match="CRC"):
+        read_frame(tmp_path / "a.fits")
+
+
+def test_a_compressed_frame_past_the_limit_is_refused_before_it_is_unpacked(tmp_path):
+    header = fits.PrimaryHDU(PIXELS.astype("u1")).header
+    header["NAXIS1"] = header["NAXIS2"] = 30_000
+    # Unpacking would come upon the broken end, and give another message.
+    (tmp_path / "a.fits.gz").write_bytes(gzip.compress(header.tostring().encode() + bytes(3_000_000))[:-20])
+    with pytest.raises(NovaError, match="larger than the limit"):
+        read_frame(tmp_path / "a.fits.gz")
