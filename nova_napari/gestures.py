@@ -28,6 +28,7 @@ HELP = {
     "Right-drag": "change the brightness and contrast",
     "J, K, U": "mark, reject, call unsure",
     "1 to 9": "give a class",
+    "L": "show more sources like this one",
     "M, Shift+M": "merge the selection, split the inspected source",
     "G, 0": "go to the next case to review, go back",
     "Ctrl+Z, Ctrl+Shift+Z": "undo, redo",

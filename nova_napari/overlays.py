@@ -9,12 +9,14 @@ from numpy.typing import NDArray
 from psygnal import Signal
 from qtpy.QtCore import QTimer
 
+from nova_engine.detection.unexplained import unexplained_light
 from nova_engine.geometry.ellipses import Ellipses, Floats
-from nova_engine.geometry.matching import inside_any, pair_up, points_inside
-from nova_engine.jobs.images import Detect, ExamineFrame, FindCandidates, FrameReport, GenerateEllipses
+from nova_engine.geometry.matching import inside_any, pair_up
+from nova_engine.jobs.images import Detect, FindCandidates, GenerateEllipses, stored_notices
 from nova_engine.jobs.job import Job, Lane
-from nova_engine.network.encoding import claim, reach
+from nova_engine.network.encoding import reach
 from nova_engine.project.analysis import Analysis, Detections
+from nova_engine.project.curation import labels_of
 from nova_engine.project.label_ellipses import stored_ellipses
 from nova_engine.project.label_store import SAME_PLACE
 from nova_engine.project.labels import AreaKind, ImageLabels, Label, Square, Verdict
@@ -44,7 +46,7 @@ class Overlays:
         self.detections: Detections | None = None
         self.listed = Sources.empty()
         """The detections that the user has not rejected."""
-        self.report: FrameReport | None = None
+        self.notices: list[str] | None = None
         self.marked: dict[Marker, Ellipses] = {}
         """The markers over the whole frame. A kind is absent until it is known."""
         self.class_colours: dict[str, str] = {}
@@ -59,7 +61,7 @@ class Overlays:
 
     def show(self, analysis: Analysis | None) -> None:
         """Start afresh, for another image, another model or other settings."""
-        self.analysis, self.labels, self.detections, self.report = analysis, None, None, None
+        self.analysis, self.labels, self.detections, self.notices = analysis, None, None, None
         self.marked, self.listed, self._colours = {}, Sources.empty(), None
         self._asked.clear()
         self._jobs.withdraw(Lane.VIEW)
@@ -97,14 +99,11 @@ class Overlays:
                     self._set(markers.CANDIDATES, candidates)
             if self.detections is None:
                 self.detections = analysis.stored_detections()
-                if self.detections is None:
-                    self._request(Detect(project, image), self.load_results)
-                else:
+                if self.detections:
                     self._canvas.show_heatmap(self.detections.scored)
-            if self.detections and self.report is None:
-                self.report = FrameReport.stored(analysis)
-                if self.report is None:
-                    self._request(ExamineFrame(project, image), self.load_results)
+            self.notices = stored_notices(analysis)
+            if self.detections is None or self.notices is None:
+                self._request(Detect(project, image), self.load_results)
             self._load_comparison(analysis)
         self._sort_detections(all_kinds=True)
 
@@ -115,7 +114,7 @@ class Overlays:
 
     def show_classes(self, names: NDArray[np.str_], colours: dict[str, str]) -> None:
         """Colour the outlines by class. `names` has an entry for each row of `detections.scored`."""
-        rgba = transform_color(markers.DETECTIONS.colour).repeat(len(names), axis=0)
+        rgba = markers.DETECTIONS.rgba.repeat(len(names), axis=0)
         for name, colour in colours.items():
             rgba[names == name] = transform_color(colour)
         self.class_colours = colours
@@ -139,16 +138,13 @@ class Overlays:
             rows = np.flatnonzero(is_accepted := found.scored.score >= found.threshold)
             accepted = found.scored[rows]
             if len(labels.rejections):
-                partner = pair_up(claim(accepted), labels.points)
-                rows = np.delete(rows, partner[(partner >= 0) & (labels.verdicts == Verdict.REJECT)])
+                rows = rows[np.append(labels.verdicts, "")[labels_of(accepted, labels)] != Verdict.REJECT]
             self.listed = found.scored[rows]
             self._set(markers.DETECTIONS, self.listed, None if self._colours is None else self._colours[rows])
             if all_kinds:
                 self._set(markers.BELOW_THRESHOLD, found.scored[~is_accepted])
-            if self.report:
-                light = self.report.unexplained
-                answered = points_inside(reach(light), labels.points)[0] if light else []
-                self._set(markers.UNEXPLAINED, light[np.delete(np.arange(len(light)), answered)])
+            light = unexplained_light(found.scored, found.threshold)
+            self._set(markers.UNEXPLAINED, light[labels_of(light, labels) < 0] if light else light)
         if all_kinds and candidates is not None:
             self._set(markers.SEP_ONLY, candidates[~inside_any(reach(accepted), candidates.centres)])
         self.changed.emit()

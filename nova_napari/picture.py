@@ -1,22 +1,20 @@
 """The pixels on the canvas: the frame or an image from its fit, as the display settings render them."""
 
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
 import numpy as np
 from psygnal import Signal
-from superqt.utils import ensure_main_thread
 
 from nova_engine.display.coordinates import Bearings
 from nova_engine.display.quadrants import Quadrant
 from nova_engine.geometry.ellipses import Floats
 from nova_engine.io.frame import Frame
+from nova_napari.background import Background
 from nova_napari.layers.canvas import Canvas
 from nova_napari.layers.display import Display, Rendering
 from nova_napari.layers.stack import FRAME
-from nova_napari.notices import refusals_shown
 
 _RENDERED_AT_ONCE = 1_000_000
 """An image of more pixels is rendered again in a thread, since smoothing it would stall the window."""
@@ -35,16 +33,15 @@ class Picture:
         self.substitute: tuple[str, Floats] | None = None
         """The name and pixels of an image that is shown in place of the frame, such as the residual."""
         self._placement: Floats | None = None
-        self._thread = ThreadPoolExecutor(1)
-        self._awaited: Future[Rendering] | None = None
+        self._background = Background()
 
     @property
     def is_rendered(self) -> bool:
-        return self._awaited is None
+        return not self._background.is_busy
 
     def show(self, frame: Frame | None, placement: Floats | None = None) -> None:
         """Show a whole frame. `placement` is an affine matrix of (x, y) that lines it up with a layer of the user's."""
-        self.frame, self.substitute, self._placement, self._awaited = frame, None, placement, None
+        self.frame, self.substitute, self._placement = frame, None, placement
         self.bearings = frame and Bearings.of(frame)
         self._canvas.blink(())
         if frame is None:
@@ -87,24 +84,16 @@ class Picture:
         self.changed.emit()
 
     def _render(self, keep_place: bool) -> None:
-        self._awaited = None
+        self._background.cancel()
         if self.frame:
             name, pixels = self.substitute or ("", self.frame.pixels)
             render = partial(self.display.render, self.frame, self.quadrant, pixels, name == "model")
             draw = partial(self._draw, self.frame, name, pixels, keep_place)
             if keep_place and pixels.size > _RENDERED_AT_ONCE:
-                self._awaited = self._thread.submit(render)
-                self._awaited.add_done_callback(partial(self._on_rendered, draw))
+                self._background.run(render, draw)
             else:
                 draw(render())
         self.changed.emit()
-
-    @ensure_main_thread
-    @refusals_shown()
-    def _on_rendered(self, draw: Callable[[Rendering], None], future: Future[Rendering]) -> None:
-        if future is self._awaited:
-            self._awaited = None
-            draw(future.result())
 
     def _draw(self, frame: Frame, name: str, pixels: Floats, keep_place: bool, rendering: Rendering) -> None:
         to_world = np.eye(3) if self._placement is None else self._placement

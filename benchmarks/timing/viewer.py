@@ -20,8 +20,11 @@ from qtpy.QtWidgets import QApplication
 
 import nova_engine as nova
 from nova_engine.geometry.ellipses import Ellipses
+from nova_engine.jobs.images import store_notices
+from nova_engine.jobs.job import Lane
 from nova_engine.project.analysis import Analysis
 from nova_engine.project.labels import Label
+from nova_engine.sources import Sources
 from nova_napari import workspace
 from nova_napari.dock import NovaDock, show_panel
 
@@ -68,8 +71,9 @@ def busy_project(folder: Path, rng: np.random.Generator) -> nova.Project:
     fits.writeto(folder / "frame.fits", rng.standard_normal((SIDE, SIDE), np.float32))
     project = nova.Project.create(folder / "project", folder / "frame.fits")
     analysis = Analysis(project, project.images.get(1))
-    found = Ellipses.circles(rng.uniform(0, SIDE - 1, (DETECTIONS, 2)), 1.5, 0.9)
-    analysis.result("detections").store({"ellipses": found.columns, "threshold": 0.5, "masked": 0})
+    found = Sources.at(Ellipses.circles(rng.uniform(0, SIDE - 1, (DETECTIONS, 2)), 1.5), score=0.9, confidence=0.9)
+    analysis.result("detections").store(found.arrays | {"threshold": 0.5})
+    store_notices(analysis, [])
     project.results.of(analysis.image, "candidates", analysis.settings.sep).store({"ellipses": found[::2].columns})
     return project
 
@@ -147,7 +151,7 @@ def main(folder: Path) -> None:
     rows.append(
         ["Nova: opening a 16k frame", shown(viewer, lambda: panel.controller.open_files([folder / "large.fits"]))]
     )
-    panel.controller.jobs.viewing.cancel()
+    panel.controller.jobs.workers[Lane.VIEW].cancel()
     panel.controller.canvas.view.look_at(8000, 8000, 1)
     rows.append(["Nova: a frame of a pan on it", pan(viewer)])
     print_table(["on a 4096 px frame", "ms"], [[name, round(value)] for name, value in rows])

@@ -1,17 +1,17 @@
 """The jobs that work out what the panel shows of one image."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Literal
 
 import numpy as np
 
 from nova_engine.display.coordinates import fitted_affine, grid_round
 from nova_engine.errors import NovaError
-from nova_engine.geometry.ellipses import Ellipses, Floats
+from nova_engine.geometry.ellipses import Floats
 from nova_engine.jobs.job import Job, Lane, Result
 from nova_engine.progress import Notify, Progress
 from nova_engine.project.analysis import Analysis
-from nova_engine.project.cache import Result as StoredResult
 from nova_engine.project.label_ellipses import source_ellipses
 
 
@@ -37,15 +37,31 @@ class FindCandidates(ImageJob[None]):
         self.analysis().candidates()
 
 
+def stored_notices(analysis: Analysis) -> list[str] | None:
+    """Return what `Detect` had to say about an image, or None if it has not run."""
+    stored = analysis.result("notices").load()
+    return bytes(stored["text"]).decode().splitlines() if stored else None
+
+
+def store_notices(analysis: Analysis, notices: Iterable[str]) -> None:
+    analysis.result("notices").store({"text": np.frombuffer("\n".join(notices).encode(), np.uint8)})
+
+
 @dataclass(frozen=True)
 class Detect(ImageJob[None]):
+    """Store the detections of a model, by default the one in use, and the notices about how the frame was searched."""
+
     title = "Detecting"
     lane = Lane.VIEW
 
     model: int | None = None
 
     def run(self, progress: Progress, notify: Notify) -> None:
-        self.analysis(self.model).detections(progress)
+        from nova_engine.detection.search import notices
+
+        analysis = self.analysis(self.model)
+        analysis.detections(progress)
+        store_notices(analysis, [*analysis.exposure.notices, *notices(analysis.detector.model, analysis.exposure)])
 
 
 @dataclass(frozen=True)
@@ -55,42 +71,6 @@ class GenerateEllipses(ImageJob[None]):
 
     def run(self, progress: Progress, notify: Notify) -> None:
         source_ellipses(self.analysis(), self.project.labels.on(self.image))
-
-
-@dataclass(frozen=True)
-class FrameReport:
-    """What a user should know about a frame and its detections."""
-
-    notices: tuple[str, ...]
-    unexplained: Ellipses
-    """The bright, compact light that no detection explains."""
-
-    @classmethod
-    def stored(cls, analysis: Analysis) -> Self | None:
-        stored = cls._result(analysis).load()
-        if not stored:
-            return None
-        return cls(tuple(bytes(stored["notices"]).decode().splitlines()), Ellipses(*stored["unexplained"]))
-
-    def store(self, analysis: Analysis) -> None:
-        notices = np.frombuffer("\n".join(self.notices).encode(), np.uint8)
-        self._result(analysis).store({"notices": notices, "unexplained": self.unexplained.columns})
-
-    @staticmethod
-    def _result(analysis: Analysis) -> StoredResult:
-        return analysis.result("report", analysis.settings.threshold, analysis.photometry)
-
-
-@dataclass(frozen=True)
-class ExamineFrame(ImageJob[None]):
-    """Store the image's `FrameReport`."""
-
-    title = "Checking the detections against the image"
-    lane = Lane.VIEW
-
-    def run(self, progress: Progress, notify: Notify) -> None:
-        analysis = self.analysis()
-        FrameReport(analysis.exposure.notices, Ellipses.empty()).store(analysis)
 
 
 @dataclass(frozen=True)
@@ -104,9 +84,11 @@ class FitImage(ImageJob[Floats]):
 
     def run(self, progress: Progress, notify: Notify) -> Floats:
         from nova_engine.photometry.scene import fit_scene
+        from nova_engine.project.curation import curate
 
         analysis = self.analysis()
-        return fit_scene(analysis.exposure, analysis.detections().accepted, images=[self.name]).images[self.name]
+        listed = curate(analysis, self.project.labels.on(self.image)).listed
+        return fit_scene(analysis.exposure, listed, images=[self.name]).images[self.name]
 
 
 @dataclass(frozen=True)

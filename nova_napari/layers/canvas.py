@@ -2,7 +2,6 @@
 
 import numpy as np
 from napari.components import ViewerModel
-from napari.utils.colormaps.standardize_color import transform_color
 from psygnal import Signal
 from qtpy.QtCore import QTimer
 
@@ -187,14 +186,14 @@ class Canvas:
             self._draw_heatmap()
         elif key in self._outlines:
             sides = np.concatenate([np.empty((0, 2, 2)), *map(sides_of, self._outlines[key])])
-            self._draw_lines(key, sides, transform_color(key.colour).repeat(len(sides), axis=0))
+            self._draw_lines(key, sides, key.rgba.repeat(len(sides), axis=0))
         else:
             self._draw_markers(key, self.pixels)
 
     def _draw_markers(self, marker: Marker, pixels: Floats) -> None:
         (ellipses, colours), zoom = self._marked[marker], self.view.zoom
         rows = self.view.within(ellipses, _MARGIN)
-        colours = transform_color(marker.colour).repeat(len(rows), axis=0) if colours is None else colours[rows]
+        colours = marker.rgba.repeat(len(rows), axis=0) if colours is None else colours[rows]
         near = Ellipses(*ellipses.columns[:, rows])
         # Places are counted from the frame's corner, so that a pan changes no source's form.
         places = np.clip(near.centres, *self.view.pixels_within(2 * _MARGIN)) * zoom

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+from napari.utils.colormaps.standardize_color import transform_color
 
 from nova_engine.geometry.ellipses import DRAWN_SIGMAS, Ellipses, Floats, Integers
 
@@ -39,6 +40,12 @@ class Marker:
     shown_at_first: bool = True
     bold: bool = False
     """Whether its lines are doubled and edged with black, so that they stand out on white and on noise."""
+    opacity: float = 1.0
+
+    @property
+    def rgba(self) -> Floats:
+        """The colour as one row of an array."""
+        return transform_color(self.colour) * (1, 1, 1, self.opacity)
 
     def segments(self, ellipses: Ellipses, zoom: float) -> tuple[Floats, Integers]:
         """Return the lines to draw, as (segments, both ends, xy), and the row that each belongs to."""
@@ -94,7 +101,7 @@ def emboldened(segments: Floats, colours: Floats, zoom: float) -> tuple[Floats, 
 
 
 CANDIDATES = Marker("All of SEP's candidates", "#c9a0ff", "◌", "dashed", shown_at_first=False)
-SEP_ONLY = Marker("Found by SEP only", "#c9a0ff", "◌", "dashed")
+SEP_ONLY = Marker("Found by SEP only", "#c9a0ff", "◌", "dashed", opacity=0.6)
 BELOW_THRESHOLD = Marker("Below the threshold", "#8fa3b8", "⬡", "hexagon", shown_at_first=False)
 UNEXPLAINED = Marker("Unexplained light", "#ffffff", "⬡", "hexagon", bold=True)
 DETECTIONS = Marker("Detections", "#00e0b0", "○", "ellipse")

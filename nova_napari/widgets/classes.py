@@ -49,7 +49,9 @@ class ClassButtons(Section):
             self._rebuild()
         for name, made in self.buttons.items():
             labels = counted(classifying.counts.get(name, 0), "label")
-            made.setToolTip(f"Give this class to the selection, or to the source that you last clicked. It has {labels}.")
+            made.setToolTip(
+                f"Give this class to the selection, or to the source that you last clicked. It has {labels}."
+            )
 
     def _rebuild(self) -> None:
         for old in self.buttons.values():

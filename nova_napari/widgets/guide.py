@@ -2,6 +2,7 @@
 
 from qtpy.QtWidgets import QScrollArea
 
+from nova_engine.detection.unexplained import unexplained_notices
 from nova_engine.jobs.job import Lane
 from nova_napari.layers.markers import UNEXPLAINED
 from nova_napari.notices import counted
@@ -47,12 +48,9 @@ class GuideSection(Section):
 
     def _notices(self) -> list[str]:
         frame, overlays = self.controller.frame, self.controller.overlays
-        notices = [*(frame.notices if frame else ()), *(overlays.report.notices if overlays.report else ())]
-        if light := overlays.marked.get(UNEXPLAINED):
-            places = counted(len(light), "place")
-            notices.append(
-                f"No detection explains the light in {places} ({UNEXPLAINED.symbol}). Click any that is real."
-            )
+        notices = [*(frame.notices if frame else ()), *(overlays.notices or ())]
+        if overlays.detections:
+            notices += unexplained_notices(len(overlays.marked.get(UNEXPLAINED, ())), len(overlays.listed))
         return list(dict.fromkeys(notices))
 
     def _next_step(self) -> str:

@@ -18,7 +18,7 @@ _MEANINGS = {
     markers.REJECTIONS: "Right-click a detection to reject it.",
     markers.BELOW_THRESHOLD: "Places that the model noticed, and scored too low to list.",
     markers.UNSURE: "Press U to set aside a source that you cannot judge.",
-    markers.UNEXPLAINED: "Bright, compact light that is left when all the detections are subtracted.",
+    markers.UNEXPLAINED: "Bright, star-like peaks that are not listed. Click any that is real.",
     markers.CANDIDATES: "Press C to switch them.",
 }
 _SHOWN_WHEN_EMPTY = (markers.DETECTIONS, markers.SOURCES, markers.SEP_ONLY, markers.REJECTIONS, markers.BELOW_THRESHOLD)

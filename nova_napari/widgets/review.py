@@ -16,7 +16,9 @@ from nova_napari.widgets.gallery import StampGrid
 from nova_napari.widgets.inspector import Inspector
 from nova_napari.widgets.section import MenuButton, Parts, Section, button, enable, note
 
-_HOW = "Click the stamps whose caption is wrong. Right-click one to see its place, or point at it and press a class's key."
+_HOW = (
+    "Click the stamps whose caption is wrong. Right-click one to see its place, or point at it and press a class's key."
+)
 
 
 class GallerySection(Section):
@@ -80,8 +82,13 @@ class GallerySection(Section):
     def _choices(self) -> dict[str, partial[None] | None]:
         classifying, show = self.reviewer.classifying, self._page.show
         possible = {Contents.SELECTION: bool(self.editor.selection), Contents.SIMILAR: bool(self.editor.focus)}
-        choices = {each.value.capitalize().replace("(l)", "(L)"): partial(show, each) if possible.get(each, True) else None for each in Contents}
-        return choices | {f"The class {name}": partial(show, name) if classifying.result else None for name in classifying.colours}
+        choices = {
+            each.value.capitalize().replace("(l)", "(L)"): partial(show, each) if possible.get(each, True) else None
+            for each in Contents
+        }
+        return choices | {
+            f"The class {name}": partial(show, name) if classifying.result else None for name in classifying.colours
+        }
 
     def _described(self, case: Question) -> str:
         name = self.project.images.get(case.image).name
@@ -131,7 +138,9 @@ class ReviewTab(Section):
         super().__init__(parts)
         self.gallery, self.case = GallerySection(parts), CaseSection(parts)
         self.progress, self.visit = note(), button("", self.reviewer.queue.visit)
-        self.visit.native.setStyleSheet("text-align: left; background: transparent; padding: 0; text-decoration: underline")
+        self.visit.native.setStyleSheet(
+            "text-align: left; background: transparent; padding: 0; text-decoration: underline"
+        )
         for section in (self.gallery, self.case):
             self.rows.addWidget(section, stretch=1)
         self.add_row(self.progress)

@@ -12,7 +12,7 @@ from nova_napari.widgets.plots import still_plot
 from nova_napari.widgets.section import Parts, Section, button, check_box, enable, keyless, note
 
 _BINS, _HISTOGRAM_HEIGHT = 50, 76
-_MAP_SIDE, _LEAST_MAP_HEIGHT = 300, 90
+_MAP_SIDE, _LEAST_MAP_HEIGHT = 300, 80
 
 
 class ThresholdSection(Section):
@@ -71,7 +71,7 @@ class ConfidenceSection(Section):
         self.plots = keyless(pg.GraphicsLayoutWidget())
         self.plots.setMinimumHeight(_LEAST_MAP_HEIGHT)
         self.plots.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
-        self.plots.ci.setContentsMargins(0, 4, 0, 4)
+        self.plots.ci.setContentsMargins(0, 6, 0, 8)
         self._box = self.plots.addViewBox(lockAspect=True, enableMouse=False, enableMenu=False)
         self._box.setBackgroundColor("k")
         self.map, self._edge = pg.ImageItem(axisOrder="row-major"), pg.PlotCurveItem(pen="#666666")
@@ -89,6 +89,7 @@ class ConfidenceSection(Section):
         )
         self.add_row(self.plots)
         self.add_row(self.on_image)
+        self.rows.setStretch(1, 1)
         self._drawn: object = None
         for signal in (canvas.settled, canvas.changed):
             self.follow(signal)

@@ -28,9 +28,10 @@ class StatusSection(Section):
         self.add_row(self.progress, self.cancel)
         self.add_row(self.readout)
         self.message.hide()
+        self._has_pointed = False
         self._steps: dict[Lane, Progressed] = {}
         self._told: dict[Lane, list[str]] = {lane: [] for lane in Lane}
-        controller.viewer.cursor.events.position.connect(self._read_out)
+        controller.viewer.cursor.events.position.connect(self._on_pointer)
         controller.canvas.contrast_changed.connect(self._read_out)
         controller.jobs.reported.connect(self._show_job)
         notices.posted.connect(self._show_message)
@@ -51,9 +52,13 @@ class StatusSection(Section):
         if lane := self._lane_in_front():
             self.controller.jobs.workers[lane].cancel()
 
+    def _on_pointer(self) -> None:
+        self._has_pointed = True
+        self._read_out()
+
     def _read_out(self) -> None:
         frame, canvas, text = self.controller.frame, self.controller.canvas, ""
-        if frame and canvas.pixels is not None and self.isVisible():
+        if frame and canvas.pixels is not None and self._has_pointed and self.isVisible():
             pixels = frame.stored_pixels if canvas.pixels is frame.pixels else canvas.pixels
             text = describe_place(frame, pixels, *canvas.view.to_frame(self.controller.viewer.cursor.position))
         self.readout.setText(text)

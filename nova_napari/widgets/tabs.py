@@ -33,7 +33,7 @@ class Entry:
 TABS: dict[str, tuple[Entry, ...]] = {
     "Label": (Entry(Legend), Entry(ClassesSection), Entry(ThresholdSection), Entry(ConfidenceSection, grows=True)),
     "Review": (Entry(ReviewTab, grows=True),),
-    "Source": (Entry(Inspector), Entry(SourceOnEachImage), Entry(SourceFigures)),
+    "Source": (Entry(Inspector), Entry(SourceFigures), Entry(SourceOnEachImage)),
     "Learn": (Entry(RetrainSection), Entry(ConfusionSection, "Classes"), Entry(ModelsSection, "Models")),
     "Measure": (
         Entry(PhotometrySection, "Photometry"),

@@ -8,7 +8,8 @@ from qtpy.QtCore import QPoint
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QApplication, QFileDialog, QLineEdit
 
-from nova_engine.jobs.images import Detect, ExamineFrame, FindCandidates
+from nova_engine.jobs.images import Detect, FindCandidates
+from nova_engine.jobs.review import MeasureFeatures
 from nova_engine.progress import silent
 
 PATIENCE = 300
@@ -35,7 +36,7 @@ def settle(panel):
 def store_results(project):
     """Do the view's jobs in this process, where the model is loaded already."""
     for image in project.images.all():
-        for job in (FindCandidates, Detect, ExamineFrame):
+        for job in (FindCandidates, Detect, MeasureFeatures):
             job(project, image.id).run(silent, silent)
 
 

@@ -1,5 +1,7 @@
 """The panel's controls for labels, models and exports, in the real window."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from astropy.table import Table
@@ -10,8 +12,9 @@ from skies import EMPTY_SKY, STARS
 import nova_engine as nova
 from nova_engine.geometry.ellipses import Ellipses
 from nova_engine.geometry.polygons import box_outline
-from nova_engine.jobs.images import FrameReport
+from nova_engine.jobs.images import store_notices
 from nova_engine.jobs.job import Lane
+from nova_engine.sources import Sources
 from nova_napari.layers.markers import DETECTIONS, LOST, REJECTIONS, SHAPES, SOURCES, UNEXPLAINED
 from nova_napari.widgets.photometry import CompletenessSection, ExportSection
 from nova_napari.widgets.scores import ThresholdSection
@@ -53,14 +56,18 @@ def test_plots_follow_the_theme(viewer, panel, shown):
 
 def test_the_guide_names_the_next_step_and_the_frames_notices(panel, shown):
     assert panel.guide.next_step.text().startswith("Click a source")
-    FrameReport(("The gain was set aside.",), Ellipses.of(*EMPTY_SKY, 2, 2)).store(shown.overlays.analysis)
-    shown.reload_results()
+    store_notices(shown.overlays.analysis, ["The gain was set aside."])
+    missed = Sources.at(Ellipses.of([100, 20, 200], 135, 2, 2), score=0.1, star_snr=50)
+    shown.overlays.detections = replace(
+        found := shown.overlays.detections, scored=Sources.join([found.accepted, missed])
+    )
+    shown.overlays.load_results()
     panel.guide.warning.native.click()
     assert panel.guide.notices.isVisible()
-    assert panel.guide.notices.text().startswith("The gain was set aside.\nNo detection explains the light in 1 place")
+    assert panel.guide.notices.text().startswith("The gain was set aside.\nBright, star-like peaks")
     panel.guide.warning.native.click()
     panel.editor.click(*EMPTY_SKY, nova.Verdict.SOURCE, 1)
-    assert len(shown.overlays.marked[UNEXPLAINED]) == 0
+    assert len(shown.overlays.marked[UNEXPLAINED]) == 2
     assert "press G" in panel.guide.next_step.text()
 
 
