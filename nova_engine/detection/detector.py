@@ -13,12 +13,13 @@ from nova_engine.catalog.images import KINDS, FittedImage
 from nova_engine.catalog.table import catalog_table, notice_cards, stacked
 from nova_engine.classification.classifier import Classifier
 from nova_engine.classification.columns import class_columns
-from nova_engine.detection.search import find_sources
+from nova_engine.detection.search import find_sources, notices
+from nova_engine.detection.unexplained import unexplained_light, unexplained_notices
 from nova_engine.errors import NovaError
 from nova_engine.exposure import Exposure
 from nova_engine.geometry.ellipses import Floats
 from nova_engine.io.files import GivenWcs, Hdu, ImageSource, as_frames
-from nova_engine.io.frame import Frame
+from nova_engine.io.frame import Frame, name_of
 from nova_engine.network.cgps import signed_heatmap
 from nova_engine.network.devices import choose_device
 from nova_engine.network.model_file import load_model
@@ -82,7 +83,8 @@ class Detector:
     ) -> None:
         path = Path(model) if model else bundled_model()
         self.checksum = model_checksum(path)
-        self.model = replace(load_model(path, choose_device(device)), clumps=clumps)
+        self.model = self._saved_model = load_model(path, choose_device(device))
+        self.model = self.with_clumps(clumps).model
         self.threshold = self._checked(threshold)
         self.classifier: Classifier | None = None
 
@@ -155,7 +157,7 @@ class Detector:
             shape and unit, which add up to its pixels.
         """
         exposure = photometry.exposure_of(next(as_frames(image, hdu, plane, wcs)), psf)
-        table, images = self._measured(exposure, *self._split(exposure), photometry, notify, KINDS)
+        table, images = self._catalog_and_images(exposure, *self._split(exposure), photometry, notify, KINDS)
         return FittedImage(table, images["model"], images["residual"], images["sky"])
 
     def heatmap(
@@ -189,9 +191,9 @@ class Detector:
         return other
 
     def with_clumps(self, clumps: bool) -> Self:
-        """Return a detector that shares this one's network, and does or does not list the clumps of large galaxies."""
+        """Return a detector with this one's network, which lists clumps if told to or if its model was taught to."""
         other = copy(self)
-        other.model = replace(self.model, clumps=clumps)
+        other.model = replace(self._saved_model, clumps=clumps or self._saved_model.clumps)
         return other
 
     def score(self, image: Exposure, progress: Progress = silent) -> Sources:
@@ -215,42 +217,39 @@ class Detector:
         notify: Notify = silent,
     ) -> Table:
         """Make a catalogue of the sources `listed`. `unlisted` are the exposure's other candidates."""
-        if photometry is not None:
-            return self._measured(exposure, listed, unlisted, photometry, notify, ())[0]
-        frame = exposure.frame.notify(notify)
-        return catalog_table(frame, listed, **self._cards, **notice_cards(frame, frame.notices))
+        return self._catalog_and_images(exposure, listed, unlisted, photometry, notify, ())[0]
 
-    def _measured(
+    def _catalog_and_images(
         self,
         exposure: Exposure,
         listed: Sources,
         unlisted: Sources,
-        photometry: Photometry,
+        photometry: Photometry | None,
         notify: Notify,
         images: Collection[ImageName],
     ) -> tuple[Table, dict[ImageName, Floats]]:
-        frame = exposure.frame
+        frame, unexplained = exposure.frame, len(unexplained_light(unlisted, self.threshold))
+        cards: dict[str, Any] = {"MODELSUM": self.checksum, "MINSCORE": self.threshold, "UNEXPLND": unexplained}
+        of_search = [*notices(self.model, exposure), *unexplained_notices(unexplained, len(listed))]
+        told = [*frame.notices, *exposure.notices, *(f"{name_of(frame.path)}: {notice}" for notice in of_search)]
+        for notice in told:
+            notify(notice)
+        cards |= notice_cards(frame, told)
+        if photometry is None:
+            return catalog_table(frame, listed, **cards), {}
         # A wide candidate that is not listed is more often a patch of nebula, which the sky takes in.
         is_small = unlisted.size < 2 * np.median(listed.size if len(listed) else 1)
         doubtful = unlisted[(unlisted.score > DOUBTFUL) & (is_small | (unlisted.score >= self.threshold))]
         measured = measure(exposure, listed, photometry, doubtful, images=images)
         measured.columns.update(class_columns(exposure, listed, measured.columns, self.classifier))
-        name = f"{frame.path.name}: " if frame.path.name else ""
-        notices = [*frame.notices, *(name + notice for notice in exposure.notices)]
-        for notice in notices:
-            notify(notice)
-        cards = self._cards | ({"CLASSSUM": self.classifier.checksum} if self.classifier else {})
-        return catalog_table(frame, listed, measured, **cards, **notice_cards(frame, notices)), measured.scene.images
+        if self.classifier:
+            cards["CLASSSUM"] = self.classifier.checksum
+        return catalog_table(frame, listed, measured, **cards), measured.scene.images
 
     def _split(self, exposure: Exposure) -> tuple[Sources, Sources]:
-        """Return the candidates at and above the threshold, and the doubtful ones below it."""
+        """Return the candidates at and above the threshold, and those below it."""
         scored = self.score(exposure)
-        listed = scored.score >= self.threshold
-        return scored[listed], scored[~listed & (scored.score > DOUBTFUL)]
-
-    @property
-    def _cards(self) -> dict[str, Any]:
-        return {"MODELSUM": self.checksum, "MINSCORE": self.threshold}
+        return scored[scored.score >= self.threshold], scored[scored.score < self.threshold]
 
     def _checked(self, threshold: float | None) -> float:
         if threshold is not None and not 0 <= threshold <= 1:

@@ -28,7 +28,7 @@ def wider_than_stars(places: Profiles, spread: Floats, error: Floats, star_area:
     # Nothing is narrower than a star, so the negative spreads of bright sources measure the PSF's error.
     narrow = -spread[(spread < 0) & (error < _PRECISE)]
     psf_error = 1.48 * np.median(narrow) if len(narrow) >= _FEWEST_STARS else 0.0
-    wide = spread > np.minimum(max(_SMALLEST_SPREAD, 2.5 * psf_error) + _BLEND_SPREAD * crowding**2, 1)
+    wide = spread > max(_SMALLEST_SPREAD, 2.5 * psf_error) + _BLEND_SPREAD * crowding**2
     telling = error < _TELLING
     galaxies = (wide & telling & (spread > _SIGNIFICANCES[0] * error)).sum() / max(telling.sum(), 1)
     significance = np.interp(galaxies, _GALAXY_SHARES, _SIGNIFICANCES) - _SEEN_WIDE * places.is_galaxy

@@ -95,6 +95,13 @@ def smooth_sky(levels: Floats, weights: Floats) -> tuple[Floats, Floats]:
     return coarse + kept * detail, (1 - kept) ** 2 * variance[: len(levels), : levels.shape[1]] + doubt
 
 
+def flat_sky(levels: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """Return the plane that fits the cells best, and the variance of the true sky about it."""
+    plane, total = _plane(levels, weights), max(weights.sum(), 1e-9)
+    excess = ((levels - plane) ** 2 * weights).sum() - _CHANCE * (weights > 0).sum()
+    return plane, np.full(levels.shape, max(excess, 1) / total)
+
+
 def _plane(levels: Floats, weights: Floats) -> Floats:
     """Return the plane that fits the cells best."""
     terms = np.array([np.ones(levels.shape), *np.indices(levels.shape)])

@@ -111,7 +111,7 @@ def measure(
         columns[name][np.isnan(columns["FLUX_FIT"])] = np.nan  # The source has no usable pixel.
     if isinstance(sources, Sources):
         add_clumps_to_parents(sources, columns)
-    terms = psf.terms_at(sources.x, sources.y) if listed else np.empty((0, len(psf.basis)))
+    terms = psf.terms_at(sources.x, sources.y)
     columns |= {
         f"APCOR{suffix}": 1 / (terms @ _shares_within(psf, r)) for suffix, r in zip(suffixes, radii, strict=True)
     }

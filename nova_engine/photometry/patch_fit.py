@@ -16,8 +16,12 @@ _ASSUMED_SKY_COUNTS = 25.0
 """The weights take the sky's noise to be this many electrons. They then suit most frames, and no gain moves a flux."""
 _POSITION_PRIOR = 0.4
 """How far a detector's position may be out, in sigmas of the source."""
-_SHAPE_PRIOR = {LOG_RADIUS: 0.7, E1: 0.7, E2: 0.7, CONCENTRATION: 1.5}
+_SHAPE_PRIOR = {LOG_RADIUS: 0.9, E1: 0.7, E2: 0.7, CONCENTRATION: 1.5}
 """The widths of the priors on a galaxy's shape. They matter only to galaxies that are too faint to show one."""
+_RADII_IN_REACH = 2.0
+"""A galaxy's half-light radius is at most its reach over this."""
+_WIDEST_POINT_LIKE = 2.5
+"""The largest half-light radius, in the PSF's sigmas, of a source that was seen to be about as small as a star."""
 _FIRST_SKY_ERROR = 0.1
 """Of the frame's own sky, in sigmas of a pixel's noise."""
 _SKY_CELL, _SMALLEST_SKY_CELL = 10.0, 8
@@ -56,6 +60,7 @@ class PatchFit:
         sample = patch.variance[::7, ::7]
         self._noise = float(np.sqrt(np.median(sample[sample > 0]))) if sample.any() else 1.0
         self._optics = Optics(psf.basis, psf.oversampling, *psf_mixture(psf), sersic_shares())
+        self._open: Integers = np.empty(0, int)
         self._sections: list[tuple[slice, slice]] = []
 
         parameters, width = _parameters(profiles), np.ones((len(profiles), PARAMETERS))
@@ -65,9 +70,21 @@ class PatchFit:
         mean = parameters.copy()
         mean[:, CONCENTRATION] = concentration_of(np.array(TYPICAL_INDEX))
         windows, starts, stamps = np.zeros((len(profiles), 4), int), np.zeros(1, int), np.zeros(0, np.float32)
+        largest = np.where(profiles.is_galaxy, reach / _RADII_IN_REACH, _WIDEST_POINT_LIKE * psf.star.size)
+        largest = np.maximum(largest, profiles.size)
         lowest_flux = -1e30 if hold else 0.0
         self.models = solver.Models(
-            parameters, mean, width, profiles.is_galaxy, terms, windows, starts, stamps, parameters.copy(), lowest_flux
+            parameters,
+            mean,
+            width,
+            np.log(largest),
+            profiles.is_galaxy,
+            terms,
+            windows,
+            starts,
+            stamps,
+            parameters.copy(),
+            lowest_flux,
         )
         self._lay_out(np.where(np.isnan(profiles.flux), self._rough_flux(profiles), profiles.flux))
 
@@ -93,8 +110,8 @@ class PatchFit:
         """Fit every parameter that is not held."""
         self._sweep(self._freedom, sweeps)
 
-    def fit_sky(self) -> None:
-        """Measure the sky again, on the image less the present model."""
+    def fit_sky(self, flat: bool = False) -> None:
+        """Measure the sky again, on the image less the present model. A `flat` one is a plane between any seams."""
         side = max(_SMALLEST_SKY_CELL, round(_SKY_CELL * self.psf.star.size[0]))
         if not self._sections:
             self._sections = local_sky.find_seams(self.light, self.model, self._variance, self.patch.count)
@@ -108,7 +125,8 @@ class PatchFit:
             )
             # A galaxy's outskirts look like sky, so a cell is no surer than the galaxies' light in it is faint.
             weight /= 1 + weight * local_sky.cell_averages(galaxies[part], side) ** 2
-            level, variance = local_sky.smooth_sky(local_sky.cell_averages(sky, side) + change, weight)
+            estimate = local_sky.flat_sky if flat else local_sky.smooth_sky
+            level, variance = estimate(local_sky.cell_averages(sky, side) + change, weight)
             light += sky
             sky[:] = local_sky.enlarged(level.astype(np.float32), side, sky.shape)
             light -= sky
@@ -120,16 +138,22 @@ class PatchFit:
     def choose_models(self, stars: Mask) -> None:
         """Make galaxies of the sources that are wider than a star, and stars of the others and of `stars`."""
         models, profiles = self.models, self.profiles
-        spread, error = self.spreads(np.arange(len(profiles)))
+        spread, error = both = np.full((2, len(profiles)), np.nan)
+        both[:, ~self._frozen] = self.spreads(np.flatnonzero(~self._frozen))
         wider = wider_than_stars(profiles, spread, error, self.psf.noise_area)
         # A faint, wide galaxy has too little light in its core for a spread.
         diffuse = models.is_galaxy & (profiles.size > 2 * RADIUS_PER_SIGMA * self.psf.star.size) & ~(spread < 0)
         is_galaxy = np.where(self._frozen, models.is_galaxy, (wider | diffuse) & ~stars)
         new = is_galaxy & ~models.is_galaxy
         extra_variance = spread[new] / (1 - spread[new].clip(max=1.5) / 2)
-        radius = RADIUS_PER_SIGMA * self.psf.star.size * np.sqrt(extra_variance.clip(max=6))
+        radius = RADIUS_PER_SIGMA * self.psf.star.size * np.sqrt(extra_variance.clip(max=2))
         models.parameters[new, LOG_RADIUS] = models.prior_mean[new, LOG_RADIUS] = np.log(radius)
         models.is_galaxy[:] = is_galaxy
+        self.resize_windows()
+
+    def open_windows(self, rows: Integers) -> None:
+        """From now on, fit these galaxies on all the pixels in their reach."""
+        self._open = rows
         self.resize_windows()
 
     def resize_windows(self) -> None:
@@ -145,11 +169,14 @@ class PatchFit:
         """Return the flux errors, position errors and reduced chi-squared of these sources."""
         noise, profiles = self.noise_variance(), self.profiles
         errors = statistics.fit_errors(self._pixels, self.models, rows, self._freedom, noise, self._scratch)
-        seen = profiles.as_seen(self.psf)
+        # A ring or a doubled star overlaps its neighbours less than a Gaussian of its width would.
+        seen = profiles.as_seen(self.psf, min(1, np.sqrt(self.psf.noise_area / (4 * np.pi)) / self.psf.star.size[0]))
         # The pixels give a position to about sqrt(2) sigma / (S/N).
-        snr2 = profiles.flux.clip(0) ** 2 / (4 * np.pi * (seen.size * self._noise * self.noise_factor) ** 2)
+        snr2 = 1 + profiles.flux.clip(0) ** 2 / (4 * np.pi * (seen.size * self._noise * self.noise_factor) ** 2)
         freedom = snr2 / (snr2 + 2 * (seen.size / self.models.prior_width[:, X]) ** 2) * (not self._hold)
-        errors[:2] *= statistics.blending_factors(seen, freedom)[rows]
+        alone = np.full(len(seen), np.nan)
+        alone[rows] = errors[0]
+        errors[:2] *= statistics.blended_errors(seen, profiles.flux, alone, freedom)[rows] / errors[0]
         return errors
 
     def model_of(self, rows: Integers) -> Floats:
@@ -189,7 +216,9 @@ class PatchFit:
 
     def _lay_out(self, flux: Floats) -> None:
         """Draw the model afresh, on windows that suit these fluxes."""
-        windows = windows_of(self.profiles, abs(flux) / self._noise, self.psf, self._reach, self.model.shape)
+        windows = windows_of(
+            self.profiles, abs(flux) / self._noise, self.psf, self._reach, self._open, self.model.shape
+        )
         areas = (windows[:, 1] - windows[:, 0]) * (windows[:, 3] - windows[:, 2])
         sizes = areas * np.where(self.models.is_galaxy, solver.GALAXY, solver.STAR)
         stamps, starts = np.empty(sizes.sum(), np.float32), np.append(0, sizes.cumsum())

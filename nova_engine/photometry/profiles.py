@@ -65,9 +65,9 @@ class Profiles(Ellipses):
     def is_galaxy(self) -> Mask:
         return ~np.isnan(self.index)
 
-    def as_seen(self, psf: Psf) -> Ellipses:
-        """Return roughly the adaptive moments that the sources have under this PSF."""
-        return Ellipses.from_moments(self.x, self.y, self.moments / RADIUS_PER_SIGMA**2 + psf.star.moments)
+    def as_seen(self, psf: Psf, scale: float = 1.0) -> Ellipses:
+        """Return roughly the adaptive moments that the sources have under this PSF, with its width times `scale`."""
+        return Ellipses.from_moments(self.x, self.y, self.moments / RADIUS_PER_SIGMA**2 + scale**2 * psf.star.moments)
 
 
 def saturated_stars(exposure: Exposure, seen: Ellipses) -> Mask:

@@ -1,9 +1,8 @@
 """What a user can tell the photometry."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
-from astropy.io import fits
 from pydantic import Field, field_validator
 
 from nova_engine.settings import Settings
@@ -88,9 +87,3 @@ class Photometry(Settings):
         from nova_engine.photometry.calibration import zero_point
 
         return zero_point(frame) if self.zero_point is None else self.zero_point
-
-    def completed_from(self, header: fits.Header) -> Self:
-        from nova_engine.photometry.calibration import number
-
-        found = {"gain": number(header, "EGAIN", "GAIN"), "zero_point": number(header, "MAGZERO")}
-        return self.replace(**{name: value for name, value in found.items() if getattr(self, name) is None})

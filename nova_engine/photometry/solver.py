@@ -12,7 +12,7 @@ import numpy as np
 from numba import njit
 
 from nova_engine.geometry.ellipses import Floats, Integers, Mask
-from nova_engine.photometry.rendering import FLUX, PARAMETERS, SKY, Optics, X, Y, draw_galaxy, draw_star
+from nova_engine.photometry.rendering import FLUX, LOG_RADIUS, PARAMETERS, SKY, Optics, X, Y, draw_galaxy, draw_star
 
 FROZEN, FLUX_ONLY, STAR, GALAXY = 0, 2, 4, 8
 """How many of a source's parameters are free, from the first."""
@@ -48,6 +48,8 @@ class Models(NamedTuple):
     parameters: Floats
     prior_mean: Floats
     prior_width: Floats
+    largest_log_radius: Floats
+    """A galaxy that outgrew its window would be fitting the sky."""
     is_galaxy: Mask
     terms: Floats
     """The PSF's spatial terms at the source."""
@@ -161,6 +163,8 @@ def normal_equations(
             width = models.prior_width[source, i]
             offset = (models.parameters[source, i] - models.prior_mean[source, i]) / width
             excess = math.copysign(max(abs(offset) - _BOUND, 0.0), offset)
+            if i == LOG_RADIUS and models.parameters[source, i] > models.largest_log_radius[source]:
+                excess = (models.parameters[source, i] - models.largest_log_radius[source]) / width
             matrix[i, i] += (_BOUND_STIFFNESS if excess else 1.0) / width**2
             pull[i] -= (offset + _BOUND_STIFFNESS * excess) / width
 

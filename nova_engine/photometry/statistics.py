@@ -41,7 +41,7 @@ def fit_errors(
         gather(pixels, models.windows[source], models.is_galaxy[source], residual, weights)
         normal_equations(models, source, free, planes, residual, weights, covariance, pull)
         if not invert(covariance, free):
-            continue
+            continue  # The source has no usable pixel.
         # What the priors leave open adds to the noise.
         variance = (covariance[FLUX, SKY] / models.prior_width[source, SKY]) ** 2
         for i in range(X, free):
@@ -100,8 +100,8 @@ def spreads(optics: Optics, pixels: Pixels, models: Models, sources: Integers, s
     return results
 
 
-def blending_factors(seen: Ellipses, position_freedom: Floats) -> Floats:
-    """Return the factor by which its neighbours raise each source's flux error.
+def blended_errors(seen: Ellipses, flux: Floats, error: Floats, position_freedom: Floats) -> Floats:
+    """Return each source's flux error, raised by how hard the source is to tell from its neighbours.
 
     Each pair is taken as two Gaussians, whose fluxes and whose positions along the line between them are fitted.
 
@@ -109,11 +109,14 @@ def blending_factors(seen: Ellipses, position_freedom: Floats) -> Floats:
     ----------
     seen
         The sources' adaptive moments.
+    flux, error
+        Their fluxes, and the errors that they would have alone. A source whose error is NaN gets NaN.
     position_freedom
         The share of what is known of each position that comes from the pixels. It is 0 for one that is held.
     """
     first, second, _ = points_inside(seen.grown(_BLEND_REACH), seen.centres)
-    first, second = first[first != second], second[first != second]
+    pairs = (first != second) & ~np.isnan(error[first])
+    first, second = first[pairs], second[pairs]
     moments, size = seen.moments, seen.size
     xx, yy, xy = moments[:, first] + moments[:, second]
     dx, dy = seen.x[first] - seen.x[second], seen.y[first] - seen.y[second]
@@ -127,4 +130,6 @@ def blending_factors(seen: Ellipses, position_freedom: Floats) -> Floats:
     both_moved = overlap2 * own * other * (1 - distance2) ** 2 / (1 - moved)
     shared = overlap2 * (1 / (1 - moved) + sideways / (1 - both_moved).clip(_LEAST_INDEPENDENCE))
     excess = 1 / (1 - shared).clip(_LEAST_INDEPENDENCE) - 1
-    return np.sqrt(1 + np.bincount(first, excess, len(seen)))
+    # Where fluxes cannot be negative, a neighbour can take or give little more than its own.
+    limit = np.where(other > 0, flux[second] ** 2 + error[first] ** 2, np.inf)
+    return np.sqrt(error**2 + np.bincount(first, np.minimum(excess * error[first] ** 2, limit), len(seen)))

@@ -5,7 +5,7 @@ from functools import lru_cache
 import numpy as np
 
 from nova_engine.exposure import Exposure
-from nova_engine.geometry.ellipses import Floats, Integers
+from nova_engine.geometry.ellipses import Floats, Integers, Mask
 from nova_engine.photometry.mixtures import CONCENTRATIONS, SERSIC_VARIANCES, concentration_of, sersic_shares
 from nova_engine.photometry.profiles import Profiles
 from nova_engine.psf.table import Psf
@@ -18,20 +18,37 @@ _FEWEST_SIGMAS = 2.8
 """Every window reaches this many of the source's sigmas."""
 _GALAXY_REACH = (5.0, 16.0)
 """The limit on a faint and on a bright galaxy's window, in its sigmas."""
+_LARGE_SIGMAS, _LARGE_PIXELS, _LARGE_PEAK = 5.0, 8.0, 5.0
+"""A large galaxy has a sigma above these, in the PSF's sigmas and in pixels, and a central pixel above this S/N."""
+_QUICK_REACH = 7.0
+"""The limit in a quick fit, whose sky takes in the outskirts."""
 _LONGEST_REACH = 1000.0
 """In pixels. It bounds the memory of one galaxy's fit to about 300 MB."""
 
 
-def reach_of(exposure: Exposure, profiles: Profiles) -> Floats:
+def large_galaxies(exposure: Exposure, profiles: Profiles) -> Mask:
+    """Return the galaxies whose discs a sky of fine cells would take in. They are fitted above a flat sky."""
+    size = profiles.as_seen(exposure.psf).size
+    bright = np.nan_to_num(profiles.values_in(exposure.snr_image), nan=np.inf) > _LARGE_PEAK
+    return profiles.is_galaxy & bright & (size > np.maximum(_LARGE_SIGMAS * exposure.psf.star.size, _LARGE_PIXELS))
+
+
+def reach_of(exposure: Exposure, profiles: Profiles, quick: bool) -> Floats:
     """Return the furthest, in pixels, that each source's window may extend, whatever the fit makes of it."""
     seen = profiles.as_seen(exposure.psf)
     snr = np.nan_to_num(profiles.values_in(exposure.snr_image), nan=100).clip(1) * seen.size
     sigmas = np.where(profiles.is_galaxy, np.clip(2.5 * np.log(snr), *_GALAXY_REACH), _GALAXY_REACH[1])
+    sigmas = np.where(profiles.is_galaxy & quick, np.minimum(sigmas, _QUICK_REACH), sigmas)
     return np.minimum(sigmas * seen.a, _LONGEST_REACH)
 
 
-def windows_of(profiles: Profiles, flux: Floats, psf: Psf, reach: Floats, shape: tuple[int, ...]) -> Integers:
-    """Return rows of (left, right, bottom, top) on an image of this shape. `flux` is in sigmas of a pixel's noise."""
+def windows_of(
+    profiles: Profiles, flux: Floats, psf: Psf, reach: Floats, opened: Integers, shape: tuple[int, ...]
+) -> Integers:
+    """Return rows of (left, right, bottom, top) on an image of this shape. `flux` is in sigmas of a pixel's noise.
+
+    The rows `opened` get all of their `reach`.
+    """
     radii, brightness = _radial_profile(psf)
     as_star = np.interp(-_STAR_LIMIT / np.maximum(flux, 1e-9), -brightness, radii)
     half = np.maximum(as_star, _FEWEST_SIGMAS * np.sqrt(profiles.as_seen(psf).moments[:2]))
@@ -44,6 +61,7 @@ def windows_of(profiles: Profiles, flux: Floats, psf: Psf, reach: Floats, shape:
     half[:, profiles.is_galaxy] = np.minimum(
         np.maximum(half[:, profiles.is_galaxy], as_galaxy), reach[profiles.is_galaxy]
     )
+    half[:, opened] = reach[opened]
 
     centres, sides = profiles.centres.T, np.array(shape[::-1])[:, None]
     low, high = np.rint(centres - half).clip(0, sides), np.rint(centres + half + 1).clip(0, sides)
