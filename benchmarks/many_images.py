@@ -25,6 +25,8 @@ import nova_engine as nova
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from series import night, star_list
 
+FAINTEST_IN_M2 = 22.13
+
 
 def positions(points):
     return Table({"X_IMAGE": points[:, 0] + 1, "Y_IMAGE": points[:, 1] + 1})
@@ -47,7 +49,7 @@ def transit(folder):
     points, flux = star_list(12, 256, spacing=30, brightest=1.5e6, faintest=5e4)
     changes = np.ones((120, len(flux)))
     changes[45:80, 0] = 0.99
-    for seed in range(3):
+    for seed in range(2):
         paths, shifts = night(folder, points, flux, 256, changes, seed, trailed=range(9, 120, 18))
         curve = nova.measure(positions(points), paths, notify=lambda _: None).source(1)
         radii = np.arange(3, 16)
@@ -66,33 +68,33 @@ def transit(folder):
 
 
 def speed(folder):
-    """500 stars on 100 frames of 512 x 512. photutils is given the positions and the PSF, and is timed on 5 frames."""
+    """500 stars on frames of 512 x 512, timed on 20. photutils is given the positions and the PSF, and does 2."""
     from photutils.background import LocalBackground
     from photutils.psf import ImagePSF, PSFPhotometry, SourceGrouper
 
     from nova_engine.psf.table import Psf
 
     points, flux = star_list(500, 512, spacing=6, brightest=2e5, faintest=1e3)
-    paths, shifts = night(folder, points, flux, 512, np.ones((100, len(flux))))
+    paths, shifts = night(folder, points, flux, 512, np.ones((20, len(flux))))
 
     def ours(count):
         return nova.measure(positions(points), paths[:count], notify=lambda _: None).table
 
-    ours(2)
+    ours(1)
     start = time.process_time()
-    ours(100)
-    print(f"Nova: {time.process_time() - start:.1f} s of CPU")
+    ours(20)
+    print(f"Nova: {(time.process_time() - start) / 20:.2f} s of CPU for a frame")
     model = ImagePSF(Psf.moffat(3.5, 3.5).image_at(0, 0, 12))
     model.x_0.fixed = model.y_0.fixed = True
     fitter = PSFPhotometry(
         model, 11, grouper=SourceGrouper(9), aperture_radius=4, local_bkg_estimator=LocalBackground(10, 16)
     )
     start = time.process_time()
-    for path, shift in zip(paths[:5], shifts, strict=False):
+    for path, shift in zip(paths[:2], shifts, strict=False):
         pixels = fits.getdata(path).astype(float)
         fitter(pixels, error=np.sqrt(pixels), init_params=Table(points + shift, names=("x", "y")))
-    print(f"photutils: {20 * (time.process_time() - start):.1f} s of CPU")
-    for count in (5, 25):
+    print(f"photutils: {(time.process_time() - start) / 2:.2f} s of CPU for a frame")
+    for count in (2, 8):
         tracemalloc.start()
         ours(count)
         print(f"Peak memory for {count} frames: {tracemalloc.get_traced_memory()[1] / 1e6:.0f} MB")
@@ -124,11 +126,11 @@ def stripe82(folder):
 def m2(folder, truth):
     """StarNet's rule: within 0.5 pixels on both axes and 0.5 mag, not one to one, less a border of 5 pixels."""
     images, truth = [folder / f"{band}.fits" for band in "ugriz"], Table.read(truth)
-    true = np.column_stack([truth["x"], truth["y"], -2.5 * np.log10(truth["flux"])])[truth["required"] == 1]
+    true = np.column_stack([truth["x"], truth["y"], truth["mag"]])[truth["mag"] < FAINTEST_IN_M2]
     for together in (False, True):
-        wide = nova.measure(images[2], images, together=together).wide
-        wide = wide[wide["FLUX_FIT_r"] > truth["flux"][truth["required"] == 1].min()]
-        found = np.column_stack([wide["X_IMAGE"] - 1, wide["Y_IMAGE"] - 1, -2.5 * np.log10(wide["FLUX_FIT_r"])])
+        wide = nova.measure(images[2], images, together=together, photometry=nova.Photometry(zero_point=22.5)).wide
+        wide = wide[wide["MAG_FIT_r"] < FAINTEST_IN_M2]
+        found = np.column_stack([wide["X_IMAGE"] - 1, wide["Y_IMAGE"] - 1, wide["MAG_FIT_r"]])
         ours, theirs = (each[(abs(each[:, :2] - 49.5) < 45).all(axis=1)] for each in (found, true))
         precision, recall = (
             (KDTree(second).query(first, p=np.inf)[0] < 0.5).mean()
@@ -152,7 +154,7 @@ def ogle(folder):
     ):
         print(f"{name} of {bright.sum()} stars: median {np.median(spread(flux)):.2%},", end=" ")
         print(f"and in errors {np.median(spread((flux - 1) / error)):.2f}")
-    print(f"Points missing on the frames: {np.isnan(flux[on_frame]).sum()}. Off the frames: {(~on_frame).sum()}.")
+    print(f"Points missing, as on blank pixels: {np.isnan(flux[on_frame]).sum()}. Off the frames: {(~on_frame).sum()}.")
     result.variability[:3].pprint_all()
 
 

@@ -1,5 +1,7 @@
 """Measuring one list of sources on many images, on this machine or on a Dask cluster."""
 
+import re
+from collections import Counter
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
@@ -23,6 +25,8 @@ from nova_engine.project.project import Project
 
 _LISTING_SHARE = 0.15
 """Of the progress bar."""
+_NOTICES_OF_A_KIND = 3
+"""A series would otherwise repeat one notice for every frame, and hide the failures among them."""
 
 
 def measure(
@@ -93,6 +97,8 @@ def measure(
         for notice in found.notices:
             notify(notice)
         listed = list_from_table(found, inputs, None if reference is None else named(reference)[0], notify)
+    elif reference is not None:
+        raise NovaError("An image that is detected on is the reference image itself, so name no other.")
     else:
         detection = Detection(Path(model) if model else None, threshold, device)
         others = inputs if together else []
@@ -142,14 +148,18 @@ def _measure_all(
 ) -> ForcedPhotometry:
     comparison = None if comparison is None else list(comparison)
     sources.rows_of(comparison or ())  # A wrong number is refused before the slow part.
-    work, outcomes, told = partial(measure_input, sources, aligned), dict[ImageInput, Outcome](), set[str]()
+    work, outcomes, told = partial(measure_input, sources, aligned), dict[ImageInput, Outcome](), Counter[str]()
     for image, outcome in on_cluster(work, inputs, scheduler) if scheduler else ((each, work(each)) for each in inputs):
         outcomes[image] = Outcome([], [], [f"{image.name}: {outcome}"]) if isinstance(outcome, NovaError) else outcome
-        for message in (*outcomes[image].notices, *outcomes[image].failures):
-            if message not in told:
-                told.add(message)
-                notify(message)
+        for notice in dict.fromkeys(outcomes[image].notices):
+            told[kind := _kind_of(notice)] += 1
+            if told[kind] <= _NOTICES_OF_A_KIND:
+                notify(notice)
+        for failure in outcomes[image].failures:
+            notify(failure)
         progress(_LISTING_SHARE + (1 - _LISTING_SHARE) * len(outcomes) / len(inputs), f"Measured {image.name}")
+    if untold := sum(max(0, count - _NOTICES_OF_A_KIND) for count in told.values()):
+        notify(f"Other images gave {untold} more notices of these kinds.")
     results = [result for image in inputs for result in outcomes[image].results]
     failures = tuple(failure for image in inputs for failure in outcomes[image].failures)
     if not results:
@@ -158,6 +168,11 @@ def _measure_all(
     if any(len(band.images) > 1 and not len(band.curves.comparison) for band in measured.bands.values()):
         notify("No star is bright and unsaturated enough for comparison, so FLUX_REL is empty. You can name some.")
     return measured
+
+
+def _kind_of(notice: str) -> str:
+    """Return a notice without the image's name that begins it, and without its numbers."""
+    return re.sub(r"[\d.,]+", "", notice.split(": ", 1)[-1])
 
 
 def cross_match(

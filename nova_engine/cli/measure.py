@@ -1,5 +1,6 @@
 """Commands that measure one list of sources on many images, or compare it with a reference catalogue."""
 
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -66,8 +67,13 @@ def measure(
     """
     from nova_engine.catalog.formats import write_catalog
 
-    _check_outputs([path for path in (file, ranking) if path], [sources, *images, options["reference"] or sources])
-    measured = _of_project(sources, images, options) if sources.is_dir() else _of_files(sources, images, options)
+    outputs = [path for path in (file, ranking) if path]
+    _check_outputs(outputs, [sources, *images, options["reference"] or sources])
+    measured = (
+        _of_project(sources, images, options)
+        if sources.is_dir()
+        else _of_files(sources, _images(sources, images, outputs), options)
+    )
     measured.write(file, wide)
     click.echo(f"{file}: {measured.sources.listed} sources on {len(measured.images)} images")
     if ranking:
@@ -91,7 +97,17 @@ def _check_outputs(outputs: list[Path], inputs: Iterable[Path]) -> None:
         taken.add(path.resolve())
 
 
-def _of_files(sources: Path, images: tuple[Path, ...], options: dict[str, Any]) -> "ForcedPhotometry":
+def _images(sources: Path, images: tuple[Path, ...], outputs: list[Path]) -> list[Path]:
+    """List the images, less the list of sources and an earlier run's output, which a folder may hold."""
+    from nova_engine.io.files import image_files
+    from nova_engine.label_files.tables import is_table
+
+    tables = {path.resolve() for path in [*outputs, sources] if is_table(path)}
+    plot = re.compile(re.escape(outputs[0].stem) + r"\.\d+\.png")
+    return [file for file in image_files(images) if file.resolve() not in tables and not plot.fullmatch(file.name)]
+
+
+def _of_files(sources: Path, images: list[Path], options: dict[str, Any]) -> "ForcedPhotometry":
     if not images:
         raise click.UsageError("Give at least one IMAGE to measure.")
     photometry = nova.Photometry.parse(given({name: options.pop(name) for name in nova.Photometry.model_fields}))

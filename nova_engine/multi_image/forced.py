@@ -26,7 +26,7 @@ APERTURE_RADII = (0.7, 1.0, 1.4, 2.0, 3.0)
 """In FWHM of each image: from the best for a faint star to one that holds a trailed bright star whole."""
 _FLUX_COLUMNS = ("FLUX_", "FLUXERR_", "MAG_", "MAGERR_", "BACKGROUND", "CHI2_FIT")
 _WING_FWHMS = 1.0
-"""A source this far off the image still puts light on it, so it is fitted, but gets no measurement."""
+"""A source this far off the image still puts light on it, from which it is measured, with a large error."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,15 +72,13 @@ def _measure_frame(
 ) -> ImageResult:
     exposure, count = settings.exposure_of(frame), len(sources.numbers)
     profiles, transform = sources.placed_on(name, exposure, aligned)
-    on_image = profiles[:count].on_frame(frame.pixels.shape)
-    if not on_image[: sources.listed].any():
+    near = profiles.on_frame(frame.pixels.shape, _WING_FWHMS * exposure.psf.fwhm)
+    if not near[: sources.listed].any():
         raise NovaError(f"{name}: none of the sources lies on it.")
     if transform and transform.through_sky and not transform.matched:
-        notices.append(f"{name} is placed by its WCS alone, since no stars confirm it.")
-    rows = np.flatnonzero(on_image)
-    fitted = profiles.on_frame(frame.pixels.shape, _WING_FWHMS * exposure.psf.fwhm)
-    fitted[rows] = False
-    measured = measure(exposure, profiles[rows], settings, profiles[fitted], hold=True, images=["residual"])
+        notices.append(f"{name}: it is placed by its WCS alone, since no stars confirm it.")
+    rows, neighbours = np.flatnonzero(near[:count]), profiles[count:][near[count:]]
+    measured = measure(exposure, profiles[rows], settings, neighbours, hold=True, images=["residual"])
     catalog = catalog_table(frame, Sources.at(profiles[rows].as_seen(exposure.psf)), measured)
     notices += exposure.notices
 

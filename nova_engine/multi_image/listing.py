@@ -35,9 +35,12 @@ def list_from_table(
     found: Positions, inputs: Sequence[ImageInput], reference: ImageInput | None, notify: Notify
 ) -> SourceList:
     """Put a table's sources on a reference image: the given one, the catalogue's own, or one of the inputs."""
+    names = _image_names(found)
+    if reference is None and len(names) == 1 and found.sky is None:
+        reference = next(iter(_named(inputs, *names)), None)
     kept, candidates = _usable_rows(found, notify), [reference] if reference else inputs
     numbers = _numbers(found, kept, notify)
-    pixels = None if found.pixels is None or _spans_images(found) else found.pixels[kept]
+    pixels = None if found.pixels is None or len(names) > 1 else found.pixels[kept]
     if pixels is not None and (own := _own_image(found, candidates)):
         return SourceList.on(*own, catalog_ellipses(found)[kept], numbers)
     if found.sky is not None and (best := _best_with_wcs(found.sky[kept], candidates)):
@@ -80,9 +83,15 @@ def _numbers(found: Positions, kept: Mask, notify: Notify) -> Integers:
     return np.flatnonzero(kept) + 1
 
 
-def _spans_images(found: Positions) -> bool:
-    names = (found.table.find(name) for name in ("EXT_NUMBER", "IMAGE_NAME", "image"))
-    return any(len(set(found.table.texts(name))) > 1 for name in names if name)
+def _image_names(found: Positions) -> set[str]:
+    """Return the images or chips that the table's rows say they are on."""
+    column = found.table.find("IMAGE_NAME", "image", "EXT_NUMBER")
+    return set(found.table.texts(column)) if column else set()
+
+
+def _named(inputs: Sequence[ImageInput], name: str) -> list[ImageInput]:
+    """Return the inputs of this name, whatever their folders and suffixes."""
+    return [each for each in inputs if frame_name(Path(each.name)) == frame_name(Path(unquote(name)))]
 
 
 def catalog_ellipses(found: Positions) -> Ellipses:
@@ -109,8 +118,7 @@ def _exposures(inputs: Sequence[ImageInput], problems: list[str]) -> Iterator[tu
 def _own_image(found: Positions, inputs: Sequence[ImageInput]) -> tuple[str, Exposure] | None:
     """Find the image that one of Nova's catalogues was made of, by its name and its pixels."""
     cards = found.table.meta
-    stem = frame_name(Path(unquote(str(cards.get("IMAGE", "")))))
-    named = [each for each in inputs if frame_name(Path(each.name)) == stem]
+    named = _named(inputs, str(cards.get("IMAGE", "")))
     return next((pair for pair in _exposures(named, []) if pair[1].frame.checksum == cards.get("IMAGESUM")), None)
 
 

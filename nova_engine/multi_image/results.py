@@ -20,6 +20,8 @@ from nova_engine.multi_image.forced import ImageResult
 from nova_engine.multi_image.source_list import SourceList
 from nova_engine.multi_image.tables import Columns
 
+_MOST_FITS_COLUMNS = 999
+
 
 @dataclass(frozen=True, eq=False)
 class ForcedPhotometry:
@@ -128,7 +130,10 @@ class ForcedPhotometry:
         wide : bool
             Whether to write a row for each source.
         """
-        write_catalog(self.wide if wide else self.table, tables.checked_output(Path(path)))
+        table, path = self.wide if wide else self.table, tables.checked_output(Path(path))
+        if len(table.columns) > _MOST_FITS_COLUMNS and path.suffix.startswith(".fit"):
+            raise NovaError(f"{path}: these bands need more than FITS's {_MOST_FITS_COLUMNS} columns. Write .ecsv.")
+        write_catalog(table, path)
 
     def _rows_for(self, rows: Integers) -> Table:
         parts = {id(image): columns for band in self.bands.values() for image, columns in band.relative(rows)}

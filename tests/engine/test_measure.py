@@ -158,16 +158,28 @@ def test_a_catalogue_of_another_image_is_placed_by_its_pattern(transit):
     assert abs(positions(nova_engine.measure(catalogue, paths[5]).table) - POINTS - shifts[5]).max() < 0.1
 
 
+def test_pixel_positions_belong_to_the_image_that_the_table_names(transit):
+    paths, shifts, *_ = transit
+    table = pixel_table(POINTS[:1] + shifts[23], image=[paths[23].name])
+    assert abs(positions(nova_engine.measure(table, [paths[0], paths[23]]).table[:1]) - POINTS[0]).max() < 0.1
+
+
+def test_a_second_run_passes_over_its_own_output_in_the_folder(nova, bands):
+    sky_table(POINTS[:2]).write("stars.fits")
+    for _ in range(2):
+        assert "2 sources on 2 images" in nova("measure stars.fits . -o out.fits --plot 1").output
+    assert (bands[0].parent / "out.1.png").exists()
+
+
 def test_the_command_numbers_sources_as_detect_does(nova, bands):
     nova("detect red.fits -o out")
-    nova("measure red.fits red.fits green.fits -o image.fits --plot 1")
+    nova("measure red.fits red.fits green.fits -o image.fits")
     nova("measure out/red.cat.fits green.fits red.fits -o wide.csv --wide")
     catalogue, table, wide = Table.read("out/red.cat.fits"), Table.read("image.fits", hdu=1), Table.read("wide.csv")
     assert {"NUMBER", "IMAGE_NAME", "FILTER", "MJD", "FLUX_APER", "FLUX_AUTO", "FLUXERR_REL"} <= set(table.colnames)
     assert abs(positions(table[: len(catalogue)]) - positions(catalogue)).max() < 0.3
     assert wide["NUMBER"].tolist() == catalogue["NUMBER"].tolist()
     assert wide["FLUX_FIT_r"].value == pytest.approx(catalogue["FLUX_FIT"].value, rel=0.01)
-    assert (bands[0].parent / "image.1.png").exists()
 
 
 def test_together_lists_a_source_of_one_band_and_one_that_only_the_sum_shows(tmp_path):
