@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nova_engine.errors import USER_ERRORS
+from nova_engine.errors import USER_ERRORS, UnknownColumnsError
 from nova_engine.geometry.ellipses import Floats
 from nova_engine.geometry.windows import Window
 from nova_engine.jobs.images import ImageJob
@@ -81,20 +81,29 @@ class ReferenceOverlay:
 
 
 @dataclass(frozen=True)
-class CompareWithReference(ImageJob[ReferenceOverlay]):
-    """Cross-match the curated catalogue of the job's image with a file, and fit a zero point if a column is named."""
+class CompareWithReference(ImageJob[ReferenceOverlay | UnknownColumnsError]):
+    """Cross-match the curated catalogue of the job's image with a file, and fit a zero point if a column is named.
+
+    If the user must name the file's position columns, the result is the error that says so.
+    """
 
     title = "Matching the reference catalogue"
 
     file: Path
     magnitude: str | None = None
+    columns: tuple[str, str] | None = None
+    coordinates: str | None = None
 
-    def run(self, progress: Progress, notify: Notify) -> ReferenceOverlay:
+    def run(self, progress: Progress, notify: Notify) -> ReferenceOverlay | UnknownColumnsError:
         from nova_engine.label_files.positions import read_positions
         from nova_engine.multi_image.cross_match import compare
         from nova_engine.project.export import image_catalog
 
-        reference, analysis = read_positions(self.file), self.analysis()
+        try:
+            reference = read_positions(self.file, self.columns, self.coordinates)
+        except UnknownColumnsError as question:
+            return question
+        analysis = self.analysis()
         places = reference.on(analysis.frame)
         catalog = read_positions(image_catalog(analysis))
         match = compare(catalog, reference, self.magnitude, frame=analysis.frame)

@@ -1,16 +1,20 @@
 """A reference catalogue as an overlay: what each side lacks, the astrometric offset, and a zero point."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pyqtgraph as pg
+from magicgui.widgets import ComboBox, Container
 from qtpy.QtWidgets import QComboBox
 
+from nova_engine.errors import UnknownColumnsError
 from nova_engine.geometry.ellipses import Ellipses
 from nova_engine.jobs.measure import CompareWithReference, ReferenceOverlay
 from nova_napari.layers.markers import Marker
 from nova_napari.notices import inform
 from nova_napari.widgets.plots import still_plot
+from nova_napari.widgets.questions import ask_for_positions
 from nova_napari.widgets.section import FileMode, Parts, Section, button, enable, keyless, narrow, note
 
 MATCHED = Marker("In the reference too", "#8fd3ff", "◇", "diamond")
@@ -24,6 +28,9 @@ class ReferenceCatalog(Section):
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
         self._file: Path | None = None
+        self._columns: tuple[tuple[str, str] | None, str | None] = (None, None)
+        self.question: Container[ComboBox] | None = None
+        """The choices of the last dialog."""
         self._asked: CompareWithReference | None = None
         self.overlay: ReferenceOverlay | None = None
         self.open = button(
@@ -46,9 +53,9 @@ class ReferenceCatalog(Section):
         # The markers stay on the image while this section is out of sight.
         self.controller.changed.connect(self._follow_image)
 
-    def load(self, file: Path | None) -> None:
+    def load(self, file: Path | None, columns: tuple[str, str] | None = None, coordinates: str | None = None) -> None:
         """Match the image on show with a file, or with None take the overlay off."""
-        self._file = file
+        self._file, self._columns = file, (columns, coordinates)
         self.magnitude.clear()
         self._show(None)
         self._match()
@@ -72,10 +79,18 @@ class ReferenceCatalog(Section):
     def _match(self) -> None:
         self._asked = None
         if self._file and self.controller.frame:
-            self._asked = job = CompareWithReference(
-                self.project, self.image.id, self._file, self.magnitude.currentData()
-            )
-            self.submit(job, lambda overlay: self._show(overlay) if job == self._asked else None)
+            magnitude = self.magnitude.currentData()
+            self._asked = job = CompareWithReference(self.project, self.image.id, self._file, magnitude, *self._columns)
+            self.submit(job, lambda result: self._receive(job, result))
+
+    def _receive(self, job: CompareWithReference, result: ReferenceOverlay | UnknownColumnsError) -> None:
+        if job != self._asked:
+            return
+        if isinstance(result, UnknownColumnsError):
+            self.load(None)
+            self.question = ask_for_positions(self, job.file, result.columns, partial(self.load, job.file))
+        else:
+            self._show(result)
 
     def _follow_image(self) -> None:
         image = self.controller.image

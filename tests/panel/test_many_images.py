@@ -103,8 +103,9 @@ def test_bands_show_colours(sections, qtbot, tmp_path):
 def test_a_reference_is_an_overlay_and_gives_a_zero_point(sections, qtbot, tmp_path):
     *_, reference = sections([save(tmp_path / "a.fits", draw(POINTS, FLUX, SIDE))])
     x, y = np.vstack([POINTS, [5, 6]]).T + 1
-    Table({"X_IMAGE": x, "Y_IMAGE": y, "V": [*(24 - 2.5 * np.log10(FLUX)), 22]}).write(tmp_path / "reference.csv")
+    Table({"across": x, "up": y, "V": [*(24 - 2.5 * np.log10(FLUX)), 22]}).write(tmp_path / "reference.csv")
     reference.load(tmp_path / "reference.csv")
+    reference.question.native.window().accept()  # The first two columns, as pixels from 1.
     canvas = reference.controller.canvas
     assert canvas.on_show(ONLY_IN_REFERENCE).centres.tolist() == [[5, 6]]
     qtbot.keyClick(reference.magnitude, Qt.Key.Key_Down)
