@@ -69,11 +69,11 @@ class Patch:
         saturated = None if exposure.saturated is None else exposure.saturated[part]
         return cls(light, sky, variance, total, per_light, count, saturated, pedestal, unit)
 
-    def noise_variance(self, model: Floats, noise_factor: float) -> Floats:
-        """Return each pixel's variance with the photon noise of a model, and with the sky's noise scaled."""
+    def noise_variance(self, model: Floats, sky_factors: Floats | np.float32) -> Floats:
+        """Return each pixel's variance with the photon noise of a model, and with factors on the sky's variance."""
         photons = np.float32(self.per_light) * model.clip(0)
         variance = self.variance + photons if self.total_variance is None else self.total_variance
-        return variance + np.float32(noise_factor**2 - 1) * self.variance
+        return variance + (sky_factors - 1) * self.variance
 
 
 def _few_counts(sample: Floats) -> tuple[float, float]:

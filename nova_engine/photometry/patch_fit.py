@@ -4,6 +4,7 @@ import numpy as np
 
 from nova_engine.geometry.ellipses import Ellipses, Floats, Integers, Mask
 from nova_engine.photometry import local_sky, solver, statistics
+from nova_engine.photometry.excess_noise import ExcessNoise
 from nova_engine.photometry.extent import wider_than_stars
 from nova_engine.photometry.mixtures import concentration_of, psf_mixture, sersic_index, sersic_shares
 from nova_engine.photometry.patch import Patch
@@ -26,8 +27,6 @@ _FIRST_SKY_ERROR = 0.1
 """Of the frame's own sky, in sigmas of a pixel's noise."""
 _SKY_CELL, _SMALLEST_SKY_CELL = 10.0, 8
 """The side of the sky's finest cells, in the PSF's sigmas and in pixels. Finer ones would take in faint stars."""
-_NOISE_BOX, _SMALLEST_NOISE_BOX = 3.0, 4
-"""The side of the boxes whose scatter scales the errors, in the same units: about the area of a star."""
 
 
 class PatchFit:
@@ -56,7 +55,7 @@ class PatchFit:
         self.light, self.sky, self.noise_factor = patch.light.copy(), patch.sky.copy(), 1.0
         self.model = np.zeros_like(self.light)
         self._variance = patch.variance if patch.saturated is None else patch.variance * ~patch.saturated
-        self._weighing = self._variance
+        self._scale_variance(np.float32(1))
         sample = patch.variance[::7, ::7]
         self._noise = float(np.sqrt(np.median(sample[sample > 0]))) if sample.any() else 1.0
         self._optics = Optics(psf.basis, psf.oversampling, *psf_mixture(psf), sersic_shares())
@@ -115,8 +114,9 @@ class PatchFit:
         side = max(_SMALLEST_SKY_CELL, round(_SKY_CELL * self.psf.star.size[0]))
         if not self._sections:
             self._sections = local_sky.find_seams(self.light, self.model, self._variance, self.patch.count)
-            self._measure_noise()
-        galaxies = self.model_of(np.flatnonzero(self.models.is_galaxy))
+            self.noise_factor = self._excess_noise().factor
+            self._scale_variance(np.float32(self.noise_factor**2))
+        galaxies = self.model_of(np.flatnonzero(self.models.is_galaxy & ~self._frozen))
         x, y = np.rint(self.models.parameters[:, [X, Y]]).astype(int).clip(0, np.array(self.model.shape[::-1]) - 1).T
         for part in self._sections:
             light, sky = self.light[part], self.sky[part]
@@ -134,6 +134,10 @@ class PatchFit:
             on = (y >= rows.start) & (y < rows.stop) & (x >= columns.start) & (x < columns.stop)
             cells = (y[on] - rows.start) // side, (x[on] - columns.start) // side
             self.models.prior_width[on, SKY] = np.sqrt(variance[cells]).clip(1e-4 * self._noise)
+
+    def map_noise(self) -> None:
+        """Let the noise differ over the patch, as it does on a nebula or in a cluster's core."""
+        self._scale_variance(self._excess_noise().variance_factors())
 
     def choose_models(self, stars: Mask) -> None:
         """Make galaxies of the sources that are wider than a star, and stars of the others and of `stars`."""
@@ -187,7 +191,7 @@ class PatchFit:
 
     def noise_variance(self) -> Floats:
         """Return each pixel's variance, with the sources' photon noise where that is known."""
-        return self.patch.noise_variance(self.model, self.noise_factor)
+        return self.patch.noise_variance(self.model, self._variance_factors)
 
     def residual_snr(self) -> Floats:
         """Return the residual over the noise that the weights assume, with NaN where a pixel is unusable."""
@@ -229,20 +233,12 @@ class PatchFit:
         solver.draw_all(self._optics, self.models)
         solver.add_models(self.model, self.models, self._order)
 
-    def _measure_noise(self) -> None:
-        """Find how much more sums of pixels scatter than white noise would, by resampling and undetected sources."""
-        side = max(_SMALLEST_NOISE_BOX, round(_NOISE_BOX * self.psf.star.size[0]))
-        means, weights = local_sky.cell_means(self.light, self.model, self._variance, (side, side), self.patch.count)
-        corners = [(slice(2, None), slice(None, -2))[side] for side in (0, 1)]
-        boxes = [(rows, columns) for rows in corners for columns in corners]
-        # A mixed difference of four boxes cancels the sky's slope.
-        mixed = sum(sign * means[box] for sign, box in zip((1, -1, -1, 1), boxes, strict=True))
-        with np.errstate(divide="ignore"):
-            variance = sum(1 / weights[box] for box in boxes)
-        squares = np.asarray(mixed**2 / variance)[np.isfinite(variance)]
-        if len(squares) > 50:
-            self.noise_factor = max(1.0, float(np.sqrt(squares[squares <= 20 * np.median(squares)].mean())))
-            self._weighing = self._variance * np.float32(self.noise_factor**2)
+    def _excess_noise(self) -> ExcessNoise:
+        return ExcessNoise(self.light, self.model, self._variance, self.patch.count, self.psf.star.size[0])
+
+    def _scale_variance(self, factors: Floats | np.float32) -> None:
+        self._variance_factors = factors
+        self._weighing: Floats = self._variance * factors
 
 
 def _parameters(profiles: Profiles) -> Floats:

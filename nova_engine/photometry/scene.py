@@ -152,10 +152,12 @@ def _iterate(fit: PatchFit, stars: Mask, quick: bool, hold: bool, flat_sky: bool
     if not hold:
         fit.fit(1 if quick else 2)
     fit.fit_sky(flat_sky)
+    fit.fit(1 if quick else 2)
+    if not quick:
+        fit.map_noise()
     if hold:
         fit.resize_windows()
     else:
-        fit.fit(1 if quick else 2)
         fit.choose_models(stars)
     for sweeps in (2,) if quick else (8, 8, 4) if flat_sky else (5, 2):
         fit.fit(sweeps)
