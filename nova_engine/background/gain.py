@@ -61,10 +61,10 @@ def stars_objection(gain: float, noise: float, starlight: Floats, residual: Floa
     on_sky = level < 0.1
     if not (noise > 0 and on_sky.any() and (floor := np.median(squares[on_sky]) / _MEDIAN_SQUARE) > 0):
         return None
-    # Resampling lowers these differences on the stars as much as on the sky.
+    # Resampling lowers these differences against the pixels' variance, and that variance against the photons' by less.
     photons, share = level / (gain * noise), min(float(floor), 1.0)
-    least = share * (1 + photons / _TOO_QUIET)
-    if _is_majority((squares < _MEDIAN_SQUARE * least)[photons > _TOO_QUIET]):
+    least = share * (1 + share * photons / _TOO_QUIET)
+    if _is_majority((squares < _MEDIAN_SQUARE * least)[share * photons > _TOO_QUIET]):
         return "the stars have far less photon noise than it implies"
     most = floor + _TOO_NOISY * photons + _SHAPE_ERROR**2 * structure + (_FLAT_ERROR * level) ** 2
     if _is_majority((squares > _MEDIAN_SQUARE * most)[level > _TOO_NOISY]):

@@ -5,7 +5,7 @@ from astropy.io import fits
 from scipy import ndimage
 
 from nova_engine.geometry.cutting import cut_out
-from nova_engine.geometry.ellipses import Ellipses, Floats
+from nova_engine.geometry.ellipses import Ellipses, Floats, Mask
 from nova_engine.io.hdus import number_card
 
 _LEAST_HEIGHT = 10.0
@@ -19,13 +19,22 @@ _BAND, _PILE_UP, _FEWEST_CLIPPED = 0.05, 5.0, 4
 _BLOCK, _RADIUS = 16, 16
 _BRIGHTEST, _SPREAD = 30, 50
 """So many of the highest peaks are examined, and so many more from among the rest."""
-_LEAST_PEAK = 30.0
+_LEAST_PEAK = 20.0
 """In sigmas. The shape of a lower peak's top is lost in the noise."""
-_TOP, _FLAT_SHARE, _SMALLEST_TOP = 0.93, 0.45, 6
-"""A top is flat if this share of the area above half its height, and this many pixels, are above this share of it. A
-star has 0.1, and a trail or a ring has 0.3."""
-_SHOULDER, _DISC_SHARE = 0.75, 0.72
-"""The same at a lower level, for fainter stars. If they are discs too, the flatness is the PSF's."""
+_TOP, _SHOULDER = 0.93, 0.75
+"""Shares of a peak's height. The area above each is compared with the area above half of it."""
+_SMALLEST_TOP = 6
+"""In pixels. A star on the corner of a pixel has four equal ones."""
+_FLAT, _FLAT_FOR_A_STAR = 0.45, 0.25
+"""Shares of the area in the top. A star has 0.1, and a trail or a ring has 0.3."""
+_POINTED = 0.52
+"""A share of the area in the shoulder. A star has 0.4, a trail or a ring 0.64, and a defocused disc more."""
+_USUAL_STARS, _WIDER = 7, 1.4
+"""How many of the fainter stars show the PSF's shape, and how many times their area a saturated star has."""
+_ROUND = 0.85
+"""An area against that of the disc with its rms radius. An axis ratio of 0.55 gives this."""
+_FAINTER, _FAR_ABOVE = 0.6, 1.3
+"""Heights against the flat tops': of the stars that show the unsaturated shape, and of what disproves a limit."""
 _LINEAR_SHARE = 0.9
 """Of a flat top's height. Flat-fielding scatters the level, and the response bends before it."""
 _SAMPLE = 20_000
@@ -108,33 +117,46 @@ def _is_clipped(pixels: Floats, highest: Floats, sky: float, is_integer: bool) -
 
 def _flat_top_level(pixels: Floats, highest: Floats, sky: float, noise: float) -> float | None:
     """Return the level of the brightest stars' tops if those are flat and the fainter stars' are not."""
-    blocks = np.argwhere((highest == ndimage.maximum_filter(highest, 2)) & (highest > sky + _LEAST_PEAK * noise))
+    blocks = np.argwhere((highest == ndimage.maximum_filter(highest, 3)) & (highest > sky + _LEAST_PEAK * noise))
     if not len(blocks):
         return None
     ranks = np.append(np.arange(min(_BRIGHTEST, len(blocks))), np.geomspace(1, len(blocks), _SPREAD).astype(int) - 1)
     blocks = blocks[np.argsort(-highest[*blocks.T])[np.unique(ranks)]]
-    tops = highest[*blocks.T].astype(float)
-    values, middles = _in_blocks(pixels, blocks, _BLOCK // 2)
-    row, column = np.divmod((values == tops[:, None, None]).reshape(len(tops), -1).argmax(1), _BLOCK + 1)
-    stamps = cut_out(pixels, middles.shifted(column - _BLOCK // 2, row - _BLOCK // 2), _RADIUS)
-    stamps = np.where(np.isfinite(stamps), stamps, sky)
-    base = np.quantile(stamps, 0.1, axis=(1, 2))
-    heights = (stamps - base[:, None, None]) / (tops - base).clip(noise)[:, None, None]
-
-    within_stamps = np.pad(ndimage.generate_binary_structure(2, 1)[None], ((1, 1), (0, 0), (0, 0)))
-    labels = ndimage.label(heights > 0.5, within_stamps)[0]
-    own = (labels == labels[:, _RADIUS, _RADIUS, None, None]) & (labels > 0)
-    half, shoulder, top = ((own & (heights > level)).sum((1, 2)) for level in (0.5, _SHOULDER, _TOP))
+    peaks = highest[*blocks.T].astype(float) - sky
+    shapes = _upper_halves(pixels, blocks, highest[*blocks.T], sky, noise)
+    half, shoulder, top = ((shapes > level).sum((1, 2)) for level in (0.5, _SHOULDER, _TOP))
     # What reaches the cutout's edge is a nebula, a trail or a bad column.
-    is_compact = (
-        (own[:, 1:-1, 1:-1].sum((1, 2)) == half) & (tops - base > _LEAST_PEAK * noise) & (half >= _SMALLEST_TOP)
-    )
-    is_flat = is_compact & (top >= np.maximum(_FLAT_SHARE * half, _SMALLEST_TOP))
+    is_compact = (half >= _SMALLEST_TOP) & ((shapes[:, 1:-1, 1:-1] > 0).sum((1, 2)) == half)
+    is_fainter = is_compact & (peaks < _FAINTER * peaks[is_compact].max(initial=0))
+    usual = np.flatnonzero(is_fainter)[:_USUAL_STARS]
+    is_pointed = len(usual) > 0 and np.median(shoulder[usual] / half[usual]) < _POINTED
+    needed = np.where(is_pointed & (_roundness(shapes > 0) > _ROUND), _FLAT_FOR_A_STAR, _FLAT)
+    is_flat = is_compact & ~is_fainter & (top >= np.maximum(needed * half, _SMALLEST_TOP))
     if not is_flat.any():
         return None
-    height = float(np.median(tops[is_flat])) - sky
-    fainter = is_compact & (tops - sky < 0.6 * height)
-    if fainter.any() and np.median(shoulder[fainter] / half[fainter]) > _DISC_SHARE:
+    # Saturated stars are wider than the others. Defocused ones are as flat, but all have one size.
+    if len(usual) and not is_pointed and np.median(half[is_flat]) < _WIDER * np.quantile(half[usual], 0.75):
         return None
-    # Nothing but a hot pixel stands far above a true saturation level.
-    return None if ((half > 2) & (tops - sky > 1.3 * height)).any() else sky + _LINEAR_SHARE * height
+    height = float(np.quantile(peaks[is_flat], 0.25))
+    # Nothing but a hot pixel stands far above a true limit.
+    return None if ((half > 2) & (peaks > _FAR_ABOVE * height)).any() else sky + _LINEAR_SHARE * height
+
+
+def _upper_halves(pixels: Floats, blocks: Floats, maxima: Floats, sky: float, noise: float) -> Floats:
+    """Return a cutout of each block's peak, scaled to a height of 1, and zero but for its own part above a half."""
+    values, middles = _in_blocks(pixels, blocks, _BLOCK // 2)
+    row, column = np.divmod((values == maxima[:, None, None]).reshape(len(blocks), -1).argmax(1), _BLOCK + 1)
+    stamps = cut_out(pixels, middles.shifted(column - _BLOCK // 2, row - _BLOCK // 2), _RADIUS)
+    stamps = np.where(np.isfinite(stamps), stamps, sky)
+    stamps -= np.quantile(stamps, 0.1, axis=(1, 2), keepdims=True)
+    stamps /= stamps[:, _RADIUS, _RADIUS, None, None].clip(_LEAST_PEAK * noise)
+    within_stamps = np.pad(ndimage.generate_binary_structure(2, 1)[None], ((1, 1), (0, 0), (0, 0)))
+    labels = ndimage.label(stamps > 0.5, within_stamps)[0]
+    return np.where((labels == labels[:, _RADIUS, _RADIUS, None, None]) & (labels > 0), stamps, 0)
+
+
+def _roundness(masks: Mask) -> Floats:
+    """Return each mask's area against that of the disc with the same rms radius."""
+    area, offsets = masks.sum((1, 2)).clip(1), np.arange(masks.shape[1])
+    profiles = np.array([masks.sum(1), masks.sum(2)]) / area[:, None]
+    return area / (2 * np.pi * (profiles @ offsets**2 - (profiles @ offsets) ** 2).sum(0).clip(1e-9))

@@ -20,7 +20,9 @@ _BLOCK, _MOST_BLOCKS = 8, 16_000
 """One peak is taken from each block of pixels, which spreads the candidates over the frame."""
 FAINTEST_SNR = 7.0
 """Noise alone does not reach this on the largest frame."""
-_NOISE_SAMPLES = 3000
+_NOISE_SAMPLES = 4000
+_DARKER_DIFFERENCE = 0.53
+"""The median difference between two unit normal deviates that are both negative."""
 _FRAGMENT_SIGMAS = 1.5
 _SHARPEST_STAR = 16.0
 """A star's peak rises above its neighbours by less than this times their own rise. It is 7 at a FWHM of 1 px."""
@@ -38,10 +40,10 @@ class Candidates(Ellipses):
 
 def find_candidates(snr_image: Floats, most: int) -> Candidates:
     """Measure up to `most` peaks of an S/N image, and fewer on each binned copy. Saturated pixels must be infinite."""
-    found, image = [], _without_single_pixels(snr_image)
+    found, image = [], snr_image
     for level in range(_LEVELS):
         factor = _BINNING**level
-        peaks = _measured_peaks(image, most if level == 0 else most // 4)
+        peaks = _measured_peaks(image, max(_effective_noise(image), 1 / factor), most if level == 0 else most // 4)
         found.append(peaks[peaks.b > (_NARROWEST if level else 0)].rescaled(factor))
         if min(image.shape) < _BINNING * SMALLEST_SIDE // 2:
             break
@@ -64,9 +66,8 @@ def without_repeats(candidates: Candidates) -> Candidates:
     return candidates[~np.tril(same, -1).any(1)]
 
 
-def _measured_peaks(image: Floats, most: int) -> Candidates:
+def _measured_peaks(image: Floats, noise: float, most: int) -> Candidates:
     """Return the highest peaks of one image that are significant and no wider than it should measure."""
-    noise = _effective_noise(image)
     block = max(_BLOCK, int(np.sqrt(image.size / _MOST_BLOCKS)))
     height, x, y = _best_in_blocks(image, block, noise).reshape(3, -1)
     rows = np.argsort(-height)[: min(most, int((height > 0).sum()))]
@@ -81,19 +82,18 @@ def _measured_peaks(image: Floats, most: int) -> Candidates:
 
 
 def _effective_noise(image: Floats) -> float:
-    """Return the white noise that would scatter a sum of 3 x 3 pixels as much as this image does.
+    """Return the white noise that would scatter a sum of 3 x 3 pixels as much as the image's darker half does.
 
-    It takes in correlated noise and the confusion of faint sources.
+    It takes in correlated noise and the confusion of faint sources, but not the bright stars of a dense field.
     """
     step = max(3, int(np.sqrt(image.size / _NOISE_SAMPLES)))
     height, width = (max(side - 2, 0) for side in image.shape)
     sums = np.sum([image[j : height + j : step, i : width + i : step] for j in range(3) for i in range(3)], axis=0)
     lag = -(-_SKY_RADIUS // step)
-    with np.errstate(invalid="ignore"):
-        differences = abs(sums[:, lag:] - sums[:, :-lag])
-    differences = differences[np.isfinite(differences)]
-    # With sparse counts, most differences are zero and the median says nothing.
-    return (float(np.median(differences)) / (0.6745 * 3 * np.sqrt(2)) if differences.size else 0.0) or 1.0
+    pairs = np.array([sums[:, lag:], sums[:, :-lag]])
+    pairs = pairs[:, np.isfinite(pairs).all(0)]
+    darker = pairs[:, (pairs <= np.median(pairs)).all(0)] if pairs.size else pairs
+    return float(np.median(abs(darker[0] - darker[1]))) / (3 * _DARKER_DIFFERENCE) if darker.size else 0.0
 
 
 def _ring_sky(image: Floats, x: Integers, y: Integers) -> Floats:
@@ -107,7 +107,7 @@ def _ring_sky(image: Floats, x: Integers, y: Integers) -> Floats:
 
 
 @njit(cache=True, nogil=True)
-def _without_single_pixels(image: Floats) -> Floats:
+def without_single_pixels(image: Floats) -> Floats:
     """Return a copy in which hot pixels, thin cosmic rays and lone blank pixels take their neighbours' value."""
     mended = image.copy()
     for y in range(2, image.shape[0] - 2):

@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 from scipy import fft, ndimage
 
-from nova_engine.geometry.cutting import cut_out
-from nova_engine.geometry.ellipses import Ellipses, Floats, Integers, Mask
+from nova_engine.geometry.ellipses import Floats, Integers, Mask
+from nova_engine.psf.point_fit import fit_points
 from nova_engine.psf.stamps import evaluate_stamp
 from nova_engine.psf.table import Psf
 
@@ -21,10 +20,15 @@ _NEIGHBOUR_CONTRAST, _MOST_OVERLAP = 0.5, 0.3
 _BRIGHTEST_FEATURE = 0.05
 """As a share of the star's flux. A brighter peak is a neighbour even if every star has it, as on a regular grid."""
 _BRIGHTEST = 7
+"""How many stars show the PSF's own errors. Their median withstands three bad ones."""
 _CORE_LEVEL = 0.03
+"""The share of a star's peak above which its pixels judge its fit."""
+_MISFIT = 2.5
+"""The chi-square, against the typical star's, at which a star has half its say."""
 _FAINTEST_LIGHT = 0.2
 """In sigmas. A neighbour is drawn out to where it is as faint as this."""
 _FITTED_SHARE, _SWEEPS = 0.8, 2
+"""A source is fitted on the pixels that hold this share of its flux, this many times in each round."""
 _QUARTILE_SIGMAS = 0.6745
 
 
@@ -52,18 +56,18 @@ class Cutouts:
         """Each cutout's own sky noise, and its star's chi-square against that of the typical star."""
 
     @classmethod
-    def of(cls, image: Floats, stars: Ellipses, sky: Floats, flux: Floats, radius: int) -> "Cutouts":
-        """Cut out stars whose local sky and flux are roughly known."""
-        light = cut_out(image, stars, radius) - sky.astype(np.float32)[:, None, None]
+    def of(cls, light: Floats, places: Floats, flux: Floats) -> "Cutouts":
+        """Start from cutouts round the stars' nearest pixels, less a rough sky and not finite where blank."""
         usable = np.isfinite(light)
-        sources = np.column_stack([radius + stars.centres - np.rint(stars.centres), flux])
-        return cls(np.where(usable, light, 0), usable.astype(np.float32), stars.centres, sources, np.arange(len(stars)))
+        sources = np.column_stack([light.shape[1] // 2 + places - np.rint(places), flux])
+        return cls(np.where(usable, light, 0), usable.astype(np.float32), places, sources, np.arange(len(places)))
 
     def __len__(self) -> int:
         return len(self.light)
 
     @property
     def flux(self) -> Floats:
+        """Each star's total flux."""
         return self.sources[: len(self), 2]
 
     @property
@@ -108,9 +112,8 @@ class Cutouts:
         variance += _excess(squares, variance, star, core) * (star + neighbours)
         self.variance = variance.copy()
         bright = slice(_BRIGHTEST)
-        variance += (
-            _MODEL_ERROR**2 + _excess(squares[bright], variance[bright], star[bright] ** 2, core[bright])
-        ) * star**2
+        shape_error = _excess(squares[bright], variance[bright], star[bright] ** 2, core[bright])
+        variance += (_MODEL_ERROR**2 + shape_error) * star**2
         squares /= variance
         misfit = (np.minimum(squares, 100) * core).sum((1, 2)) / core.sum((1, 2)).clip(1)
         self.misfit = (misfit / max(float(np.median(misfit)), 1.0)).astype(np.float32)
@@ -121,7 +124,8 @@ class Cutouts:
     @property
     def star_weight(self) -> Floats:
         """Each star's say in the PSF. A galaxy or a close pair fits badly, and has little."""
-        return (self.flux > 0) * (abs(self.offsets).max(1) < self.light.shape[1] / 8) / (1 + (self.misfit / 2.5) ** 4)
+        has_stayed = (self.flux > 0) & (abs(self.offsets).max(1) < self.light.shape[1] / 8)
+        return has_stayed / (1 + (self.misfit / _MISFIT) ** 4)
 
     def add_neighbours(self, psf: Psf) -> None:
         """Add a source at each clear peak of the residuals, filtered with the PSF."""
@@ -144,6 +148,7 @@ class Cutouts:
         self.owner = np.append(self.owner, owner)
 
     def _fit(self, psf: Psf, sweeps: int) -> None:
+        """Improve the sources in so many sweeps, and then draw the stars' models and the residuals afresh."""
         # A constant PSF has one table for all the cutouts.
         tables = np.tensordot(psf.terms_at(*self.places.T), psf.basis, 1)[:, None] if psf.degree else psf.basis[None]
         # The brightest light at or beyond each distance from a star says how far a neighbour must be drawn.
@@ -155,9 +160,9 @@ class Cutouts:
         radii = (len(beyond) - np.searchsorted(beyond, faintest)).clip(fitted, psf.radius)
         known = (self.weight, self.usable), tables, psf.oversampling, fitted
         if sweeps:
-            _fit_sources(self.light.copy(), *known, self.sources, self.owner, np.minimum(radii, 3 * fitted), sweeps)
+            fit_points(self.light.copy(), *known, self.sources, self.owner, np.minimum(radii, 3 * fitted), sweeps)
         self.residual, rest = self.light.copy(), slice(len(self), None)
-        _fit_sources(self.residual, *known, self.sources[rest], self.owner[rest], radii[rest], 0)
+        fit_points(self.residual, *known, self.sources[rest], self.owner[rest], radii[rest], 0)
         for star, model in enumerate(self.model):
             x, y = self.sources[star, :2]
             evaluate_stamp(tables[star % len(tables)], psf.oversampling, np.ones(1), x, y, model)
@@ -178,53 +183,3 @@ def _typical_noise(stack: Floats, usable: Floats) -> Floats:
     count = np.isfinite(values).sum(1)
     low, middle = np.nan_to_num(values[np.arange(len(stack)), (count * [[0.16], [0.5]]).astype(int)], posinf=0)
     return middle - low
-
-
-@njit(cache=True, nogil=True, fastmath=True)
-def _fit_sources(
-    residual: Floats,
-    weights: tuple[Floats, Floats],
-    tables: Floats,
-    oversampling: int,
-    fitted: int,
-    sources: Floats,
-    owner: Integers,
-    radii: Integers,
-    sweeps: int,
-) -> None:
-    """Subtract the sources out to `radii`, then improve each one's flux and position in turn, on its inner pixels.
-
-    The stars take the first of the weights. Their neighbours take the second, which must not discount a new one's
-    own pixels as outliers.
-    """
-    side, one = residual.shape[1], np.ones(1)
-    for sweep in range(sweeps + 1):
-        for row in range(len(sources)):
-            x, y, flux, cutout = sources[row, 0], sources[row, 1], sources[row, 2], owner[row]
-            weight = weights[0] if row < len(residual) else weights[1]
-            radius = fitted if sweep else radii[row]
-            left, right = max(round(x) - radius, 0), min(round(x) + radius + 1, side)
-            bottom, top = max(round(y) - radius, 0), min(round(y) + radius + 1, side)
-            if left >= right or bottom >= top:
-                continue
-            stamp = np.empty((3, top - bottom, right - left))
-            evaluate_stamp(tables[cutout % len(tables)], oversampling, one, x - left, y - bottom, stamp)
-            for plane in range(3 if sweep else 1):
-                step = flux
-                if sweep:
-                    along = norm = 1e-30
-                    for j in range(bottom, top):
-                        for i in range(left, right):
-                            weighted = weight[cutout, j, i] * stamp[plane, j - bottom, i - left]
-                            along += weighted * residual[cutout, j, i]
-                            norm += weighted * stamp[plane, j - bottom, i - left]
-                    # The step is held to what keeps the model linear, and the flux positive.
-                    limit = 0.15 * fitted * sources[row, 2] if plane else 1e30
-                    step = min(max(along / norm, -limit if plane else -flux), limit)
-                    if plane == 0:
-                        sources[row, 2] += step
-                    elif sources[row, 2] > 0:
-                        sources[row, plane - 1] += step / sources[row, 2]
-                for j in range(bottom, top):
-                    for i in range(left, right):
-                        residual[cutout, j, i] -= step * stamp[plane, j - bottom, i - left]

@@ -3,11 +3,13 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import ndimage
 
+from nova_engine.geometry.cutting import cut_out
 from nova_engine.geometry.ellipses import Ellipses, Floats, Mask
-from nova_engine.psf.candidates import Candidates, find_candidates
+from nova_engine.psf.candidates import Candidates, find_candidates, without_single_pixels
 from nova_engine.psf.cutouts import Cutouts
-from nova_engine.psf.doubles import brighter_lobes
+from nova_engine.psf.lobes import main_lobes
 from nova_engine.psf.locus import select_stars
 from nova_engine.psf.stacking import improved_table, median_residual
 from nova_engine.psf.table import Psf, oversampling_for, table_axis
@@ -17,15 +19,22 @@ from nova_engine.psf.wings import EXTENSION, gaussian_table, inner_part
 ASSUMED_FWHM = 3.0
 """In pixels, for a frame without stars."""
 _CANDIDATES = 300
-_REACH, _MARGIN, _LARGEST_RADIUS = 9.0, 7, 160
-"""The cutouts' radius, in sigmas of the star's minor axis plus pixels, and its limit."""
-_WIDE_REACH, _WIDE_MARGIN = 5.0, 20
-"""The same in sigmas plus pixels for a wide PSF, which is mostly defocus and has narrower wings."""
+"""Enough peaks to hold a few stars on a frame of galaxies."""
+_REACH, _MARGIN, _LARGEST_RADIUS = 7.0, 7, 160
+"""How far a cutout reaches beyond the star's 2-sigma ellipse, in sigmas of its edge plus pixels, and at most."""
+_WIDE_REACH, _WIDE_MARGIN = 3.0, 20
+"""The same for a wide PSF, whose cutouts would otherwise take too long."""
+_SHARPEST_EDGE = 1.2
+"""In pixels. The edges of a wide PSF are not taken to be sharper, since a hot pixel can make them seem so."""
 _FEWEST_STARS = 10
 _LIMITS, _LIMITS_IF_VARYING = (50_000, 60, 8.0), (300_000, 150, 30.0)
 """The most pixels of cutouts, the most stars, and how many times fainter than the brightest few they may be. More
 would add little but time."""
-_ROUNDS, _ROUNDS_IF_VARYING, _ROUNDS_WITH_NEW_NEIGHBOURS = 4, 5, 2
+_FEWEST_ROUNDS, _FEWEST_IF_VARYING, _MOST_ROUNDS, _ROUNDS_WITH_NEW_NEIGHBOURS = 3, 5, 7, 2
+_SETTLED = 0.01
+"""The fit ends once a round changes the table's rms by less than this share."""
+_NEGLIGIBLE_DRIFT = 0.01
+"""In pixels."""
 _FEWEST_ALIKE, _CLEAR_SNR = 2, 20.0
 """So many peaks, bright enough to show their shape, prove that a shape is the PSF however odd it is."""
 _LONE_AXIS_RATIO, _LONE_WIDEST, _LONE_REACH, _LONE_MARGIN = 0.6, 6.0, 3.0, 4.0
@@ -61,43 +70,53 @@ def measure_psf(snr_image: Floats, saturated: Mask | None = None) -> PsfMeasurem
     image = np.ascontiguousarray(snr_image, np.float32)
     if saturated is not None:
         image = np.where(saturated, np.float32(np.inf), image)
-    stars, varies = select_stars(find_candidates(image, _CANDIDATES), image.shape)
+    mended = without_single_pixels(image)
+    stars, varies = select_stars(find_candidates(mended, _CANDIDATES), image.shape)
     if len(stars):
-        stars, jump = brighter_lobes(image, stars)
-        guess = _first_guess(stars, jump, image.shape)
-        pixels, most, useful_range = _LIMITS_IF_VARYING if varies else _LIMITS
-        stars = stars[: np.clip(pixels // (2 * guess.radius + 1) ** 2, _FEWEST_STARS, most)]
+        stars, lobes_reach = main_lobes(mended, stars)
+        guess = _first_guess(mended, stars, lobes_reach)
+        area, most, useful_range = _LIMITS_IF_VARYING if varies else _LIMITS
+        stars = stars[: np.clip(area // (2 * guess.radius + 1) ** 2, _FEWEST_STARS, most)]
         stars = stars[stars.snr > stars.snr[:_FEWEST_STARS].min() / useful_range]
-        cutouts = Cutouts.of(image, stars, stars.sky, stars.peak / guess.basis.max(), guess.radius - 1)
-        psf = _fit_table(guess, cutouts, jump)
+        pixels, unmended = (cut_out(each, stars, guess.radius - 1) for each in (mended, image))
+        light = np.where(pixels == unmended, pixels, np.nan) - stars.sky.astype(np.float32)[:, None, None]
+        cutouts = Cutouts.of(light, stars.centres, stars.peak / guess.basis.max())
+        psf = _fit_table(guess, cutouts, lobes_reach)
         if psf is not None and not _may_be_a_galaxy(psf, stars):
             return PsfMeasurement(psf, cutouts.starlight, np.where(cutouts.usable > 0, cutouts.residual, np.nan))
     return PsfMeasurement(Psf.moffat(ASSUMED_FWHM), *np.empty((2, 0, 0, 0)))
 
 
-def _first_guess(stars: Candidates, jump: Floats, shape: tuple[int, ...]) -> Psf:
+def _first_guess(image: Floats, stars: Candidates, lobes_reach: float) -> Psf:
     """Return a profile of the bright stars' shape, on a table that is fine and wide enough for the real PSF."""
     moments = np.median(stars[stars.snr > stars.snr[:_FEWEST_STARS].mean() / 4].moments, axis=1)
     star = Ellipses.from_moments(0.0, 0.0, moments[:, None])
     major, minor = float(star.a[0]), float(star.b[0])
-    reach = min(_REACH * minor + _MARGIN, _WIDE_REACH * minor + _WIDE_MARGIN) + 2 * (major - minor) + np.hypot(*jump)
-    oversampling = oversampling_for(minor)
+    edge = min(minor, max(_edge_width(image, stars[:_FEWEST_STARS], round(2 * major)), _SHARPEST_EDGE))
+    reach = lobes_reach + 2 * major + min(_REACH * edge + _MARGIN, _WIDE_REACH * edge + _WIDE_MARGIN)
+    oversampling = oversampling_for(edge)
     axis = table_axis(round(min(reach, _LARGEST_RADIUS)), oversampling)
     # Two Gaussians in these proportions are close to ordinary seeing, and have the adaptive moments of one.
     table = 0.75 * gaussian_table(axis, 0.82 * moments) + 0.25 * gaussian_table(axis, 3.3 * moments)
-    return Psf.normalised(table[None], oversampling, frame_shape=shape)
+    return Psf.normalised(table[None], oversampling, frame_shape=image.shape)
 
 
-def _fit_table(psf: Psf, cutouts: Cutouts, jump: Floats) -> Psf | None:
+def _edge_width(image: Floats, stars: Candidates, radius: int) -> float:
+    """Return the sigma of the Gaussian that is as steep as the stars. For a ring it is far less than their width."""
+    stamps = np.nan_to_num(cut_out(image, stars, max(radius, 2)) - stars.sky[:, None, None], posinf=0)
+    steps = np.array([np.diff(stamps, axis=1)[..., 1:], np.diff(stamps, axis=2)[:, 1:]])
+    # The sky's noise adds a variance of 2 to each step.
+    return float(np.sqrt((stamps**2).sum() / max(float((steps**2 - 2).sum()), 1e-9)))
+
+
+def _fit_table(psf: Psf, cutouts: Cutouts, lobes_reach: float) -> Psf | None:
     """Fit the stars and their neighbours with the PSF, and the PSF to the stars, in turn. Return None if it fails."""
     cutouts.subtract(psf)
-    table, variation = psf.basis[0] + median_residual(psf, cutouts, jump), constant(float(psf.star.size[0]))
+    table, variation = psf.basis[0] + median_residual(psf, cutouts, lobes_reach), constant(float(psf.star.size[0]))
     psf = replace(psf, basis=table[None])
     cutouts.subtract(psf)
     cutouts.reweigh()
-    for turn in range(_ROUNDS_IF_VARYING):
-        if turn >= _ROUNDS and not psf.degree:
-            break
+    for turn in range(_MOST_ROUNDS):
         if turn < _ROUNDS_WITH_NEW_NEIGHBOURS:
             cutouts.add_neighbours(psf)
         cutouts.refit(psf)
@@ -109,9 +128,16 @@ def _fit_table(psf: Psf, cutouts: Cutouts, jump: Floats) -> Psf | None:
         if not flux > 0:
             return None
         extended /= flux
-        table = extended[inner_part(psf)]
+        before, table = table, extended[inner_part(psf)]
         cutouts.rescale(flux)
         psf = replace(psf, basis=np.ascontiguousarray(variation.basis(table, psf.axis)))
+        is_settled = np.linalg.norm(table - before) < _SETTLED * np.linalg.norm(table)
+        if is_settled and turn + 1 >= (_FEWEST_IF_VARYING if psf.degree else _FEWEST_ROUNDS):
+            break
+    # The table and the stars' positions can drift together. A star's position is the centre of its matching Gaussian.
+    drift = psf.matching_gaussian(recentre=True).centres[0]
+    if np.hypot(*drift) > _NEGLIGIBLE_DRIFT:
+        extended = ndimage.shift(extended, -drift[::-1] * psf.oversampling)
     axis = table_axis(EXTENSION * psf.radius, psf.oversampling)
     basis = variation.basis(extended, axis) * (np.hypot(axis, axis[:, None]) < EXTENSION * psf.radius)
     return Psf.normalised(basis, psf.oversampling, max(1, int((cutouts.star_weight > 0.5).sum())), psf.frame_shape)

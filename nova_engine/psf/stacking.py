@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-from nova_engine.geometry.ellipses import Ellipses, Floats
+from nova_engine.geometry.ellipses import Floats
 from nova_engine.psf.cutouts import Cutouts
 from nova_engine.psf.table import MARGIN, Psf
 from nova_engine.psf.wings import fit_wings, inner_part
@@ -11,6 +11,7 @@ from nova_engine.psf.wings import fit_wings, inner_part
 _ATTACHED_LEVEL, _LOBE_LEVEL = 0.005, 0.05
 """Shares of the peak. Detail must touch an area that is above the first, and somewhere above the second."""
 _LOBE_SIGMAS = 3.5
+"""How far the first estimate of the PSF reaches. The wings beyond are added by the later rounds."""
 _MEDIAN_SQUARE = 0.455
 """Of a unit normal deviate."""
 _MOST_EXCESS_NOISE = (3.0, 30.0, np.inf)
@@ -54,18 +55,19 @@ def _with_even_flux(table: Floats, oversampling: int) -> Floats:
     return table
 
 
-def median_residual(psf: Psf, cutouts: Cutouts, jump: Floats) -> Floats:
+def median_residual(psf: Psf, cutouts: Cutouts, lobes_reach: float) -> Floats:
     """Return the stars' median residual on the table's grid. It needs no weights, so the PSF may be far from right.
 
-    It covers the star and its second lobe at `jump`, and nothing further out, where neighbours may line up.
+    It covers the star and its other lobes, and nothing further out, where neighbours may line up.
     """
     shares = np.where(cutouts.usable > 0, cutouts.residual / cutouts.flux[:, None, None], 0)
     places = np.meshgrid(*[psf.axis + shares.shape[1] // 2] * 2, indexing="ij")
-    lobes = Ellipses.of([0, jump[0]], [0, jump[1]], psf.star.a, psf.star.b, psf.star.theta)
-    sigmas = np.hypot(*lobes.along_axes(np.arange(2)[:, None, None], psf.axis, psf.axis[:, None])).min(0)
-    return ndimage.map_coordinates(np.median(shares, axis=0), places, float, order=1) * (_LOBE_SIGMAS - sigmas).clip(
-        0, 1
-    )
+    x, y, star = psf.axis, psf.axis[:, None], psf.star
+    sigmas = np.hypot(*star.along_axes(np.zeros(1, int), x, y))
+    if lobes_reach:
+        sigmas = np.minimum(sigmas, (np.hypot(x, y) - lobes_reach) / star.b + _LOBE_SIGMAS / 2)
+    median = ndimage.map_coordinates(np.median(shares, axis=0), places, float, order=1)
+    return median * (_LOBE_SIGMAS - sigmas).clip(0, 1)
 
 
 def _stacked_residuals(psf: Psf, cutouts: Cutouts) -> Floats:

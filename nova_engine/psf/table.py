@@ -158,11 +158,18 @@ class Psf:
     @cached_property
     def star(self) -> Ellipses:
         """One row at (0, 0), with the adaptive moments of a star, averaged over the frame."""
+        return self.matching_gaussian(recentre=False)
+
+    def matching_gaussian(self, recentre: bool) -> Ellipses:
+        """Return the adaptive moments of the mean PSF, about the table's middle or about their own centre."""
         # A narrow start settles on the central lobe of a doubled star, and grows to span a ring or a trail.
         middle, start = len(self.axis) // 2, self.oversampling**2 * self.noise_area / (8 * np.pi)
         source = np.array([middle, middle, start, start, 0.0])
-        fit_gaussian(self.basis[0].astype(np.float32), source, 0.0, 0.0, float(middle), False)
-        return Ellipses.from_moments(0.0, 0.0, source[2:, None] / self.oversampling**2)
+        if recentre:
+            source[2:] = self.star.moments[:, 0] * self.oversampling**2
+        fit_gaussian(self.basis[0].astype(np.float32), source, 0.0, 0.0, float(middle), recentre)
+        x, y = (source[:2] - middle) / self.oversampling
+        return Ellipses.from_moments(x, y, source[2:, None] / self.oversampling**2)
 
     @property
     def fwhm(self) -> float:

@@ -1,0 +1,77 @@
+"""Recognise a frame on which every star has several lobes, as after a jump in the tracking or with a ghost image."""
+
+import numpy as np
+from scipy import fft, ndimage
+
+from nova_engine.geometry.cutting import cut_out
+from nova_engine.geometry.ellipses import Floats
+from nova_engine.psf.candidates import Candidates
+
+_FEWEST, _COMPARED, _MOST = 5, 21, 120
+"""How many peaks are needed, are compared, and are then sorted by lobe. With fewer, a chance pair would be a rule."""
+_FAINTEST_SNR = 15.0
+_REACH = 32
+"""The furthest that a lobe is looked for, in pixels."""
+_OFFSETS = np.arange(-_REACH, _REACH + 1)
+_DISTANCE = np.hypot(_OFFSETS, _OFFSETS[:, None])
+_NEAREST_SIGMAS = 3.0
+_FAINTEST_LOBE = 0.06
+"""As a share of the peak."""
+_NOISE = 1.0
+"""Two sigmas of the difference between two means of nine pixels."""
+_SIGNIFICANCE = 4.0
+"""How many times the usual difference between opposite sides that of a lobe must be."""
+_MOST_ON_BOTH_SIDES = 0.3
+"""A third of the stars of the smallest grid, of 3 x 3, have both neighbours."""
+_TEMPLATES = 5
+
+
+def main_lobes(snr_image: Floats, stars: Candidates) -> tuple[Candidates, float]:
+    """Return the peaks that are their star's main lobe, and how far the other lobes reach in pixels, or 0."""
+    bright = stars[stars.snr > _FAINTEST_SNR][:_MOST]
+    if len(bright) < _FEWEST or not _is_lopsided(snr_image, bright[:_COMPARED]):
+        return stars, 0.0
+    stamps = _stamps(snr_image, bright)[0]
+    shifts = _shifts_onto_one_pattern(stamps)
+    # Peaks of the same lobe have the same shift. The main lobe is the one beside which the least light lies.
+    same = abs(shifts - shifts[:, None]).max(2) <= 2
+    lobes = np.unique(same[same.sum(1) >= same.sum(1).max() / 3], axis=0)
+    patterns = [np.median(stamps[members], axis=0) for members in lobes]
+    main = int(np.argmin([pattern.max() for pattern in patterns]))
+    return bright[lobes[main]], float(_DISTANCE[patterns[main] > _FAINTEST_LOBE].max(initial=0))
+
+
+def _stamps(snr_image: Floats, stars: Candidates) -> tuple[Floats, Floats]:
+    """Return smoothed cutouts that are scaled to 1 at their middle, and what each was divided by."""
+    stamps = np.nan_to_num(cut_out(snr_image, stars, _REACH) - stars.sky[:, None, None], posinf=0).astype(np.float32)
+    stamps = ndimage.uniform_filter(stamps, (1, 3, 3))
+    peaks = stamps[:, _REACH, _REACH, None, None].clip(1e-6)
+    return stamps / peaks, peaks
+
+
+def _is_lopsided(snr_image: Floats, stars: Candidates) -> bool:
+    """Say whether most peaks have light at one offset or at its opposite, but not at both.
+
+    A peak may be either lobe, so its twin lies on either side. Stars on a regular grid have neighbours on both
+    sides, and those of a crowded field have them anywhere.
+    """
+    stamps, peaks = _stamps(snr_image, stars)
+    # The opposite side is taken at its highest, since a star may lie half a pixel from the middle.
+    excess = (stamps - ndimage.maximum_filter(stamps[:, ::-1, ::-1], (1, 3, 3)) - _NOISE / peaks).clip(0)
+    lopsided = np.sort(excess + excess[:, ::-1, ::-1], axis=0)[2 * len(stars) // 5]
+    lopsided[_NEAREST_SIGMAS * np.median(stars.a) + 1 > _DISTANCE] = 0
+    row, column = np.unravel_index(np.argmax(lopsided), lopsided.shape)
+    strongest = lopsided[row, column]
+    on_both_sides = np.minimum(stamps[:, row, column], stamps[:, -1 - row, -1 - column]) > strongest / 2
+    is_clear = strongest > max(_FAINTEST_LOBE, _SIGNIFICANCE * np.quantile(lopsided, 0.9))
+    return bool(is_clear and on_both_sides.mean() < _MOST_ON_BOTH_SIDES)
+
+
+def _shifts_onto_one_pattern(stamps: Floats) -> Floats:
+    """Return the (y, x) by which each cutout best matches the most typical of the first few."""
+    size = fft.next_fast_len(3 * _REACH, real=True)
+    unit = stamps / np.sqrt((stamps**2).sum((1, 2), keepdims=True)).clip(1e-9)
+    spectra = fft.rfft2(unit, (size, size))
+    matches = (fft.irfft2(spectra * template.conj(), (size, size)) for template in spectra[:_TEMPLATES])
+    best = max(matches, key=lambda match: np.median(match.max((1, 2)))).reshape(len(stamps), -1)
+    return (np.column_stack(np.divmod(best.argmax(1), size)) + size // 2) % size - size // 2
