@@ -26,7 +26,7 @@ ImageSource: TypeAlias = str | Path | InMemory
 
 _SUFFIXES = re.compile(r"(\.(fits|fit|fts|png|jpe?g|tiff?))?(\.(gz|bz2|fz|xz|zip))*$", re.IGNORECASE)
 _IMAGE_FILE = re.compile(r"[^.].*\.((fits|fit|fts)(\.(gz|bz2|xz|zip))?|fz|png|jpe?g|tiff?)", re.IGNORECASE)
-_NOVAS_OWN = re.compile(r".*\.(cat\.fits|sep\.fits|completeness\.png)")
+_NOVAS_OWN = re.compile(r".*\.((cat|sep|model|residual|sky)\.fits|completeness\.png)")
 
 
 def frame_name(path: Path) -> str:

@@ -244,3 +244,9 @@ def test_a_compressed_frame_past_the_limit_is_refused_before_it_is_unpacked(tmp_
     (tmp_path / "a.fits.gz").write_bytes(gzip.compress(header.tostring().encode() + bytes(3_000_000))[:-20])
     with pytest.raises(NovaError, match="larger than the limit"):
         read_frame(tmp_path / "a.fits.gz")
+
+
+def test_what_nova_has_written_into_a_folder_is_no_image_of_it(tmp_path):
+    for kind in ("", ".cat", ".model", ".residual", ".sky"):
+        (tmp_path / f"a{kind}.fits").touch()
+    assert image_files([tmp_path]) == [tmp_path / "a.fits"]
