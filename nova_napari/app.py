@@ -16,7 +16,7 @@ ROOMY, TITLE_BAR = QSize(1366, 860), 30
 
 
 def open_window(paths: list[Path]) -> tuple[napari.Viewer, NovaDock]:
-    """Show one project, some images or folders of them, or with no paths a sample."""
+    """Show one project, or some images or folders of them. With no paths, show the sample."""
     if missing := [path for path in paths if not path.exists()]:
         raise NovaError(f"{missing[0]}: there is no such file or project.")
     projects = [Project.open(path) for path in paths if (path / DATABASE_NAME).exists()]

@@ -17,11 +17,11 @@ from nova_napari.reviewing import Reviewer
 from nova_napari.widgets.browser import CatalogBrowser
 from nova_napari.widgets.guide import GuideSection
 from nova_napari.widgets.images import ImagesSection
-from nova_napari.widgets.label import SelectionSection
 from nova_napari.widgets.opening import WelcomeSection
 from nova_napari.widgets.plots import apply_theme
 from nova_napari.widgets.scales import Scales
 from nova_napari.widgets.section import Parts, Section, keyless
+from nova_napari.widgets.selection import SelectionSection
 from nova_napari.widgets.status import StatusSection
 from nova_napari.widgets.tabs import TABS, Tab
 

@@ -27,7 +27,7 @@ def settle(panel: NovaDock) -> None:
     controller = panel.controller
     for _ in range(3):
         QTest.qWait(200)
-        while controller.jobs.under_way() or not controller.canvas.is_drawn or not controller.picture.is_rendered:
+        while controller.jobs.under_way() or not controller.canvas.is_drawn or panel.reviewer.classifying.is_busy or panel.reviewer.queue.is_busy:
             QTest.qWait(100)
 
 

@@ -1,4 +1,4 @@
-"""A quick look at one source, from the pixels round it alone."""
+"""The cutout and radial profile of one source, measured from the pixels round it alone."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -11,39 +11,44 @@ from nova_engine.geometry.footprints import footprints
 from nova_engine.geometry.moments import matched_snr
 from nova_engine.geometry.windows import Window
 
-_SKY_MARGIN, _MOST_POINTS = 32, 600
+_SKY_MARGIN = 32
+"""The sky and its noise are measured this many pixels beyond the cutout too."""
+_CUTOUT_SIGMAS, _PROFILE_SIGMAS = 5, 4
+_RADIUS_LIMITS = (12, 300)
+"""In pixels: enough to show a star's surroundings, and few enough to measure at once."""
+_MOST_POINTS = 600
 
 
 @dataclass(frozen=True)
 class Cutout:
-    """In sigmas of the sky."""
+    """Its values are in sigmas of the sky."""
 
     window: Window
     stamp: Floats
     radii: Floats
-    """Of the pixels, in the source's own ellipse, scaled to a circle of the same area."""
+    """Each pixel's radius in the source's own ellipse, scaled to a circle of the same area."""
     values: Floats
     peak: float
-    """Of the matching Gaussian."""
+    """The peak of the Gaussian that matches the source."""
     snr: float
 
     @classmethod
     def of(cls, pixels: Floats, source: Ellipses) -> Self:
-        radius = int(np.clip(5 * source.a[0], 12, 300))
+        radius = int(np.clip(_CUTOUT_SIGMAS * source.a[0], *_RADIUS_LIMITS))
         x, y = np.rint(source.centres[0]).astype(int).tolist()
         left, bottom = (max(centre - radius - _SKY_MARGIN, 0) for centre in (x, y))
         around = snr_image_of(pixels[bottom : y + radius + _SKY_MARGIN + 1, left : x + radius + _SKY_MARGIN + 1])
         window = Window(x - radius, y - radius, 2 * radius + 1)
         stamp = Window(window.left - left, window.bottom - bottom, window.side).pixels(around)
         placed = source.shifted(-window.left, -window.bottom)
-        inside = footprints(placed.grown(4), stamp.shape)
+        inside = footprints(placed.grown(_PROFILE_SIGMAS), stamp.shape)
         snr = float(matched_snr(stamp, placed)[0])
         inside = inside[:: len(inside.x) // _MOST_POINTS + 1]
         size = float(source.size[0])
         return cls(
             window,
             stamp,
-            4 * size * inside.radius,
+            _PROFILE_SIGMAS * size * inside.radius,
             np.nan_to_num(inside.values_in(stamp)),
             snr / (np.sqrt(np.pi) * size),
             snr,

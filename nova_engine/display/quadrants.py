@@ -16,11 +16,11 @@ class Quadrant(Enum):
 
     @property
     def bits(self) -> int:
-        """One bit for each quadrant that it covers."""
+        """A mask with one bit for each quadrant that it covers."""
         return 0b1111 if self is Quadrant.WHOLE else 1 << FOUR_QUADRANTS.index(self)
 
     def slices(self, shape: tuple[int, ...]) -> tuple[slice, slice]:
-        """Its y and x ranges. The middle row and column of an odd frame go to the upper and right quadrants."""
+        """Return its y and x ranges. An odd frame's middle row and column go to the upper and right quadrants."""
         height, width = shape
         if self is Quadrant.WHOLE:
             return slice(0, height), slice(0, width)
@@ -29,7 +29,7 @@ class Quadrant(Enum):
         return rows, columns
 
     def holds(self, points: Floats, shape: tuple[int, ...]) -> Mask:
-        """Which full-frame (x, y) points fall on its pixels."""
+        """Tell which full-frame (x, y) points fall on its pixels."""
         rows, columns = self.slices(shape)
         pixel = np.floor(points + 0.5)
         return ((pixel >= [columns.start, rows.start]) & (pixel < [columns.stop, rows.stop])).all(axis=1)

@@ -116,6 +116,8 @@ IGNORED = Marker("Ignored areas", "#ff4d4d", "▭", "outline")
 SELECTION = Marker("Selected area", "#3d9bff", "▭", "outline", bold=True)
 SELECTED = Marker("Selected sources", "#3d9bff", "○", "ellipse", bold=True)
 FOCUS = Marker("Inspected", "#3d9bff", "+", "sights", bold=True)
+LEGEND = (DETECTIONS, SOURCES, REJECTIONS, UNSURE, UNEXPLAINED, SEP_ONLY, CANDIDATES, BELOW_THRESHOLD)
+"""The kinds that the user can switch in the panel."""
 MARKERS = (
     *(CANDIDATES, SEP_ONLY, BELOW_THRESHOLD, UNEXPLAINED, DETECTIONS, SELECTED, SHAPES, SOURCES, REJECTIONS, UNSURE),
     *(GAINED, LOST, REVIEWED, IGNORED, SELECTION, FOCUS),

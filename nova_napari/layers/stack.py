@@ -9,7 +9,7 @@ from psygnal import Signal
 from qtpy.QtWidgets import QOpenGLWidget
 
 from nova_engine.geometry.ellipses import Floats
-from nova_napari.layers.markers import LINE_WIDTH, MARKERS
+from nova_napari.layers.markers import LEGEND, LINE_WIDTH, MARKERS
 from nova_napari.layers.view import swap_axes, to_vectors
 
 FRAME, OTHER_FRAME, HEATMAP = "Frame", "Blinked image", "Confidence map"
@@ -101,7 +101,7 @@ class Stack:
     def covering(self, position: Any = None) -> list[Layer]:
         """Return the user's images that hide the frame, at one position in napari's world or anywhere."""
         layers = self._viewer.layers
-        above = layers[layers.index(self.layers[FRAME]) :] if FRAME in self.layers else []
+        above = list(layers)[layers.index(self.layers[FRAME]) :] if FRAME in self.layers else []
         return [
             layer
             for layer in above
@@ -140,4 +140,7 @@ class Stack:
     def _on_removed(self, event: Any) -> None:
         for role in [role for role, layer in self.layers.items() if layer is event.value]:
             del self.layers[role]
+            # A layer that the user deletes counts as hidden, and its box in the panel brings it back.
+            if role in (HEATMAP, *(marker.name for marker in LEGEND)):
+                self.hidden.add(role)
             self.visibility_changed.emit()

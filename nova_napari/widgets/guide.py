@@ -5,6 +5,7 @@ from qtpy.QtWidgets import QScrollArea
 from nova_engine.detection.unexplained import unexplained_notices
 from nova_engine.jobs.job import Lane
 from nova_napari.layers.markers import UNEXPLAINED
+from nova_napari.layers.stack import FRAME
 from nova_napari.notices import counted
 from nova_napari.widgets.section import Parts, Section, button, keep_two_lines, keyless, note
 
@@ -26,7 +27,7 @@ class GuideSection(Section):
         self._pane.hide()
         for widget in (self.next_step, self.warning, self._pane):
             self.add_row(widget)
-        for signal in (self.editor.changed, self.controller.jobs.started_or_ended):
+        for signal in (self.editor.changed, self.controller.canvas.changed, self.controller.jobs.started_or_ended):
             self.follow(signal)
 
     def refresh(self) -> None:
@@ -57,6 +58,8 @@ class GuideSection(Section):
         controller = self.controller
         if not controller.project or not controller.frame:
             return "This image cannot be read. Restore its file, or choose Project > Remove this image."
+        if FRAME not in controller.canvas.stack.layers or not controller.canvas.is_visible(FRAME):
+            return "The image's layer is hidden or deleted. Choose the image above to bring it back."
         if not controller.overlays.detections:
             working = controller.jobs.under_way(Lane.VIEW)
             return "Finding the sources…" if working else "Detection has stopped. Choose the image above to try again."

@@ -4,12 +4,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from magicgui.widgets import ComboBox, Container
-from qtpy.QtWidgets import QDialog, QDialogButtonBox, QVBoxLayout
 
 from nova_engine.errors import NoVerdictError, UnknownColumnsError
 from nova_engine.jobs.projects import ExportLabels, ImportLabels
 from nova_engine.project.labels import Verdict
-from nova_napari.widgets.section import FileMode, Section, note
+from nova_napari.widgets.questions import ask, ask_for_positions
+from nova_napari.widgets.section import FileMode, Section
 
 
 class LabelFiles:
@@ -43,35 +43,16 @@ class LabelFiles:
         self._section.submit(job, lambda result: None if isinstance(result, int) else self._ask(job, result))
 
     def _ask(self, job: ImportLabels, problem: UnknownColumnsError | NoVerdictError) -> None:
-        from nova_engine.label_files.columns import COORDINATES
+        def with_columns(columns: tuple[str, str], coordinates: str) -> None:
+            self._submit(replace(job, columns=columns, coordinates=coordinates))
+
+        def with_verdict(verdict: str) -> None:
+            self._submit(replace(job, verdict=verdict))
 
         if isinstance(problem, UnknownColumnsError):
-            text, names = f"Which columns of {job.file.name} hold the positions?", problem.columns
-            choices = [
-                ComboBox(label="x, RA or longitude", choices=names),
-                ComboBox(label="y, Dec or latitude", choices=names, value=names[min(1, len(names) - 1)]),
-                ComboBox(label="Coordinates", choices=[(words, key) for key, words in COORDINATES.items()]),
-            ]
+            self.question = ask_for_positions(self._section, job.file, problem.columns, with_columns)
         else:
-            text = f"{job.file.name} has no column of verdicts. What are its rows?"
             verdicts = [("Sources", Verdict.SOURCE.value), ("False detections", Verdict.REJECT.value)]
+            text = f"{job.file.name} has no column of verdicts. What are its rows?"
             choices = [ComboBox(label="They are all", choices=verdicts)]
-
-        def try_again() -> None:
-            *columns, last = (choice.value for choice in choices)
-            self._submit(
-                replace(job, columns=tuple(columns), coordinates=last) if columns else replace(job, verdict=last)
-            )
-
-        self.question = Container(widgets=choices)
-        dialog = QDialog(self._section)
-        dialog.setWindowTitle("Import labels")
-        buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Ok | QDialogButtonBox.StandardButton.Cancel)
-        buttons.accepted.connect(dialog.accept)
-        buttons.rejected.connect(dialog.reject)
-        column = QVBoxLayout(dialog)
-        for widget in (note(text), self.question.native, buttons):
-            column.addWidget(widget)
-        dialog.accepted.connect(try_again)
-        dialog.finished.connect(dialog.deleteLater)
-        dialog.open()
+            self.question = ask(self._section, job.file.name, text, choices, with_verdict)

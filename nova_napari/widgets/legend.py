@@ -44,12 +44,12 @@ class Legend(Section):
         super().__init__(parts)
         canvas, grid = self.controller.canvas, QGridLayout()
         self.switches = {
-            marker: check_box(marker.name, partial(canvas.set_visible, marker.name)) for marker in _MEANINGS
+            marker: check_box(marker.name, partial(canvas.set_visible, marker.name)) for marker in markers.LEGEND
         }
-        self.counts = {marker: QLabel() for marker in _MEANINGS}
-        for place, (marker, meaning) in enumerate(_MEANINGS.items()):
+        self.counts = {marker: QLabel() for marker in markers.LEGEND}
+        for place, marker in enumerate(markers.LEGEND):
             self.switches[marker].native.setIcon(_icon(marker))
-            self.switches[marker].tooltip = meaning
+            self.switches[marker].tooltip = _MEANINGS[marker]
             grid.addWidget(self.switches[marker].native, place, 0)
             grid.addWidget(self.counts[marker], place, 1, Qt.AlignmentFlag.AlignRight)
         grid.setVerticalSpacing(0)

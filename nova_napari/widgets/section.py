@@ -62,6 +62,7 @@ class Section(QWidget):
         self.follow(self.controller.changed)
 
     def follow(self, signal: SignalInstance) -> None:
+        """Refresh whenever this signal fires while the section is in sight."""
         signal.connect(self._refresh_if_in_sight)
 
     def refresh(self) -> None:

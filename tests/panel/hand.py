@@ -26,11 +26,14 @@ def wait_for(condition):
 def settle(panel):
     """Wait until no job is under way and all is drawn."""
     controller = panel.controller
+
+    def is_idle():
+        is_busy = controller.jobs.under_way() or panel.reviewer.classifying.is_busy or panel.reviewer.queue.is_busy
+        return not is_busy and controller.canvas.is_drawn and controller.picture.is_rendered
+
     for _ in range(2):
         QTest.qWait(10)
-        wait_for(
-            lambda: not controller.jobs.under_way() and controller.canvas.is_drawn and controller.picture.is_rendered
-        )
+        wait_for(is_idle)
 
 
 def store_results(project):

@@ -100,12 +100,12 @@ def test_deleting_layers_loses_nothing(viewer, panel, shown):
     panel.editor.click(*EMPTY_SKY, Verdict.SOURCE, 1)
     for layer in list(viewer.layers):
         shown.canvas.stack.discard(layer)
-    shown.show_quadrant(Quadrant.WHOLE)
+    assert "deleted" in panel.guide.next_step.text()
+    choose(panel.images.chooser, 0)
+    panel.section(Legend).switches[SOURCES].native.click()
     settle(panel)
     assert viewer.layers[0].name == "stars.fits"
     assert distances(EMPTY_SKY, drawn(viewer, SOURCES)) < 6
-    panel.section(Legend).switches[SOURCES].native.click()
-    assert not viewer.layers[SOURCES.name].visible
 
 
 def test_stretches_and_smoothing_leave_the_readout_true(viewer, panel, shown, monkeypatch):
