@@ -66,7 +66,7 @@ class Survey:
     def table(self, frame: Frame, notify: Notify) -> Table:
         """Return the catalogue of one frame."""
         if self.model is None:
-            return sep_candidates(frame, settings=self.sep or SepSettings())
+            return sep_candidates(frame, settings=self.sep or SepSettings(), notify=notify)
         return self.detector().frame_catalog(frame, self.photometry, notify=notify)
 
     def fingerprint(self, image: Path) -> str:

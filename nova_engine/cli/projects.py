@@ -70,8 +70,9 @@ def settings(
     project.settings.get().replace(**changes, photometry=given(photometry))
     if reset:
         project.settings.reset(only)
-    project.settings.change(**changes)
-    project.settings.change_photometry(only, **given(photometry))
+    if changes or given(photometry):  # Showing the settings must work in a read-only project.
+        project.settings.change(**changes)
+        project.settings.change_photometry(only, **given(photometry))
 
     current = project.settings.get()
     shown = current.photometry if only is None else current.photometry_of(only)

@@ -21,8 +21,8 @@ SEXTRACTOR = "SExtractor"
 _TEXT_SIGNATURES = {
     "ecsv": r"# %ECSV",
     "sextractor": r"#\s+1\s+[A-Z_]+[^\n]*\n#\s+\d+\s+[A-Z_]+",
-    "daophot": r"#K ",
-    "ipac": r"(\\[^\n]*\n|\s*\n)*\|[^\n]*\|\s*\n(\|[^\n]*\|\s*\n){0,3}(?![^\n]*\|\s*(\n|$))",
+    "daophot": r"#[KN] ",
+    "ipac": r"\\[\w ]|\s*(\|[^\n]*\| *\n){1,4}[^|\n]*\d[^|\n]*(\n|$)",  # Its header has bars, and its rows have none.
     "cds": r"(?s).*?\nByte-by-byte Description",
 }
 _SIGNATURE_LENGTH = 200_000
@@ -54,10 +54,16 @@ def read_votable(content: bytes, choice: ColumnChoice) -> InputTable:
     with _reading():
         document = votable.parse(BytesIO(content), verify="ignore", unit_format="vounit")
         tables = [table.to_table(use_names_over_ids=True) for table in document.iter_tables()]
-    for table in (table for table in tables if not choice.pairs_among(table.colnames)):
-        for name, ucds in _POSITION_UCDS.items():
+    fk4_systems = {system.ID for system in document.iter_coosys() if system.system == "eq_FK4"}
+    in_fk4 = {field.name for field in document.iter_fields_and_params() if field.ref in fk4_systems}
+    for table in tables:
+        ra_columns = {name for name in table.colnames if name.upper() == "RA"}
+        for name, ucds in _POSITION_UCDS.items() if not choice.pairs_among(table.colnames) else ():
             if marked := [column for column in table.itercols() if str(column.meta.get("ucd")).lower() in ucds]:
-                table[name] = marked[0]
+                table[name] = marked[0].copy()
+                ra_columns.add(marked[0].name)
+        if ra_columns & in_fk4:
+            table.meta["RADESYS"] = "FK4"
     table = _only(tables, choice)
     table.meta |= {info.name: info.value for info in document.iter_info()}
     if any(resource.ID in (SEXTRACTOR, "Source Extractor") for resource in document.resources):
@@ -70,7 +76,7 @@ def read_fits_table(content: bytes, choice: ColumnChoice) -> InputTable:
     with _reading(), fits.open(BytesIO(content)) as hdus:
         found = [hdu for hdu in hdus if isinstance(hdu, fits.BinTableHDU | fits.TableHDU) and hdu.name != "LDAC_IMHEAD"]
         check_row_count(sum(hdu.header["NAXIS2"] for hdu in found))
-        tables = [Table.read(hdu, character_as_bytes=False, unit_parse_strict="silent") for hdu in found]
+        tables = list(map(_fits_table, found))
         cards = {key: hdus[0].header[key] for key in hdus[0].header if key not in ("", "COMMENT", "HISTORY")}
         if found and all(hdu.name in ("LDAC_OBJECTS", "OBJECTS") for hdu in found) and "CREATOR" not in cards:
             for number, chip in enumerate(tables if len(tables) > 1 else [], 1):
@@ -84,7 +90,7 @@ def read_fits_table(content: bytes, choice: ColumnChoice) -> InputTable:
 def as_input(table: Table) -> InputTable:
     """Turn the objects that an astropy table may hold into plain columns."""
     check_row_count(len(table))
-    columns = {}
+    columns: dict[str, Column] = {}
     for name, column in table.columns.items():
         if isinstance(column, SkyCoord):
             columns |= {f"{name}.ra": Column(column.icrs.ra), f"{name}.dec": Column(column.icrs.dec)}
@@ -100,6 +106,14 @@ def as_input(table: Table) -> InputTable:
         plain.data["RA"] = [" ".join(parts) for parts in ra]
         plain.data["DEC"] = [sign + " ".join(parts) for sign, *parts in dec]
     return plain
+
+
+def _fits_table(hdu: fits.BinTableHDU | fits.TableHDU) -> Table:
+    if isinstance(hdu, fits.BinTableHDU):
+        return Table.read(hdu, character_as_bytes=False, unit_parse_strict="silent")
+    # Table.read fails on the textual TNULL cards of an ASCII table, which is what VizieR serves.
+    columns = [Column(hdu.data[each.name], each.name, unit=each.unit or None) for each in hdu.columns]
+    return Table(columns, meta=dict(hdu.header))
 
 
 def _only(tables: list[Table], choice: ColumnChoice) -> Table:

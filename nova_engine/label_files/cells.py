@@ -1,5 +1,6 @@
 """A table that a user has given, whose cells are read as text, numbers or angles, with errors that name the line."""
 
+import math
 import re
 import warnings
 from collections.abc import Sequence
@@ -24,7 +25,7 @@ _THREE_DIGITS_AFTER = re.compile(r"[-+]?([1-9]\d{0,2})[.,](\d{3})")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(?P<group>[., '’])\d{3}((?P=group)\d{3})*(?!(?P=group))([.,]\d+)?")  # noqa: RUF001
 _SEXAGESIMAL = re.compile(r"\d[:hdm° ]")
 _DEGREES_PER = dict.fromkeys(["h", "hr", "hour", "hours", "hourangle"], 15.0)
-_DEGREES_PER |= dict.fromkeys(["rad", "radian", "radians"], np.degrees(1))
+_DEGREES_PER |= dict.fromkeys(["rad", "radian", "radians"], 180 / np.pi)
 _DEGREES_PER |= {"arcmin": 1 / 60, "arcsec": 1 / 3600, "mas": 1 / 3_600_000}
 
 
@@ -101,7 +102,8 @@ class InputTable:
         cells = np.ma.asarray(self.data[name])
         if cells.dtype.kind in "biuf":
             # Of a column of vectors, such as the corners of a CIAO region, the first value counts.
-            return cells[(slice(None), *[0] * (cells.ndim - 1))].astype(float).filled(np.nan)
+            values = np.ma.filled(cells.astype(float), np.nan)
+            return values.reshape(len(values), math.prod(values.shape[1:]))[:, 0]
         texts = self.texts(name)
         marks = {",", "."}
         if pixel_columns:

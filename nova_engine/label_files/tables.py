@@ -80,7 +80,7 @@ def _unpacked(path: Path, most: int) -> bytes:
         try:
             with get_readable_fileobj(stored, encoding="binary") as file:
                 return file.read(most)
-        except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
+        except (EOFError, OSError, zlib.error, lzma.LZMAError, ModuleNotFoundError) as error:
             raise NovaError(f"it cannot be unpacked: {error}") from error
 
 

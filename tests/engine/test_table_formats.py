@@ -55,7 +55,7 @@ TEXTS = {
     "gzip": gzip.compress(CLEAN.encode()),
     "units in the headings": "X_IMAGE [pix],Y_IMAGE [pix]\n31.5,27\n100,50.25",
     "numpy": "# X_IMAGE Y_IMAGE\n3.15e+01 2.7e+01\n1.0e+02 5.025e+01",
-    "markdown": "| X_IMAGE | Y_IMAGE |\n|---|---|\n| 31.5 | 27 |\n| 100 | 50.25 |",
+    "markdown": "| X_IMAGE | Y_IMAGE |\n|---|---|\n| 31.5 | 27 |\n| 100 | 50.25 |\n",
     "a comment that names columns": "# X_IMAGE Y_IMAGE are pixels\nY_IMAGE,X_IMAGE\n27,31.5\n50.25,100",
     "three decimals after a comma": "X_IMAGE\tY_IMAGE\n31,500\t27,000\n100,000\t50,250",
     "photutils 2": "id,xcentroid,ycentroid\n1,30.5,26\n2,99,49.25",
@@ -78,6 +78,13 @@ TEXTS = {
     + "|deg          |deg          |mag |\n|null         |null         |null|\n"
     + rows(" {:13.8f} {:13.8f} null "),
     "Galactic": "B,l,b\n" + rows("12,{},{}", SKY.galactic.l.deg, SKY.galactic.b.deg),
+    "a VOTable in B1950": '<VOTABLE version="1.1"><COOSYS ID="old" system="eq_FK4"/><RESOURCE><TABLE>'
+    + '<FIELD name="a" datatype="double" ucd="pos.eq.ra;meta.main" ref="old"/>'
+    + '<FIELD name="d" datatype="double" ucd="pos.eq.dec;meta.main" ref="old"/><DATA><TABLEDATA>'
+    + rows("<TR><TD>{}</TD><TD>{}</TD></TR>", SKY.fk4.ra.deg, SKY.fk4.dec.deg)
+    + "</TABLEDATA></DATA></TABLE></RESOURCE></VOTABLE>",
+    "DAOPHOT": "#K IRAF = NOAO version %-23s\n#N XCENTER YCENTER \\\n#U pixels pixels \\\n#F %-10.3f %-10.3f\n"
+    + "31.500    27.000    \n100.000   50.250    \n",
     "B1950": "RA (B1950),Dec (B1950)\n" + rows("{},{}", SKY.fk4.ra.deg, SKY.fk4.dec.deg),
     "CIAO": "# Region file format: CIAO version 1.0\nellipse(31.5,27,3,2,10)-circle(35,27,1)\nrotbox(100,50.25,4,4,0)",
     "CIAO on the sky": "# Region file format: CIAO version 1.0\n" + sexagesimal("circle({},{},0.1')", ":"),
@@ -108,6 +115,14 @@ def test_each_kind_of_catalogue_gives_the_same_places(tmp_path, frame, table, na
     assert read_positions(tmp_path / name).on(frame) == pytest.approx(POINTS, abs=0.01)
     assert tables.is_table(tmp_path / name)
     assert not tables.is_table(frame.path)
+
+
+def test_an_ascii_table_in_fits_may_have_null_values(tmp_path, frame):
+    columns = [
+        fits.Column(name, "F13.8", "deg", "?", array=a.deg) for name, a in {"_RA": SKY.ra, "_DE": SKY.dec}.items()
+    ]
+    fits.TableHDU.from_columns(columns).writeto(tmp_path / "asu.fit")
+    assert read_positions(tmp_path / "asu.fit").on(frame) == pytest.approx(POINTS, abs=0.01)
 
 
 def test_a_workbook_is_read_from_the_sheet_that_has_positions(tmp_path):
