@@ -9,6 +9,7 @@ from scipy.spatial import KDTree
 from scipy.special import expit
 
 from nova_engine.classification.features import FEATURES, snr_of, source_features
+from nova_engine.detection.unexplained import unexplained_light
 from nova_engine.exposure import Exposure
 from nova_engine.geometry.ellipses import Ellipses, Floats, Integers, Mask
 from nova_engine.geometry.matching import inside_any
@@ -23,7 +24,7 @@ _VISIBLE_WIDTH = 0.15
 """The range of log S/N over which a source goes from invisible to plain."""
 _LEAST_DOUBT = 0.01
 """No score is trusted further than this, since a model is surest on frames unlike those that it has seen."""
-_UNEXPLAINED_CHANCE, _SEP_CHANCE, _PIECE_CHANCE, _NARROW_CHANCE = 0.35, 0.02, 0.08, 0.15
+_UNEXPLAINED_CHANCE, _SEP_CHANCE, _PIECE_CHANCE, _NARROW_CHANCE = 0.6, 0.02, 0.08, 0.15
 """First guesses at how often each kind of case is a mistake. The answers soon correct them."""
 _TOUCHING = 1.5
 """Two detections touch if they are closer than this many times the sum of their sizes."""
@@ -79,10 +80,10 @@ class Cases(Ellipses):
         numbers, integers, features = np.empty(0), np.empty(0, int), np.empty((0, len(FEATURES)), np.float32)
         return cls(*np.empty((5, 0)), integers, numbers, np.empty(0, bool), numbers, integers, features)
 
-    @property
-    def visibility(self) -> Floats:
-        """How plainly a person can see each one, from 0 to 1."""
-        return np.asarray(expit(np.log(snr_of(self.features) / VISIBLE_SNR) / _VISIBLE_WIDTH))
+
+def visibility(features: Floats, least_snr: float = VISIBLE_SNR) -> Floats:
+    """Return how plainly a person can see each source, from 0 to 1. It is a half at `least_snr`."""
+    return np.asarray(expit(np.log(snr_of(features) / least_snr) / _VISIBLE_WIDTH))
 
 
 def cases_of(analysis: Analysis) -> Cases:
@@ -90,24 +91,18 @@ def cases_of(analysis: Analysis) -> Cases:
     found = analysis.detections()
     result = analysis.result("cases", FEATURES, analysis.settings.sep, found.threshold, len(found.scored))
     if not (stored := result.load()):
-        unexplained = Ellipses.empty()
-        cases = find_cases(analysis.exposure, found, image_features(analysis), unexplained, analysis.candidates())
+        cases = find_cases(analysis.exposure, found, image_features(analysis), analysis.candidates())
         result.store(stored := cases.arrays)
     return Cases(**stored | {"image": np.full(len(stored["x"]), analysis.image.id)})
 
 
-def find_cases(
-    exposure: Exposure, found: Detections, features: Floats, unexplained: Ellipses, candidates: Ellipses
-) -> Cases:
-    """Make cases of the scored places, whose `features` are given, of unexplained light, and of SEP's candidates."""
+def find_cases(exposure: Exposure, found: Detections, features: Floats, candidates: Ellipses) -> Cases:
+    """Make cases of the scored places, whose `features` are given, and of the SEP candidates that are none of those."""
     scored, accepted = found.scored, found.accepted
-    # An answer this near to a detection would be applied to that detection.
-    unexplained = unexplained[~inside_any(claim(accepted), unexplained.centres)]
-    unseen = unexplained[~inside_any(reach(scored), unexplained.centres)]
-    candidates = candidates[~inside_any(reach(Ellipses.join([scored, unseen])), candidates.centres)]
+    candidates = candidates[~inside_any(reach(scored), candidates.centres)]
     # SEP's axes shrink with S/N, so they are kept from falling below a star's.
     candidates = Ellipses.circles(candidates.centres, candidates.size.clip(exposure.psf.star.size))
-    others = Sources.at(Ellipses.join([unseen, candidates]), score=0)
+    others = Sources.at(candidates, score=0)
     places = Sources.join([scored, others])
     features = np.concatenate([features, source_features(exposure, others, accepted, np.full(len(others), np.nan))])
 
@@ -117,10 +112,12 @@ def find_cases(
     chances[Reason.UNLISTED, ~listed] = places.score[~listed]
     chances[Reason.PIECE, listed], chances[Reason.GHOST, listed] = _companion_chances(accepted, snr_of(features[listed]))
     chances[Reason.NARROW, listed] = _NARROW_CHANCE * (accepted.b < _NARROW * exposure.psf.star.b)
-    chances[Reason.UNEXPLAINED] = _UNEXPLAINED_CHANCE * (~listed & inside_any(reach(unexplained), places.centres))
-    chances[Reason.SEP, len(scored) + len(unseen) :] = _SEP_CHANCE
+    unexplained = unexplained_light(scored, found.threshold)
+    chances[Reason.UNEXPLAINED] = _UNEXPLAINED_CHANCE * np.isin(places.x + 1j * places.y, unexplained.x + 1j * unexplained.y)
+    chances[Reason.SEP, len(scored) :] = _SEP_CHANCE
     chance = 1 - (1 - chances).prod(0)
     cases = Cases(*places.columns, np.zeros(len(places), int), places.score, listed, chance, chances.argmax(0), features)
+    # An answer this near to a detection would be applied to that detection.
     return cases[listed | ~inside_any(claim(accepted), places.centres)]
 
 

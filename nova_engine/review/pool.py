@@ -18,7 +18,7 @@ from nova_engine.project.analysis import Analysis
 from nova_engine.project.curation import labels_of
 from nova_engine.project.labels import AreaKind, ImageLabels, Verdict
 from nova_engine.project.project import Project
-from nova_engine.review.cases import Cases, cases_of
+from nova_engine.review.cases import Cases, cases_of, visibility
 from nova_engine.review.ranking import MOST_ANSWERS
 
 MOST_IMAGES = 100
@@ -116,7 +116,7 @@ def _most_useful(cases: Cases, answers: Answers, count: int, rng: Generator) -> 
     rows = np.flatnonzero(answers.is_open)
     answered = answers.answered
     if len(rows) > count:
-        likeliest = np.argsort(-(cases.chance * cases.visibility)[rows])
+        likeliest = np.argsort(-(cases.chance * visibility(cases.features))[rows])
         seeds = cases.features[answered[answers.corrections(cases)[answered]][-_MOST_SEEDS:]]
         alike = np.argsort(squared_distances(cases.features[rows], seeds).min(1)) if len(seeds) else likeliest
         in_turn = np.column_stack([likeliest, alike, rng.permutation(len(rows))]).ravel()

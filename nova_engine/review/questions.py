@@ -12,7 +12,7 @@ from nova_engine.display.quadrants import FOUR_QUADRANTS, Quadrant
 from nova_engine.geometry.ellipses import Ellipses, Floats, Integers, Mask
 from nova_engine.label_files.rows import AUDIT_REASON
 from nova_engine.project.project import Project
-from nova_engine.review.cases import Cases, Reason
+from nova_engine.review.cases import Cases, Reason, visibility
 from nova_engine.review.pool import Answers, Pool
 from nova_engine.review.ranking import chance_of_mistake, likeness, spread_out
 
@@ -26,6 +26,11 @@ _RAISED = 2.0
 """A case whose chance the answers have raised by this factor is asked about as a look-alike."""
 _FEW_MISTAKES = 2
 """With fewer mistakes than this among `RECENT` questions, answering is no longer worth the time."""
+_PROBABLY_RIGHT = 0.1
+_CLASSIFIABLE_SNR = 11.0
+"""It takes about twice the S/N to judge a source's shape as to see that it is there."""
+_NOVELTY = 0.3
+"""The worth of a source that is unlike every labelled one, against 1 for a tie between two classes."""
 _CLASS_REPEAT_PENALTY = 0.9
 """One class label settles its look-alikes, so class questions are spread far more than the others."""
 
@@ -94,7 +99,7 @@ def next_questions(
     cases, answers = pool.cases, Answers.read(project, pool.cases)
     answered, corrections = answers.answered, answers.corrections(cases)
     chance = chance_of_mistake(cases, cases[answered], corrections[answered])
-    worth = chance * cases.visibility
+    worth = chance * visibility(cases.features)
 
     turns = [turn for turn in range(count) if (len(asked) + turn) % AUDIT_EVERY == AUDIT_EVERY // 2]
     audits = _audits(project, pool.audits, len(turns), asked) if topic is not Topic.CLASSES else []
@@ -149,7 +154,7 @@ def _class_questions(
     found = classify(classifier, features)
     second, first = np.sort(np.pad(found.probabilities, ((0, 0), (1, 0))))[:, -2:].T
     novelty = 1 - likeness(features, cases.features[answers.class_name != ""]).max(1, initial=0)
-    worth = (1 - first + second + 0.3 * novelty) * cases.visibility[rows]
+    worth = (1 - first + second + _NOVELTY * novelty) * visibility(features, _CLASSIFIABLE_SNR)
     questions = []
     for each in spread_out(worth, features, count, _CLASS_REPEAT_PENALTY):
         classes = found.ranked(each)
@@ -160,7 +165,7 @@ def _class_questions(
 def _reason(cases: Cases, row: int, chance: float) -> str:
     if chance > _RAISED * cases.chance[row]:
         return "detected, but like one that you rejected" if cases.listed[row] else "possible miss: like one that you marked"
-    if cases.listed[row] and cases.chance[row] < 0.05:
+    if cases.listed[row] and cases.chance[row] < _PROBABLY_RIGHT:
         return "detected, and probably right"
     return Reason(cases.reason[row]).words
 

@@ -76,7 +76,7 @@ class ClassesSection(Section):
         super().__init__(parts)
         self.classes, self.menu = ClassButtons(parts), MenuButton("Edit classes", self._entries)
         self.menu.setSizePolicy(QSizePolicy.Policy.Maximum, QSizePolicy.Policy.Fixed)
-        self.add_row(note("Classes: click a source, then press a key."), self.menu)
+        self.add_row(note("Give the clicked source a class:"), self.menu)
         self.add_row(self.classes)
 
     def _entries(self) -> dict[str, Callable[[], object] | None]:

@@ -16,9 +16,7 @@ from nova_napari.widgets.gallery import StampGrid
 from nova_napari.widgets.inspector import Inspector
 from nova_napari.widgets.section import MenuButton, Parts, Section, button, enable, note
 
-_HOW = (
-    "Click the stamps whose caption is wrong. Right-click one to see its place, or point at it and press a class's key."
-)
+_HOW = "Click a stamp whose caption is wrong, or point at it and press a class's key. Right-click goes to it."
 
 
 class GallerySection(Section):
@@ -30,7 +28,6 @@ class GallerySection(Section):
         self.choice = MenuButton("", self._choices)
         self.one_by_one = button("One by one (G)", partial(self.reviewer.step, 1))
         self.grid, self.hint = StampGrid(page, self.reviewer.classifying, self.reviewer.show_place), note()
-        self.hint.setFixedHeight(2 * self.hint.fontMetrics().lineSpacing() + 2)
         self.hint.setAlignment(Qt.AlignmentFlag.AlignTop)
         self.accept, self.skip = button("Accept page (Enter)", page.accept), button("Skip page", page.turn)
         self.add_row(self.choice)
@@ -63,6 +60,8 @@ class GallerySection(Section):
         waiting = self.reviewer.queue.is_busy or self.controller.jobs.under_way()
         self.grid.message = "There is nothing more to show here." if page.is_loaded else "Looking…" if waiting else ""
         self.grid.update()
+        # Always two lines high, so that the stamps stay where they are under the mouse.
+        self.hint.setFixedHeight(2 * self.hint.fontMetrics().lineSpacing() + 2)
         self.hint.setText(self._described(page.hovered.question) if page.hovered else _HOW)
         empty = None if page.tiles else "There are no stamps."
         enable(self.accept, empty, "Store each stamp's caption as your label, and show the next page")

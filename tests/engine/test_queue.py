@@ -17,18 +17,20 @@ from nova_engine.review.ranking import precision_in_words
 from nova_engine.sources import Sources
 
 
-def cases_on(light, scored, unexplained=None, candidates=None, peak=40.0):
-    exposure, found = Exposure.of_pixels(star_field(light, peak=peak)), Detections(scored, 0.5)
+def cases_on(light, scored, candidates=None):
+    exposure, found = Exposure.of_pixels(star_field(light)), Detections(scored, 0.5)
     features = source_features(exposure, scored, found.accepted, np.full(len(scored), np.nan))
-    return find_cases(exposure, found, features, unexplained or Ellipses.empty(), candidates or Ellipses.empty())
+    return find_cases(exposure, found, features, candidates or Ellipses.empty())
 
 
 def test_each_kind_of_case_has_its_reason():
-    scored = Ellipses.join([STARS[:3], Ellipses.of(STARS.x[0] + 4.5, STARS.y[0], 1.6, 1.6), Ellipses.of(STARS.x[3], STARS.y[3], 0.8, 0.8)])
-    cases = cases_on(STARS, Sources.at(scored, score=[0.99, 0.6, 0.2, 0.99, 0.99]), STARS[[0, 4]], STARS[[1, 5]])
+    piece, narrow = Ellipses.of(STARS.x[0] + 4.5, STARS.y[0], 1.6, 1.6), Ellipses.of(STARS.x[3], STARS.y[3], 0.8, 0.8)
+    scored = Ellipses.join([STARS[:3], piece, narrow, STARS[[4]]])
+    scored = Sources.at(scored, score=[0.99, 0.6, 0.2, 0.99, 0.99, 0.05], star_snr=[50, 50, 4, 0, 0, 50])
+    cases = cases_on(STARS, scored, STARS[[1, 5]])
     kinds = ["LISTED", "LISTED", "UNLISTED", "PIECE", "NARROW", "UNEXPLAINED", "SEP"]
     assert [Reason(reason).name for reason in cases.reason] == kinds
-    assert cases.chance.argmin() == 0
+    assert (cases.chance.argmin(), cases.chance.argmax()) == (0, 5)
     assert [Reason(reason).words.startswith("detected") for reason in cases.reason] == cases.listed.tolist()
 
 

@@ -45,3 +45,13 @@ def test_the_tables_are_those_of_a_new_project_and_it_retrains(stored, project):
 
     assert schema(stored) == schema(project)
     assert nova.retrain(stored, steps=1).exists()
+
+
+def test_classes_and_automatic_labels_of_format_3_are_there(tmp_path):
+    stored = nova.Project.open(shutil.copytree(FORMATS / "3", tmp_path / "stored") / "project")
+    assert stored.labels.on(1).class_names.tolist() == ["Hα knot", ""]
+    stored.add_images(stored.folder.parent / "b.fits")
+    assert stored.labels.on(2).automatic.tolist() == [True]
+    while stored.labels.undo() != "merging of disc into Hα knot":
+        assert stored.labels.edits_made()
+    assert (stored.classes.get("disc").colour, stored.labels.on(1).class_names.tolist()) == ("#123456", ["disc"])
