@@ -88,7 +88,7 @@ def test_classes_that_cover_all_the_galaxies_take_their_place(frames, taught):
 
 
 def test_a_marked_source_that_was_not_detected_is_an_example_too(taught):
-    engine.mark(taught, "a", 33, 33, class_name="faint")
+    engine.mark(taught, "a", 4, 4, class_name="faint")
     assert "faint" in project_classifier(taught).classes
 
 
