@@ -4,6 +4,7 @@ import math
 import re
 
 from astropy.io import fits
+from astropy.wcs.utils import proj_plane_pixel_area
 
 from nova_engine.io.frame import Frame
 from nova_engine.io.hdus import card
@@ -89,4 +90,5 @@ def _pixel_area(frame: Frame) -> float | None:
     """Return a pixel's area in steradians."""
     if (given := number(frame.header, "PIXAR_SR")) or frame.wcs is None:
         return given
-    return float(frame.wcs.proj_plane_pixel_area().to_value("sr"))
+    area = proj_plane_pixel_area(frame.wcs)  # Celestial axes are in degrees.
+    return float(area * _STERADIANS_PER_SQUARE_DEGREE) or None

@@ -7,6 +7,7 @@ follows a nebula closely, stays smooth on an empty field, and is interpolated be
 from itertools import pairwise, product
 
 import numpy as np
+from astropy.stats import mad_std
 from numba import njit
 from scipy import ndimage
 
@@ -18,9 +19,10 @@ _MODEL_ERROR = 0.1
 """The share of a source's light that may be wrong in a pixel. Bright pixels so say little of the sky."""
 _NEIGHBOURHOOD, _CHANCE = 5, 1.6
 """Detail is kept where the mean chi-squared of this many cells, squared, exceeds what chance gives at two sigma."""
-_SEAM_BAND, _SEAM_SCORE, _MOST_SEAMS = 32, 3.5, 7
-"""A seam is sought in bands of this many pixels. Its steps need this mean chi-squared, each counted up to 3 sigma."""
-_FEWEST_BANDS = 4
+_SEAM_BAND, _SEAM_SCORE, _SEAM_CLIP = 32, 3.8, 3.0
+"""A seam is sought in bands of this many pixels. Its steps, clipped at this sigma, need this mean chi-squared."""
+_FEWEST_BANDS, _MOST_SEAMS = 4, 7
+"""A shorter seam cannot be told from a source's edge, and more of them are stripes in the bias."""
 
 
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
@@ -60,9 +62,9 @@ def find_seams(light: Floats, model: Floats, variance: Floats, count: float) -> 
         steps = np.diff(means, axis=0) * np.sqrt(np.minimum(weights[1:], weights[:-1]) / 2)
         seams = np.empty(0, int)
         if steps.shape[1] >= _FEWEST_BANDS and len(steps):
-            score = np.minimum(steps**2 / max(1, np.median(steps**2) / 0.455), 9).mean(1)
             # A slope, such as a filament's side, raises the steps on either side too.
-            score[ndimage.median_filter(score, 7) > _SEAM_SCORE / 2] = 0
+            steps -= ndimage.median_filter(steps, (7, 1))
+            score = np.minimum((steps / max(1, mad_std(steps))) ** 2, _SEAM_CLIP**2).mean(1)
             seams = np.argsort(-score)[: min(_MOST_SEAMS, (score > _SEAM_SCORE).sum())]
         edges.append([slice(*ends) for ends in pairwise([0, *sorted(seams + 1), light.shape[axis]])])
     return list(product(*edges))

@@ -163,5 +163,6 @@ def _flags(sources: Ellipses, columns: Columns, radius: float, shape: tuple[int,
 
 def _shares_within(psf: Psf, radius: float) -> Floats:
     """Return the flux that each plane of the PSF's basis puts in a circle, whose edge is blurred by one pixel."""
+    radius = np.sqrt(max(radius**2 - 1 / 12, 0))  # The blur adds to the area.
     inside = (radius + 0.5 - np.hypot(psf.axis, psf.axis[:, None])).clip(0, 1)
     return (psf.basis * inside).sum((1, 2)) / psf.oversampling**2

@@ -19,6 +19,8 @@ _POSITION_PRIOR = 0.4
 """How far a detector's position may be out, in sigmas of the source."""
 _SHAPE_PRIOR = {LOG_RADIUS: 0.9, E1: 0.7, E2: 0.7, CONCENTRATION: 1.5}
 """The widths of the priors on a galaxy's shape. They matter only to galaxies that are too faint to show one."""
+_TELLING_SNR, _PRIOR_GALAXIES = 15.0, 10
+"""Galaxies above this S/N move those priors, whose present means count as this many galaxies."""
 _RADII_IN_REACH = 2.0
 """A galaxy's half-light radius is at most its reach over this."""
 _WIDEST_POINT_LIKE = 2.5
@@ -154,6 +156,17 @@ class PatchFit:
         models.parameters[new, LOG_RADIUS] = models.prior_mean[new, LOG_RADIUS] = np.log(radius)
         models.is_galaxy[:] = is_galaxy
         self.resize_windows()
+
+    def centre_priors(self) -> None:
+        """Move the priors on the galaxies' sizes and indices to the mean of those that are bright enough to tell.
+
+        The faint galaxies of a cluster of ellipticals are then not taken for discs.
+        """
+        models, profiles, shape = self.models, self.profiles, [LOG_RADIUS, CONCENTRATION]
+        snr = profiles.flux / (np.sqrt(4 * np.pi) * profiles.as_seen(self.psf).size * self._noise * self.noise_factor)
+        telling = models.is_galaxy & ~self._frozen & (snr > _TELLING_SNR)
+        offsets = (models.parameters - models.prior_mean)[telling][:, shape]
+        models.prior_mean[:, shape] += offsets.sum(0) / (telling.sum() + _PRIOR_GALAXIES)
 
     def open_windows(self, rows: Integers) -> None:
         """From now on, fit these galaxies on all the pixels in their reach."""

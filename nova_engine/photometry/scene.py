@@ -159,8 +159,10 @@ def _iterate(fit: PatchFit, stars: Mask, quick: bool, hold: bool, flat_sky: bool
         fit.resize_windows()
     else:
         fit.choose_models(stars)
-    for sweeps in (2,) if quick else (8, 8, 4) if flat_sky else (5, 2):
+    for sweeps in (2,) if quick else (8, 8, 4) if flat_sky else (4, 2, 2):
         fit.fit(sweeps)
+        if not quick and not hold:
+            fit.centre_priors()
         fit.fit_sky(flat_sky)
     fit.fit(2 if quick else 30 if hold else 10)
 

@@ -7,7 +7,7 @@ from skies import EMPTY_SKY, STARS, distances, positions, star_field, tangent_wc
 
 import nova_engine as nova
 from nova_engine.catalog.formats import write_catalog
-from nova_engine.catalog.table import catalog_table
+from nova_engine.catalog.table import catalog_table, stacked
 from nova_engine.geometry.ellipses import Ellipses
 from nova_engine.io.files import read_frame
 from nova_engine.sources import Sources
@@ -98,3 +98,14 @@ def test_one_file_for_a_whole_project(project, tmp_path):
     table = Table.read(nova.export(project, tmp_path, combined=True)[0])
     assert list(table["NUMBER"]) == list(range(1, 13))
     assert (set(table["IMAGE_NAME"]), table["ALPHA_J2000"].mask.sum()) == ({"stars", "%C3%A9"}, 6)
+
+
+def test_a_clump_names_its_galaxys_row_also_in_a_joined_table(image):
+    sources = Sources.at(Ellipses.of([1, 2, 3], 1), id=[5, 9, 2], parent=[9, 0, 4])
+    tables = [catalog_table(read_frame(image), sources) for _ in range(2)]
+    assert stacked(tables, "EXT_NUMBER", [1, 2])["PARENT"].tolist() == [2, 0, 0, 5, 0, 0]
+
+
+def test_text_that_fits_cannot_hold_is_percent_encoded(tmp_path):
+    write_catalog(Table({"CLASS": ["star", "nébuleuse"]}), tmp_path / "a.fits")
+    assert list(Table.read(tmp_path / "a.fits")["CLASS"]) == ["star", "n%C3%A9buleuse"]

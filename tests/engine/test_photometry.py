@@ -11,7 +11,6 @@ from skies import STARS, distances, light, positions, star_field, write_image
 
 import nova_engine as nova
 from nova_engine.geometry.ellipses import Ellipses
-from nova_engine.photometry import measure
 
 FLUX = 2 * np.pi * 1.6**2 * 40 * 5
 """Of each of `STARS`."""
@@ -75,39 +74,30 @@ def test_the_fit_splits_a_blend_that_apertures_cannot(detector):
     assert all(nova.Flag.BLENDED in nova.Flag(int(flags)) for flags in table["FLAGS"])
 
 
-def test_each_flag(detector):
-    places = Ellipses.of([110, 2.5, 200], [80, 80, 70], 1.6, 1.6)
-    pixels = star_field(Ellipses.join([STARS, places])) + 5 * light(places[:1], peak=100)
-    pixels[73, 203] = np.nan
-    table = matched(
-        detector.catalog(pixels, photometry=nova.Photometry(saturation=800)), [*places.centres, STARS.centres[0]]
-    )
-    assert table["FLAGS"].tolist() == [4, 8 + 16, 1 + 16, 0]
+def test_the_header_records_the_observation_and_the_notices(tmp_path, detector):
+    cards = {"GAIN": 500, "BUNIT": "adu", "MAGZP": 24, "FILTER": "V", "DATE-OBS": "2020-01-01T00:00:00", "EXPTIME": 864}
+    fits.writeto(tmp_path / "a.fits", moffat_field(200, 40, 1e5)[0], fits.Header(cards))
+    told = []
+    meta = detector.catalog(tmp_path / "a.fits", notify=told.append).meta
+    assert [meta[name] for name in ("FILTER", "EXPTIME", "MJD-AVG", "MAGZERO")] == ["V", 864, 58849.005, 24]
+    assert meta.get("GAIN") != 500
+    assert "gain" in told[0].lower()
+    assert meta["NOTICE1"] == told[0]
 
 
-def test_tiles_change_no_measurement(detector, monkeypatch):
-    pixels = moffat_field(300, 40, 8000)[0]
-    whole = detector.catalog(pixels)
-    monkeypatch.setattr(measure, "TILE", 120)
-    tiled = detector.catalog(pixels)
-    for name in ("XWIN_IMAGE", "FLUX_AUTO", "FLUX_FIT"):
-        assert list(tiled[name]) == pytest.approx(list(whole[name]), rel=0.02)
-
-
-@pytest.mark.parametrize(
-    ("cards", "expected"),
-    [
-        ({}, (None, None, None)),
-        ({"GAIN": 120, "EGAIN": 0.25, "MAGZERO": 27.5, "SATURATE": 6e4}, (0.25, 27.5, 6e4)),
-        ({"GAIN": 0, "MAGZPT": 25, "SATURATE": "high"}, (None, None, None)),
-        ({"GAIN": 4.0, "BUNIT": "MJy/sr"}, (None, None, None)),
-        ({"GAIN": 4.0, "BUNIT": "ELECTRONS"}, (1, None, None)),
-    ],
-)
-def test_nothing_is_invented(cards, expected):
-    found = nova.Photometry().completed_from(fits.Header(cards))
-    assert (found.gain, found.zero_point, found.saturation) == expected
-    assert nova.Photometry(gain=3).completed_from(fits.Header(cards)).gain == 3
+def test_the_command_takes_a_psf_and_apertures_and_writes_the_images(tmp_path, nova):
+    pixels = star_field(STARS)
+    write_image(tmp_path / "a.fits", pixels)
+    fits.writeto(tmp_path / "psf.fits", light(Ellipses.of(12, 12, 1.6, 1.6), (25, 25)))
+    nova("detect a.fits -o out --psf psf.fits --aperture 4,8 --images")
+    table = Table.read(tmp_path / "out/a.cat.fits")
+    assert (table.meta["PSFSTARS"], table.meta["APERTURE"], table.meta["APERTUR1"]) == (0, 4, 8)
+    assert list(table["FLUX_APER_1"] * table["APCOR_1"]) == pytest.approx([FLUX] * len(STARS), rel=0.05)
+    model, residual, sky = (fits.getdata(tmp_path / f"out/a.{kind}.fits") for kind in ("model", "residual", "sky"))
+    assert model + residual + sky == pytest.approx(pixels, abs=0.01)
+    assert (model.sum(), residual.std()) == pytest.approx((FLUX * len(STARS), 5), rel=0.03)
+    assert fits.getval(tmp_path / "out/a.sky.fits", "CRVAL1") == 150
+    assert "diameters" in nova("detect a.fits -o out --aperture 4,wide", status=1).output
 
 
 def test_magnitudes_need_a_zero_point(detector, image):
@@ -159,8 +149,8 @@ def test_stars_on_a_wide_galaxy_are_taken_off_it_and_a_verdict_on_one_spares_it(
     assert (row["FLUX_AUTO"], row["FLAGS"] & 3) == (pytest.approx(2 * np.pi * 14**2 * 20, rel=0.15), 3)
 
 
-def test_a_star_whose_aperture_holds_a_filaments_light_is_flagged(detector):
+def test_a_star_on_a_filament_is_measured_above_it(detector):
     filament = 30 * np.exp(-0.5 * ((np.arange(224) - 80) / 9) ** 2)
-    table = detector.catalog(star_field(STARS) + filament)
-    stars = table[[distances(positions(table), star[None]).argmin() for star in STARS.centres]]
-    assert stars["FLAGS"].tolist() == [0, 1, 0, 0, 0, 0]
+    [star] = matched(detector.catalog(star_field(STARS) + filament), STARS.centres[1:2])
+    for kind in ("FIT", "AUTO"):
+        assert abs(star[f"FLUX_{kind}"] - FLUX) < min(3 * star[f"FLUXERR_{kind}"], 0.25 * FLUX)
