@@ -194,7 +194,7 @@ class Page:
 
 def _tiles(project: Project, questions: list[Question], known: dict[int, Floats]) -> list[Tile]:
     """Cut the stamps, reading each image that is not on show once, and holding one at a time."""
-    stamps = {}
+    stamps: dict[Question, Stamp] = {}
     for image in {question.image for question in questions}:
         pixels = known[image] if image in known else project.images.get(image).read().good_pixels
         stamps |= {each: Stamp.cut(pixels, each.ellipse) for each in questions if each.image == image}

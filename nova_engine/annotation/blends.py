@@ -114,7 +114,7 @@ def _replace(project: Project, image: ProjectImage, old: Ellipses, new: Ellipses
     rows = rows[rows >= 0]
     class_name = next((str(name) for name in labels.class_names[rows] if name), None)
     gone = old[pair_up(cores(Ellipses.circles(new.centres, 1.5)), old.centres) < 0]
-    added = [Label(image.id, *place, Verdict.REJECT) for place in gone.centres.tolist()]
+    added = [Label(image.id, x, y, Verdict.REJECT) for x, y in gone.centres.tolist()]
     for x, y, *shape in new.columns.T.tolist():
         image.check_position(x, y)
         added.append(Label(image.id, x, y, Verdict.SOURCE, shape=image.checked_shape(*shape), class_name=class_name))

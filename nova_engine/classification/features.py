@@ -35,8 +35,8 @@ _CLEAR_SNR = 10.0
 """Shapes measured below this S/N are mostly noise, and are shrunk towards zero."""
 _SUREST_LOG_ODDS = 6.0
 _PIXELS_AT_ONCE = 2_000_000
-_MOST_SIGMA = 60.0
-"""In pixels. A wider source is measured on its inner part."""
+_LEAST_SIGMA, _MOST_SIGMA = 0.7, 60.0
+"""In pixels. A narrower weight would fall between the pixels, and a wider source is measured on its inner part."""
 
 
 def source_features(exposure: Exposure, sources: Sources, neighbours: Ellipses, class_star: Floats) -> Floats:
@@ -104,7 +104,8 @@ def _shape_features(sources: Ellipses, star: Ellipses) -> dict[str, Floats]:
 
 def _light_features(snr_image: Floats, sources: Ellipses) -> dict[str, Floats]:
     """Measure the pixels in batches of about equal area, which bounds the memory."""
-    shapes = Ellipses.of(sources.x, sources.y, *np.clip([sources.a, sources.b], 0.7, _MOST_SIGMA), sources.theta)
+    a, b = np.clip([sources.a, sources.b], _LEAST_SIGMA, _MOST_SIGMA)
+    shapes = Ellipses.of(sources.x, sources.y, a, b, sources.theta)
     batch = np.cumsum(np.pi * (_RING_SIGMAS * shapes.size) ** 2) // _PIXELS_AT_ONCE
     parts = [
         _measured(snr_image, shapes[rows])

@@ -165,8 +165,9 @@ def _add_label(connection: sqlite3.Connection, edit: int, label: Label, classes:
     if label.automatic and not all(old.automatic for old in earlier):
         return False
     number = classes.number_for(label.class_name) if label.class_name else None
-    click, shape = label.click or (label.x, label.y), label.shape or (None, None, None)
-    new = _Row(label.verdict, label.x, label.y, *click, *shape, label.audit_of, number, label.automatic)
+    click_x, click_y = label.click or (label.x, label.y)
+    a, b, theta = label.shape or (None, None, None)
+    new = _Row(label.verdict, label.x, label.y, click_x, click_y, a, b, theta, label.audit_of, number, label.automatic)
     for old in (old for old in earlier if old.verdict == new.verdict):
         if (new := _combined(old, new, classes)) == old:
             return False

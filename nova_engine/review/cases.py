@@ -18,13 +18,13 @@ from nova_engine.project.analysis import Analysis, Detections
 from nova_engine.project.classifying import image_features
 from nova_engine.sources import NO_ID, Sources
 
-VISIBLE_SNR = 5.0
+VISIBLE_SNR = 4.5
 """Below this a person can hardly tell a source from noise, and an answer teaches little."""
 _VISIBLE_WIDTH = 0.15
 """The range of log S/N over which a source goes from invisible to plain."""
 _LEAST_DOUBT = 0.01
 """No score is trusted further than this, since a model is surest on frames unlike those that it has seen."""
-_UNEXPLAINED_CHANCE, _SEP_CHANCE, _PIECE_CHANCE, _NARROW_CHANCE = 0.6, 0.02, 0.08, 0.15
+_UNEXPLAINED_CHANCE, _SEP_CHANCE, _PIECE_CHANCE, _NARROW_CHANCE = 0.5, 0.02, 0.08, 0.15
 """First guesses at how often each kind of case is a mistake. The answers soon correct them."""
 _TOUCHING = 1.5
 """Two detections touch if they are closer than this many times the sum of their sizes."""
@@ -78,7 +78,19 @@ class Cases(Ellipses):
     @classmethod
     def empty(cls) -> Self:
         numbers, integers, features = np.empty(0), np.empty(0, int), np.empty((0, len(FEATURES)), np.float32)
-        return cls(*np.empty((5, 0)), integers, numbers, np.empty(0, bool), numbers, integers, features)
+        return cls(
+            numbers,
+            numbers,
+            numbers,
+            numbers,
+            numbers,
+            integers,
+            numbers,
+            np.empty(0, bool),
+            numbers,
+            integers,
+            features,
+        )
 
 
 def visibility(features: Floats, least_snr: float = VISIBLE_SNR) -> Floats:
@@ -110,13 +122,19 @@ def find_cases(exposure: Exposure, found: Detections, features: Floats, candidat
     chances = np.zeros((len(Reason), len(places)))
     chances[Reason.LISTED, listed] = (1 - accepted.score).clip(_LEAST_DOUBT)
     chances[Reason.UNLISTED, ~listed] = places.score[~listed]
-    chances[Reason.PIECE, listed], chances[Reason.GHOST, listed] = _companion_chances(accepted, snr_of(features[listed]))
+    chances[Reason.PIECE, listed], chances[Reason.GHOST, listed] = _companion_chances(
+        accepted, snr_of(features[listed])
+    )
     chances[Reason.NARROW, listed] = _NARROW_CHANCE * (accepted.b < _NARROW * exposure.psf.star.b)
     unexplained = unexplained_light(scored, found.threshold)
-    chances[Reason.UNEXPLAINED] = _UNEXPLAINED_CHANCE * np.isin(places.x + 1j * places.y, unexplained.x + 1j * unexplained.y)
+    chances[Reason.UNEXPLAINED] = _UNEXPLAINED_CHANCE * np.isin(
+        places.x + 1j * places.y, unexplained.x + 1j * unexplained.y
+    )
     chances[Reason.SEP, len(scored) :] = _SEP_CHANCE
     chance = 1 - (1 - chances).prod(0)
-    cases = Cases(*places.columns, np.zeros(len(places), int), places.score, listed, chance, chances.argmax(0), features)
+    image, reason = np.zeros(len(places), int), chances.argmax(0)
+    x, y, a, b, theta = places.columns
+    cases = Cases(x, y, a, b, theta, image, places.score, listed, chance, reason, features)
     # An answer this near to a detection would be applied to that detection.
     return cases[listed | ~inside_any(claim(accepted), places.centres)]
 

@@ -12,11 +12,11 @@ MOST_ANSWERS = 400
 """Only the latest answers count, which keeps the ranking instant."""
 _ALIKE = 6.0
 """Cases whose features lie within about this squared distance look alike."""
-_SHARED, _BY_REASON, _BY_TREND, _BY_LOOK = 0.3, 0.7, 0.05, 2.5
+_SHARED, _BY_REASON, _BY_TREND, _BY_LOOK = 0.1, 1.2, 0.03, 1.5
 """The variance, in log odds, of what the first guess may have got wrong: about all the cases on one side of the
 threshold, about those with one reason, in step with one feature, and about a group of look-alikes."""
 _NEWTON_STEPS = 12
-_REPEAT_PENALTY = 0.4
+_REPEAT_PENALTY = 0.2
 """Choosing a case takes this share off the worth of its twin, since one answer may settle both."""
 _SUREST = 0.01
 

@@ -1,5 +1,6 @@
 """The Review tab: the gallery, or one case of the queue close up."""
 
+from collections.abc import Callable
 from functools import partial
 
 from qtpy.QtCore import Qt, QTimer
@@ -78,10 +79,10 @@ class GallerySection(Section):
         if self.isVisible() and not page.is_loaded and not is_coming:
             page.turn()
 
-    def _choices(self) -> dict[str, partial[None] | None]:
+    def _choices(self) -> dict[str, Callable[[], object] | None]:
         classifying, show = self.reviewer.classifying, self._page.show
         possible = {Contents.SELECTION: bool(self.editor.selection), Contents.SIMILAR: bool(self.editor.focus)}
-        choices = {
+        choices: dict[str, Callable[[], object] | None] = {
             each.value.capitalize().replace("(l)", "(L)"): partial(show, each) if possible.get(each, True) else None
             for each in Contents
         }
