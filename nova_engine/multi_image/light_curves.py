@@ -118,8 +118,8 @@ def _true_errors(flux: Floats, error: Floats) -> Floats:
         pulls = (flux[:, chosen] - np.nanmedian(flux[:, chosen], axis=0)) / error[:, chosen]
         of_image = mad_std(pulls, axis=1, ignore_nan=True) ** 2
         # An image keeps its errors as far as chance can explain its scatter.
-        trusted = len(chosen) / (len(chosen) + LEAST_SOURCES_PER_IMAGE)
-        error *= np.sqrt(np.nan_to_num(1 + trusted * (of_image / np.nanmean(of_image) - 1), nan=1))[:, None]
+        own_share = len(chosen) / (len(chosen) + LEAST_SOURCES_PER_IMAGE)
+        error *= np.sqrt(np.nan_to_num(1 + own_share * (of_image / np.nanmean(of_image) - 1), nan=1))[:, None]
     return error
 
 
