@@ -8,7 +8,6 @@ import nova_engine as nova
 
 def pytest_addoption(parser):
     parser.addoption("--walk-image", type=Path, help="walk through the window on this FITS file")
-    parser.addoption("--screenshots", type=Path, help="keep the walk's screenshots in this folder")
 
 
 @pytest.fixture(autouse=True)

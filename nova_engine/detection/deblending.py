@@ -8,7 +8,7 @@ from nova_engine.detection.evidence import Evidence, fit_evidence
 from nova_engine.detection.residuals import Residual
 from nova_engine.exposure import Exposure
 from nova_engine.geometry.ellipses import Ellipses, Floats, Integers, Mask
-from nova_engine.geometry.matching import inside_any, pair_up
+from nova_engine.geometry.matching import inside_any, pair_up, points_inside
 from nova_engine.network.encoding import cores
 from nova_engine.photometry.profiles import Profiles
 from nova_engine.photometry.scene import Scene, fit_scene
@@ -19,10 +19,19 @@ FITTED_CONFIDENCE = 0.15
 PEAK_SNR, NEEDED_SNR = 3.2, 2.5
 """A peak of the residual above the first S/N is fitted as a star. Beside a brighter source, it must keep the second."""
 MOST_FITS, SETTLED = 4, 0.1
-"""The next fit is the last once fewer than this share of the sources have been dropped, or added at a clear S/N."""
+"""The next fit is the last once fewer than this share of the sources are added at a clear S/N."""
 UNSEEN = 0.003
 """The confidence of a source that the network has not proposed at all."""
-_SAME_SOURCE_SIGMAS, _CLEAR_SNR, _SHIFT_ERRORS = 0.5, 4.5, 2.0
+_CLEAR_SNR = 4.5
+"""Few peaks of the noise reach this S/N."""
+_SAME_SOURCE_SIGMAS, _TOUCHED_SIGMAS = 0.5, 4.0
+"""A peak within the first distance of a source is an error of its model. One within the second changes its flux."""
+_SHIFT_ERRORS = 2.0
+"""The fit rules out a centre that lies this many errors from its own."""
+_FAILED_MISFIT = np.log(4)
+"""Above this log chi-squared the fit says nothing of a source, as where the sky is wrong beside a dark margin."""
+_COINCIDENT, _SIMILAR_PEAKS, _CLEARLY_WIDER = 0.4, np.log(4), np.log(2)
+"""Two galaxies of like brightness that share this much of their S/N are one, if they are twice as wide as a star."""
 _STAR_CHI2, _STAR_SPREAD = 2.0, 0.25
 """A star fits the pixels well if its reduced chi-squared and the size of its spread are below these."""
 
@@ -30,28 +39,47 @@ _STAR_CHI2, _STAR_SPREAD = 2.0, 0.25
 def deblend(exposure: Exposure, proposed: Sources) -> tuple[Sources, Evidence]:
     """Return the detections with their fitted fluxes, followed by the sources added, and the evidence for each."""
     found, rows = proposed, np.flatnonzero(proposed.confidence > FITTED_CONFIDENCE)
-    profiles, evidence, is_last = Profiles.guess(exposure, found[rows]), Evidence(len(found)), False
+    evidence, star, is_last, duplicates = Evidence(len(found)), exposure.psf.star, False, Ellipses.empty()
+    scene = fit_scene(exposure, Profiles.guess(exposure, found[rows]), quick=True, images=["residual_snr"])
     for fits_left in reversed(range(MOST_FITS)):
-        scene = fit_scene(exposure, profiles, quick=True, images=["residual_snr"])
         residual = Residual.of(scene.images.pop("residual_snr"), exposure.psf)
         evidence.record(rows, fit_evidence(exposure, found[rows], scene, residual))
         found = _with_fit(found, rows, scene, residual)
         if is_last or not fits_left:
             break
-        needed = _is_needed(evidence, rows)
+        duplicate = _is_duplicate(evidence, rows)
+        needed = _is_needed(evidence, rows) & ~duplicate
+        duplicates = Ellipses.join([duplicates, found[rows[duplicate]]])
+        evidence["duplicate"][rows[duplicate]] = 1
         evidence["dropped"][rows[~needed]] = 1
-        rows, profiles = rows[needed], scene.profiles[needed]
         points, snr = residual.peaks(PEAK_SNR)
-        is_new = ~inside_any(Ellipses.circles(profiles.centres, _SAME_SOURCE_SIGMAS * exposure.psf.star.b), points)
+        is_new = ~inside_any(Ellipses.circles(scene.profiles.centres[needed], _SAME_SOURCE_SIGMAS * star.b), points)
         points, snr = points[is_new], snr[is_new]
         if needed.all() and not len(points):
             break
-        is_last = np.sum(snr > _CLEAR_SNR) + np.sum(~needed) <= SETTLED * len(rows)
-        found, new = _with_peaks(found, rows, points, exposure.psf.star)
+        is_last = np.sum(snr > _CLEAR_SNR) <= SETTLED * len(rows)
+        found, new = _with_peaks(found, rows[needed], points, star)
         evidence.grow(len(found))
         evidence.record(new, {"peak": np.arcsinh(snr), "dropped": np.zeros(len(new))})
-        rows, profiles = np.append(rows, new), Profiles.join([profiles, Profiles.stars(*points.T)])
-    return found, evidence
+        del residual  # It is as large as the frame.
+        rows, scene = np.append(rows[needed], new), _refitted(exposure, scene, needed, points)
+    # A galaxy that has taken over its duplicate's light is no longer the piece that the network outlined.
+    seen = scene.profiles.as_seen(exposure.psf)
+    grown = np.unique(points_inside(seen.grown(1.5), duplicates.centres)[0])
+    grown = grown[scene.profiles.is_galaxy[grown]]
+    return found.with_geometry(seen[grown], rows[grown]), evidence
+
+
+def _refitted(exposure: Exposure, scene: Scene, kept: Mask, points: Floats) -> Scene:
+    """Fit the kept sources with new stars at (x, y) points. Those that no change touches are left as they are."""
+    profiles = Profiles.join([scene.profiles[kept], Profiles.stars(*points.T)])
+    seen, changes = profiles.as_seen(exposure.psf), np.concatenate([points, scene.profiles.centres[~kept]])
+    touched = points_inside(seen.grown(_TOUCHED_SIGMAS), changes)[0]
+    frozen = ~np.isin(np.arange(len(profiles)), touched) & np.isfinite(profiles.flux)
+    again = fit_scene(exposure, profiles, quick=True, frozen=frozen, images=["residual_snr"])
+    for name in ("flux_error", "position_error", "chi2", "spread", "spread_error"):
+        getattr(again, name)[frozen] = getattr(scene, name)[kept][frozen[: kept.sum()]]
+    return again
 
 
 def _with_fit(found: Sources, rows: Integers, scene: Scene, residual: Residual) -> Sources:
@@ -72,8 +100,16 @@ def _with_fit(found: Sources, rows: Integers, scene: Scene, residual: Residual) 
 
 def _is_needed(evidence: Evidence, rows: Integers) -> Mask:
     """Return which of these rows have a flux that no brighter neighbour could take over."""
+    has_failed = (evidence["misfit"][rows] > _FAILED_MISFIT) & (evidence["isolated_snr"][rows] < 1)
     least = np.where(evidence["independence"][rows] < 0.9, NEEDED_SNR, 1)
-    return (evidence["needed_snr"][rows] > least) | (evidence["fitted"][rows] == 0)
+    return (evidence["needed_snr"][rows] > least) | (evidence["fitted"][rows] == 0) | has_failed
+
+
+def _is_duplicate(evidence: Evidence, rows: Integers) -> Mask:
+    """Return which of these rows are galaxies that the fit lays on top of a similar, brighter galaxy."""
+    are_galaxies = (evidence["is_galaxy"] * evidence["neighbour_is_galaxy"] > 0) & (evidence["wider"] > _CLEARLY_WIDER)
+    coincide = (evidence["independence"] < _COINCIDENT) & (evidence["neighbour_ratio"] < _SIMILAR_PEAKS)
+    return (are_galaxies & coincide)[rows]
 
 
 def _with_peaks(found: Sources, fitted: Integers, points: Floats, star: Ellipses) -> tuple[Sources, Integers]:

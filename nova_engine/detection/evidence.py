@@ -18,7 +18,7 @@ from nova_engine.sources import Sources
 
 SURE, DENSITY_CELL = 0.9, 192
 """Detections above this confidence are counted in cells of this side, to tell how rare sources are."""
-OF_FRAME = ("correlation", "faint_share", "galaxy_share", "typical_misfit", "psf_size", "psf_stars")
+OF_FRAME = ("correlation", "faint_share", "galaxy_share", "typical_misfit", "psf_size", "psf_stars", "slope")
 """The measurements that are the same for every source of a frame."""
 _RING = 2 * np.column_stack([np.cos(np.arange(8) * np.pi / 4), np.sin(np.arange(8) * np.pi / 4)])
 
@@ -54,11 +54,18 @@ def network_evidence(exposure: Exposure, found: Sources) -> dict[str, Floats]:
         "sharpness": (_sharpness(found, image, star) - 1).clip(0, 4) * bool(exposure.psf.stars),
         "narrower": ratio.clip(-0.5, 0),
         "wider": ratio.clip(0, 1),
+        "is_unseen": (found.confidence < 0.01) * 1.0,
         "elongation": np.log(found.a / found.b),
         "psf_size": np.full(len(found), np.log(star)),
         "psf_stars": np.full(len(found), np.log1p(min(exposure.psf.stars, 30))),
         "blend_odds": special.logit(blend_confidence(found).clip(1e-3, 1 - 1e-3)),
     }
+
+
+def population_evidence(evidence: Evidence) -> dict[str, Floats]:
+    """Return the share of the clear sources that are faint, which says how many fainter ones to expect."""
+    snr = 3 * np.sinh(evidence["isolated_snr"][evidence["dropped"] == 0])
+    return {"slope": np.full(evidence.rows, np.log((np.sum((snr > 10) & (snr < 22)) + 2) / (np.sum(snr > 10) + 5)))}
 
 
 def blend_confidence(found: Sources) -> Floats:
@@ -85,7 +92,7 @@ def fit_evidence(exposure: Exposure, found: Sources, scene: Scene, residual: Res
         np.log(residual.correlation),
         (np.sum(likely < 8) + 1) / (len(likely) + 3),
         (np.sum(profiles.is_galaxy[bright]) + 1) / (bright.sum() + 3),
-        np.log(np.nanmedian(np.append(scene.chi2[alone > 30], 1)).clip(0.3, 30)),
+        np.log(np.nanmedian(np.append(scene.chi2[alone > 30], 1)).clip(0.05, 30)),
     )
     beside = [seen.shifted(*step * seen.size).values_in(residual.snr) for step in _RING[..., None]]
     return {name: np.full(len(found), value) for name, value in zip(OF_FRAME, of_frame, strict=False)} | {
@@ -94,7 +101,7 @@ def fit_evidence(exposure: Exposure, found: Sources, scene: Scene, residual: Res
         "isolated_snr": np.arcsinh(alone / 3),
         "needed_snr": np.maximum(snr, alone * independence).clip(0, 10),
         "independence": independence,
-        "misfit": np.log(scene.chi2.clip(0.3, 300)),
+        "misfit": np.log(scene.chi2.clip(0.05, 300)),
         "spread": scene.spread.clip(-2, 2),
         "spread_snr": np.arcsinh(scene.spread / scene.spread_error / 2),
         "is_galaxy": profiles.is_galaxy * 1.0,

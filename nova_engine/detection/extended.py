@@ -60,6 +60,7 @@ def with_extended(found: Sources, extended: Sources, exposure: Exposure) -> Sour
             parent[np.isin(parent, found.id[near[central]])] = source.id
             if light.is_clumpy(detected):
                 parent[others[light.holds_as_clump(found[others])]] = source.id
+                extended = extended.with_geometry(light.disc(), [row])
     return Sources.join([replace(found, parent=parent)[~is_replaced], extended[is_real]])
 
 

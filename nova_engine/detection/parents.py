@@ -7,6 +7,7 @@ import numpy as np
 
 from nova_engine.exposure import Exposure
 from nova_engine.geometry.ellipses import Ellipses, Floats, Mask
+from nova_engine.photometry.profiles import RADIUS_PER_SIGMA
 
 # A bulge sets a spiral's moments, and its disc can be thirty times as wide.
 _RINGS, _SPOKES = np.geomspace(0.5, 30, 36), 48
@@ -18,6 +19,8 @@ ROUGH_SIGMAS, ROUGH_SHARE = 1.8, 0.04
 """A disc is clumpy if it scatters by more than both this many sigmas of the sky and this share of its own light."""
 STAR_CONTRAST = 6.0
 """A source that is this many times as bright as the disc under it is taken for a star in front."""
+_BULGE_RATIO = 1.3
+"""An ellipse is a bulge's if the half-light radius is this many times that of a disc with the same moments."""
 
 
 @dataclass(frozen=True)
@@ -80,6 +83,21 @@ class DiffuseLight:
         """Return which sources lie on the light, and do not outshine it as a star in front of it would."""
         level, height, _ = self._surroundings(others)
         return self._is_inside(others, level) & (height < STAR_CONTRAST * level)
+
+    def disc(self) -> Ellipses:
+        """Return the ellipse of the whole disc, where the source's own ellipse is only that of a bulge."""
+        light = np.cumsum(np.nanmedian(self.samples, axis=1) * np.diff(self.radii**2, prepend=0))
+        half_light = np.interp(light[-1] / 2, light, self.radii)
+        if half_light < _BULGE_RATIO * RADIUS_PER_SIGMA:
+            return self.source
+        rings = Ellipses.of(0, 0, self.source.a * self.radii, self.source.b * self.radii, self.source.theta)
+        x, y = rings.outlines(_SPOKES)[:, :-1].T
+        # The light is cut off at its level on the half-light ring, so that neither the bulge nor a star sets the shape.
+        level = np.interp(half_light, self.radii, np.nanmedian(self.samples, axis=1))
+        weight = np.nan_to_num(self.samples).clip(0, level).T * self.radii**2 * (self.radii < 2 * half_light)
+        moments = np.sum(weight * [x * x, y * y, x * y], axis=(1, 2))[:, None] / weight.sum()
+        shape = Ellipses.from_moments(self.source.x, self.source.y, moments)
+        return shape.grown(self.source.size * half_light / RADIUS_PER_SIGMA / shape.size)
 
     def _is_inside(self, others: Ellipses, level: Floats) -> Mask:
         return (self.sigmas(others) < self.radii.max(initial=0)) & (level > self.noise)

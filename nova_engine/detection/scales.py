@@ -17,7 +17,7 @@ RESOLVED_SIGMA = 1.4
 """Stars wider than this many pixels blend before they share a pixel, so magnifying them separates no more."""
 COARSE_SCALES = 3
 """The third is binned 64 times more than the main scale, which suits a galaxy that fills the largest frame."""
-_CELL, _CELLS_TESTED, _PEAK_SNR = 64, 16, 2.5
+_CELL, _CELLS_TESTED, _PEAK_SNR, _FEWEST_STARS = 64, 16, 2.5, 5
 
 
 def main_scale(model: Model, exposure: Exposure) -> float:
@@ -26,9 +26,13 @@ def main_scale(model: Model, exposure: Exposure) -> float:
     if limits is None:
         return scale
     star = exposure.psf.star
-    if star.b[0] < limits.narrowest or (star.b[0] < RESOLVED_SIGMA and peak_density(exposure) > limits.densest):
+    # The rings and speckles of one bright star are peaks too, but give no stars to measure a PSF on.
+    may_be_confused = star.b[0] < RESOLVED_SIGMA and exposure.psf.stars >= _FEWEST_STARS
+    if star.b[0] < limits.narrowest or (may_be_confused and peak_density(exposure) > limits.densest):
         return MAGNIFIED
-    while limits.widest and star.b[0] * scale > limits.widest and _fits(exposure, scale / 2):
+    # The light of a ring lies in fewer pixels than its moments suggest, and binning would blur it.
+    width = min(star.b[0], np.sqrt(exposure.psf.noise_area / (4 * np.pi)))
+    while limits.widest and width * scale > limits.widest and _fits(exposure, scale / 2):
         scale /= 2
     return scale
 

@@ -3,14 +3,14 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy import special
 
 from nova_engine.detection.deblending import deblend
-from nova_engine.detection.evidence import Evidence, network_evidence
+from nova_engine.detection.evidence import Evidence, network_evidence, population_evidence
 from nova_engine.detection.extended import find_extended, with_extended
 from nova_engine.detection.refinement import refine
 from nova_engine.detection.scales import MAGNIFIED, main_scale, snr_image_at
-from nova_engine.detection.unexplained import LEAST_SCORE, UNEXPLAINED_SNR
+from nova_engine.detection.scoring import scores
+from nova_engine.detection.trails import on_trails
 from nova_engine.exposure import Exposure
 from nova_engine.geometry.ellipses import Floats
 from nova_engine.network.decoding import detections
@@ -22,8 +22,6 @@ from nova_engine.sources import NO_ID, Sources
 
 SCORE_FLOOR = 0.03
 """Nothing that is scored lower is listed, or becomes a pseudo-label."""
-MOST_RAISED = 100.0
-"""The fit raises the network's odds by this factor at most, so that what a user has taught it to ignore stays out."""
 
 
 def find_sources(model: Model, exposure: Exposure, progress: Progress = silent, scale: float | None = None) -> Sources:
@@ -37,10 +35,10 @@ def find_sources(model: Model, exposure: Exposure, progress: Progress = silent, 
     if model.calibration:
         progress(0.7, "Fitting the detections")
         found, evidence = gather_evidence(exposure, found, model.calibration.needs_fit)
-        most = special.expit(evidence["blend_odds"] + np.log(MOST_RAISED))
-        least = LEAST_SCORE * (found.star_snr > UNEXPLAINED_SNR)
-        found = replace(found, score=model.calibration.probability(evidence).clip(least, most))
+        found = replace(found, score=scores(model.calibration, found, evidence, exposure.snr_image))
     found = found[(found.score > floor) & (model.clumps | (found.parent == NO_ID))]
+    if model.pretrained:
+        found = found[~on_trails(found, exposure.snr_image)]
     return found[np.argsort(-found.score, kind="stable")]
 
 
@@ -62,7 +60,7 @@ def propose(
 def gather_evidence(exposure: Exposure, found: Sources, fit: bool) -> tuple[Sources, Evidence]:
     """Return the sources and the evidence for each. With `fit`, they include those that the scene fit adds."""
     found, evidence = deblend(exposure, found) if fit else (found, Evidence(len(found)))
-    evidence.record(slice(None), network_evidence(exposure, found))
+    evidence.record(slice(None), network_evidence(exposure, found) | population_evidence(evidence))
     return found, evidence
 
 

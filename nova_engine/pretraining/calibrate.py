@@ -16,12 +16,16 @@ from nova_engine.geometry.ellipses import Ellipses, Floats
 from nova_engine.geometry.matching import pair_up
 from nova_engine.network.calibration import Calibration, Layer
 from nova_engine.network.model import Model
-from nova_engine.simulation.draws import chance
+from nova_engine.simulation.draws import chance, log_uniform
 from nova_engine.simulation.field import Field, simulate_field
-from nova_engine.simulation.recipe import magnified_recipe, random_recipe
-from nova_engine.training.targets import BACKGROUND_SNR, SOURCE_SNR
+from nova_engine.simulation.recipe import Recipe, magnified_recipe, random_recipe
+from nova_engine.training.targets import SOURCE_SNR
 
-HIDDEN_LAYERS, STEPS, BATCH = (48, 24), 5000, 512
+HIDDEN_LAYERS, STEPS, BATCH = (64, 32, 32), 12_000, 512
+SHRINKAGE = 0.002
+"""The weight of a penalty on corrections, which keeps the network's own odds wherever the examples allow it."""
+NOISE_SNR = 3.2
+"""A source below this S/N is detected only where the noise lifts it, so its detection counts as false."""
 _FEWEST = 200
 """With fewer real or fewer false detections than this, there is nothing to fit."""
 
@@ -34,6 +38,9 @@ def calibration_field(rng: Generator) -> Field:
     if chance(rng, 0.2):
         return simulate_field(rng, 128, magnified_recipe(rng))
     recipe = replace(random_recipe(rng), doubled=chance(rng, 0.08))
+    if chance(rng, 0.1):  # The network merges rings and trails that overlap, so here the fit has most to add.
+        odd = Recipe(log_uniform(rng, 1.5, 3.5), log_uniform(rng, 0.04, 0.25), defects=0.3, odd_optics=1)
+        return simulate_field(rng, 320, odd)
     return simulate_field(rng, 192 if recipe.crowding > 0.06 else 288, recipe)
 
 
@@ -44,7 +51,7 @@ def true_snr(found: Ellipses, field: Field, likely: Floats) -> Floats:
     """
     snr, size = np.zeros(len(found)), field.sources.size
     circles = Ellipses.circles(field.sources.centres, np.maximum(size, np.minimum(0.4 + size, 1.5)))
-    free = field.snr >= BACKGROUND_SNR
+    free = field.snr >= NOISE_SNR
     for rank in np.unique(likely)[::-1]:
         for chosen in (field.snr >= SOURCE_SNR, field.snr < SOURCE_SNR):
             sources, rows = np.flatnonzero(chosen & free), np.flatnonzero((snr == 0) & (likely == rank))
@@ -56,7 +63,7 @@ def true_snr(found: Ellipses, field: Field, likely: Floats) -> Floats:
 
 def verdicts(snr: Floats) -> Floats:
     """Return 1 for each detection of a source, NaN if that source is too faint to be asked for, and otherwise 0."""
-    return np.select([snr >= SOURCE_SNR, snr >= BACKGROUND_SNR], [1, np.nan], 0)
+    return np.select([snr >= SOURCE_SNR, snr >= NOISE_SNR], [1, np.nan], 0)
 
 
 def judged_detections(model: Model, fields: int, seed: int) -> Iterator[Judged]:
@@ -75,7 +82,7 @@ def fit_calibration(judged: Iterable[Judged], seed: int = 0) -> Calibration | No
     real = np.concatenate([[], *(verdict for _, verdict in fields)])
     if min(np.sum(real == 0), np.sum(real == 1)) < _FEWEST:
         return None
-    names = sorted({name for evidence, _ in fields for name in evidence})
+    names = sorted({name for evidence, _ in fields for name in evidence} - {"duplicate"})
     inputs = np.concatenate([np.column_stack([evidence[name] for name in names]) for evidence, _ in fields])
     # A crowded field would otherwise count for a hundred sparse ones.
     weight = np.concatenate([np.full(len(verdict), (len(verdict) + 50) ** -0.7) for _, verdict in fields])
@@ -107,7 +114,8 @@ def _trained_layers(
     for rows in np.random.default_rng(seed).choice(len(real), (steps, BATCH), p=share):
         optimiser.zero_grad()
         correction = perceptron(features[rows] + noise * torch.randn(BATCH, len(noise)))[:, 0]
-        nn.functional.binary_cross_entropy_with_logits(offsets[rows] + correction, targets[rows]).backward()
+        loss = nn.functional.binary_cross_entropy_with_logits(offsets[rows] + correction, targets[rows])
+        (loss + SHRINKAGE * (correction.square() + 1).log().mean()).backward()
         optimiser.step()
         schedule.step()
     return [(layer.weight.detach().double().numpy().T, layer.bias.detach().double().numpy()) for layer in layers]

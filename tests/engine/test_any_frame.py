@@ -137,14 +137,14 @@ def test_stars_that_the_network_ignores_are_reported_and_not_listed(detector, mo
     found = search.find_sources(detector.model, exposure)
     missed, listed = unexplained_light(found, 0.5), np.sum(found.score >= 0.5)
     assert (len(missed), listed) == (np.sum(points[:, 0] > 120), np.sum(points[:, 0] < 120))
-    assert "not listed: 18" in unexplained_notices(len(missed), listed)[0]
+    assert "not listed: 10" in unexplained_notices(len(missed), listed)[0]
 
 
 def test_the_calibration_predicts_real_sources_better_than_the_network_does(detector):
     calibration = detector.model.calibration
     rows = [
         (calibration.probability(evidence), 1 / (1 + np.exp(-evidence["odds"])), verdicts(snr))
-        for evidence, snr in judged_detections(detector.model, 12, seed=7)
+        for evidence, snr in judged_detections(detector.model, 25, seed=7)
         if len(snr)
     ]
     score, confidence, real = np.concatenate(rows, axis=1)

@@ -1,0 +1,37 @@
+"""From the evidence for each detection to its score, within limits that keep the calibration from overreaching."""
+
+import numpy as np
+from scipy import special
+
+from nova_engine.detection.evidence import Evidence
+from nova_engine.detection.unexplained import LEAST_SCORE, UNEXPLAINED_SNR
+from nova_engine.geometry.ellipses import Ellipses, Floats, Integers
+from nova_engine.network.calibration import Calibration
+from nova_engine.sources import Sources
+
+MOST_RAISED = 100.0
+"""The fit raises the network's odds by this factor at most, so that what a user has taught it to ignore stays out."""
+MOST_LOWERED, CLEAR_SNR, SHARPER_SPREAD = 3.0, 10.0, -0.2
+"""A source that the fit needs at this S/N, and that is no sharper than a star, has its odds lowered by this factor at
+most. Real bright sources fit the model badly in more ways than any simulation shows."""
+BRIGHT_PEAK, BRIGHT_RAISED = 300.0, 30.0
+"""A lone, resolved peak of this many sigmas has its odds raised by this factor. The network has seen few of them."""
+
+
+def scores(calibration: Calibration, found: Sources, evidence: Evidence, snr_image: Floats) -> Floats:
+    """Return the probability that each detection is real."""
+    most = special.expit(evidence["blend_odds"] + np.log(MOST_RAISED))
+    is_clear = (evidence["needed_snr"] >= CLEAR_SNR) & (evidence["spread"] > SHARPER_SPREAD)
+    least = is_clear * special.expit(evidence["odds"] - np.log(MOST_LOWERED))
+    bright = _bright_peaks(found, evidence, snr_image)
+    least[bright] = special.expit(evidence["odds"][bright] + np.log(BRIGHT_RAISED))
+    least = np.maximum(least, LEAST_SCORE * (found.star_snr > UNEXPLAINED_SNR))
+    return calibration.probability(evidence).clip(least, most) * (1 - evidence["duplicate"])
+
+
+def _bright_peaks(found: Sources, evidence: Evidence, snr_image: Floats) -> Integers:
+    """Return the rows of the very bright detections that are no sharper than a star, and fall off on every side."""
+    peak = found.values_in(snr_image)
+    rows = np.flatnonzero((peak > BRIGHT_PEAK) & (evidence["sharpness"] < 1) & (evidence["independence"] > 0.9))
+    around = Ellipses.circles(found[rows].grown(4).outlines(32).reshape(-1, 2)).values_in(snr_image).reshape(-1, 33)
+    return rows[np.nan_to_num(around).max(1) < peak[rows] / 2]
