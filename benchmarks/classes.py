@@ -2,7 +2,7 @@
 
 import tempfile
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -13,10 +13,11 @@ from scipy.spatial import KDTree
 
 import nova_engine as nova
 from nova_engine.classification.features import snr_of
-from nova_engine.classification.training import classify, train_classifier
+from nova_engine.classification.training import classify
 from nova_engine.project.analysis import Analysis
-from nova_engine.project.classifying import image_features, project_classifier, project_examples
-from nova_engine.review.cases import cases_of
+from nova_engine.project.classifying import _features_result, image_features, project_classifier
+from nova_engine.sources import Sources
+from nova_napari.classifying import _learn
 
 SEEDS = range(5)
 CLEAR_SNR = 15
@@ -143,7 +144,9 @@ def mistakes(shared: Path, scratch: Path) -> None:
         for image in ("00", "01"):
             found, snr = field.analysis(image).detections(), snr_of(image_features(field.analysis(image)))
             visible = found.scored[snr > 6]
-            doubts += zip(abs(visible.score - found.threshold), [image] * len(visible), visible.x, visible.y, strict=True)
+            doubts += zip(
+                abs(visible.score - found.threshold), [image] * len(visible), visible.x, visible.y, strict=True
+            )
         by_doubt = sum(field.answer(*place) for _, *place in sorted(doubts)[:40])
         rows.append([name, by_doubt, by_queue])
     rows.append(["all four", *np.sum([row[1:] for row in rows], axis=0)])
@@ -157,25 +160,38 @@ def retraining(shared: Path, scratch: Path) -> None:
         if by_queue:
             field.answer_queue(50, seed=0)
         else:
-            listed = [(image, *xy) for image in ("00", "01") for xy in field.analysis(image).detections().accepted.centres]
+            listed = [
+                (image, *xy) for image in ("00", "01") for xy in field.analysis(image).detections().accepted.centres
+            ]
             for row in np.random.default_rng(0).permutation(len(listed))[:100]:
                 field.answer(*listed[row])
         detector = nova.Detector(nova.retrain(field.project))
         for frame in ("02", "03"):
-            detector.catalog(field.folder / f"{frame}.fits", photometry=None).write(scratch / f"{frame}.cat.fits", overwrite=True)
+            detector.catalog(field.folder / f"{frame}.fits", photometry=None).write(
+                scratch / f"{frame}.cat.fits", overwrite=True
+            )
         errors.append(errors_per_100(shared, field.folder, scratch, ["02", "03"]))
     print_table(["errors per 100 after Retrain", "50 from the queue", "100 at random"], [["jump", *errors]])
 
 
 def speed(shared: Path, scratch: Path) -> None:
+    """Time what the panel does after a class label, on a frame's detections repeated until there are 100,000."""
     field = Field.of(shared, "space", scratch, ("00",))
-    field.give_classes(field.analysis("00").detections().accepted.centres[:100])
-    examples = project_examples(field.project, "auto", lambda *_: None, print)
-    features = np.resize(cases_of(field.analysis("00")).features, (100_000, examples.features.shape[1]))
-    train_classifier(examples)
-    start = time.process_time()
-    names = classify(train_classifier(examples), features).names
-    print_table(["sources", "ms to learn 100 labels and classify"], [[len(names), 1000 * (time.process_time() - start)]])
+    analysis = field.analysis("00")
+    found, features = analysis.detections(), image_features(analysis)
+    field.give_classes(found.accepted.centres[:100])
+    copies = 100_000 // len(found.accepted) + 1
+    scored = Sources.join(found.scored.shifted(*(512 * np.array(divmod(copy, 18)))) for copy in range(copies))
+    analysis.result("detections").store(scored.arrays | {"threshold": found.threshold})
+    many = replace(found, scored=scored)
+    _features_result(analysis, many).store({"features": np.tile(features, (copies, 1))})
+    for _ in range(2):  # The first pass imports scikit-learn.
+        start = time.process_time()
+        names = _learn(analysis, many, field.project.labels.on(1)).result.names
+    milliseconds = 1000 * (time.process_time() - start)
+    print_table(
+        ["detections", "candidates", "ms to learn and classify"], [[len(many.accepted), len(names), milliseconds]]
+    )
 
 
 if __name__ == "__main__":

@@ -70,7 +70,7 @@ def test_a_correction_brings_up_its_look_alikes(project):
 
 def test_confirmations_move_the_queue_on(project):
     pool = pool_of_two_kinds([0.3, 0.15])
-    answer(project, pool, [0, 2, 4, 6], "source")
+    answer(project, pool, slice(0, 20, 2), "source")
     assert asks_about_odd(project, pool)
 
 
