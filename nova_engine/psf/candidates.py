@@ -20,9 +20,11 @@ _BLOCK, _MOST_BLOCKS = 8, 16_000
 """One peak is taken from each block of pixels, which spreads the candidates over the frame."""
 FAINTEST_SNR = 7.0
 """Noise alone does not reach this on the largest frame."""
-_NOISE_SAMPLES = 4000
-_DARKER_DIFFERENCE = 0.53
-"""The median difference between two unit normal deviates that are both negative."""
+_NOISE_SAMPLES, _NOISE_LAG = 4000, 5
+"""Noise is measured between so many sets of places, this many pixels apart, which is beyond its correlation."""
+_FEWEST_SAMPLES = 100
+"""A stamp with fewer has too little sky beside its star to measure."""
+_QUARTILE_SIGMAS = 0.6745
 _FRAGMENT_SIGMAS = 1.5
 _SHARPEST_STAR = 16.0
 """A star's peak rises above its neighbours by less than this times their own rise. It is 7 at a FWHM of 1 px."""
@@ -82,18 +84,25 @@ def _measured_peaks(image: Floats, noise: float, most: int) -> Candidates:
 
 
 def _effective_noise(image: Floats) -> float:
-    """Return the white noise that would scatter a sum of 3 x 3 pixels as much as the image's darker half does.
+    """Return the white noise that would scatter a sum of 3 x 3 pixels about its surroundings as this image does.
 
-    It takes in correlated noise and the confusion of faint sources, but not the bright stars of a dense field.
+    It takes in correlated noise and the confusion of faint sources. It leaves out gradients, and the bright stars of a
+    dense field, since it is measured where the image is darker.
     """
-    step = max(3, int(np.sqrt(image.size / _NOISE_SAMPLES)))
-    height, width = (max(side - 2, 0) for side in image.shape)
-    sums = np.sum([image[j : height + j : step, i : width + i : step] for j in range(3) for i in range(3)], axis=0)
-    lag = -(-_SKY_RADIUS // step)
-    pairs = np.array([sums[:, lag:], sums[:, :-lag]])
-    pairs = pairs[:, np.isfinite(pairs).all(0)]
-    darker = pairs[:, (pairs <= np.median(pairs)).all(0)] if pairs.size else pairs
-    return float(np.median(abs(darker[0] - darker[1]))) / (3 * _DARKER_DIFFERENCE) if darker.size else 0.0
+    step, lag = max(3, int(np.sqrt(image.size / _NOISE_SAMPLES))), _NOISE_LAG
+    height, width = (max(side - 2 - lag, 0) for side in image.shape)
+    with np.errstate(invalid="ignore"):
+        a, b, c, d = (
+            np.sum([image[y + j :, x + i :][:height:step, :width:step] for j, i in np.ndindex(3, 3)], axis=0)
+            for y, x in ((0, 0), (0, lag), (lag, 0), (lag, lag))
+        )
+        difference, level = abs(a - b - c + d), a + b + c + d
+    known = np.isfinite(level)
+    if known.sum() < _FEWEST_SAMPLES:
+        return 0.0
+    # For noise alone, the difference is independent of the level.
+    darker = known & (level <= np.quantile(level[known], 0.25))
+    return float(np.median(difference[darker])) / (6 * _QUARTILE_SIGMAS)
 
 
 def _ring_sky(image: Floats, x: Integers, y: Integers) -> Floats:

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import fft, ndimage
 
 from nova_engine.geometry.cutting import cut_out
-from nova_engine.geometry.ellipses import Floats
+from nova_engine.geometry.ellipses import Floats, Mask
 from nova_engine.psf.candidates import Candidates
 
 _FEWEST, _COMPARED, _MOST = 5, 21, 120
@@ -14,7 +14,8 @@ _REACH = 32
 """The furthest that a lobe is looked for, in pixels."""
 _OFFSETS = np.arange(-_REACH, _REACH + 1)
 _DISTANCE = np.hypot(_OFFSETS, _OFFSETS[:, None])
-_NEAREST_SIGMAS = 3.0
+_NEAREST_SIGMAS, _WIDER = 3.0, 5.0
+"""In the star's sigmas: how near a separate lobe can be, and the half-width of what is too wide to be one."""
 _FAINTEST_LOBE = 0.06
 """As a share of the peak."""
 _NOISE = 1.0
@@ -24,6 +25,10 @@ _SIGNIFICANCE = 4.0
 _MOST_ON_BOTH_SIDES = 0.3
 """A third of the stars of the smallest grid, of 3 x 3, have both neighbours."""
 _TEMPLATES = 5
+_FEWEST_STARS, _CHECKED, _LEAST_EXPLAINED = 3, 12, 0.6
+"""How many stars must show the lobes, on how many they are checked, and the share of the peaks that must be lobes."""
+_LOBE_SCATTER = 0.3
+"""How much a lobe's height may differ between stars, as a share of it. Their places in their pixels give about 0.2."""
 
 
 def main_lobes(snr_image: Floats, stars: Candidates) -> tuple[Candidates, float]:
@@ -31,20 +36,38 @@ def main_lobes(snr_image: Floats, stars: Candidates) -> tuple[Candidates, float]
     bright = stars[stars.snr > _FAINTEST_SNR][:_MOST]
     if len(bright) < _FEWEST or not _is_lopsided(snr_image, bright[:_COMPARED]):
         return stars, 0.0
-    stamps = _stamps(snr_image, bright)[0]
+    stamps, peaks = _stamps(snr_image, bright)
     shifts = _shifts_onto_one_pattern(stamps)
     # Peaks of the same lobe have the same shift. The main lobe is the one beside which the least light lies.
     same = abs(shifts - shifts[:, None]).max(2) <= 2
     lobes = np.unique(same[same.sum(1) >= same.sum(1).max() / 3], axis=0)
     patterns = [np.median(stamps[members], axis=0) for members in lobes]
     main = int(np.argmin([pattern.max() for pattern in patterns]))
-    return bright[lobes[main]], float(_DISTANCE[patterns[main] > _FAINTEST_LOBE].max(initial=0))
+    members = np.flatnonzero(lobes[main])[:_CHECKED]
+    repeated = _repeated_light(stamps[members], peaks[members], float(np.median(bright.a)))
+    if len(members) < _FEWEST_STARS or lobes.any(0).mean() < _LEAST_EXPLAINED or not repeated.any():
+        return stars, 0.0
+    return bright[lobes[main]], float(_DISTANCE[repeated].max())
+
+
+def _repeated_light(stamps: Floats, peaks: Floats, sigma: float) -> Mask:
+    """Say at which offsets nearly every star has the same share of its light, and little at the opposite one.
+
+    Neighbours that happen to line up differ in brightness and in place, and a lobe does not.
+    """
+    low, middle, high = np.quantile(stamps, [0.15, 0.5, 0.85], axis=0)
+    is_alike = (high - low < _LOBE_SCATTER * middle + _NOISE / np.median(peaks)) & (low > _FAINTEST_LOBE)
+    is_one_sided = middle > 2 * middle[::-1, ::-1]
+    return is_alike & is_one_sided & (_NEAREST_SIGMAS * sigma < _DISTANCE)
 
 
 def _stamps(snr_image: Floats, stars: Candidates) -> tuple[Floats, Floats]:
     """Return smoothed cutouts that are scaled to 1 at their middle, and what each was divided by."""
     stamps = np.nan_to_num(cut_out(snr_image, stars, _REACH) - stars.sky[:, None, None], posinf=0).astype(np.float32)
+    # Light that is wider than the stars is a nebula, a galaxy or a wrong sky.
+    wide = 2 * round(_WIDER * float(np.median(stars.b))) + 1
     stamps = ndimage.uniform_filter(stamps, (1, 3, 3))
+    stamps -= ndimage.grey_opening(stamps, (1, wide, wide))
     peaks = stamps[:, _REACH, _REACH, None, None].clip(1e-6)
     return stamps / peaks, peaks
 

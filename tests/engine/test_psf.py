@@ -71,6 +71,14 @@ def test_the_neighbours_on_a_grid_are_no_part_of_the_psf(count, shake):
     assert shape_error(psf, gaussian(1.5)) < 0.05
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_stars_and_galaxies_on_a_loose_grid_are_not_lobes(seed):
+    is_star = np.random.default_rng(seed).random(49) < 0.5
+    profiles = [gaussian(1.5 if star else 3.0) for star in is_star]
+    psf = measured(counted(draw(profiles, grid(7, 224, 3.0, seed), np.where(is_star, 9e3, 3.6e4), 224, 12)))
+    assert shape_error(psf, gaussian(1.5)) < 0.05
+
+
 def test_the_psf_follows_a_change_over_the_frame():
     def profile_at(x, y):
         outward = ((x - 192) ** 2 + (y - 192) ** 2) / (2 * 192**2)
