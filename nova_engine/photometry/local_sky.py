@@ -49,7 +49,8 @@ def cell_means(light: Floats, model: Floats, variance: Floats, cell: tuple[int, 
 
     `count` is the step between the pixels' values where they are few photons, and otherwise 0.
     """
-    sums = _column_sums(*map(np.ascontiguousarray, (light, model, variance)), cell[0], count)
+    light, model, variance = map(np.ascontiguousarray, (light, model, variance))
+    sums = _column_sums(light, model, variance, cell[0], count)
     total, kept, weight = np.add.reduceat(sums, range(0, light.shape[1], cell[1]), axis=2)
     return np.array([total / np.maximum(kept, 1e-30), weight], float)
 
@@ -102,6 +103,11 @@ def flat_sky(levels: Floats, weights: Floats) -> tuple[Floats, Floats]:
     plane, total = _plane(levels, weights), max(weights.sum(), 1e-9)
     excess = ((levels - plane) ** 2 * weights).sum() - _CHANCE * (weights > 0).sum()
     return plane, np.full(levels.shape, max(excess, 1) / total)
+
+
+def interpolation_error(levels: Floats) -> Floats:
+    """Return by how much straight lines between cells miss a curved sky: an eighth of its second difference."""
+    return ndimage.laplace(np.pad(levels, 1, "reflect", reflect_type="odd"))[1:-1, 1:-1] / 8
 
 
 def _plane(levels: Floats, weights: Floats) -> Floats:

@@ -61,6 +61,7 @@ class PatchFit:
         sample = patch.variance[::7, ::7]
         self._noise = float(np.sqrt(np.median(sample[sample > 0]))) if sample.any() else 1.0
         self._optics = Optics(psf.basis, psf.oversampling, *psf_mixture(psf), sersic_shares())
+        self._is_mapped = False
         self._open: Integers = np.empty(0, int)
         self._sections: list[tuple[slice, slice]] = []
 
@@ -132,13 +133,16 @@ class PatchFit:
             light += sky
             sky[:] = local_sky.enlarged(level.astype(np.float32), side, sky.shape)
             light -= sky
+            if self._is_mapped:
+                variance = variance + local_sky.interpolation_error(level) ** 2
             rows, columns = part
             on = (y >= rows.start) & (y < rows.stop) & (x >= columns.start) & (x < columns.stop)
             cells = (y[on] - rows.start) // side, (x[on] - columns.start) // side
             self.models.prior_width[on, SKY] = np.sqrt(variance[cells]).clip(1e-4 * self._noise)
 
     def map_noise(self) -> None:
-        """Let the noise differ over the patch, as it does on a nebula or in a cluster's core."""
+        """From now on, allow for structure too fine for the sky's cells, as on a nebula or in a cluster's core."""
+        self._is_mapped = True
         self._scale_variance(self._excess_noise().variance_factors())
 
     def choose_models(self, stars: Mask) -> None:

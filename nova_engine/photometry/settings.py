@@ -51,9 +51,9 @@ class Photometry(Settings):
     @field_validator("aperture", mode="before")
     @classmethod
     def _checked_diameters(cls, value: Any) -> float | tuple[float, ...]:
-        parts = value.replace(",", " ").split() if isinstance(value, str) else value
+        parts: Any = value.replace(",", " ").split() if isinstance(value, str) else value
         try:
-            diameters = tuple(map(float, parts if hasattr(parts, "__len__") else [parts]))
+            diameters = tuple(float(part) for part in (parts if hasattr(parts, "__len__") else [value]))
         except (TypeError, ValueError):
             diameters = ()
         if not 0 < len(diameters) <= MOST_APERTURES or not all(0 < each <= LARGEST_APERTURE for each in diameters):

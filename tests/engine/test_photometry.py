@@ -146,7 +146,7 @@ def test_stars_on_a_wide_galaxy_are_taken_off_it_and_a_verdict_on_one_spares_it(
     project = nova.Project.create(tmp_path / "p", write_image(tmp_path / "a.fits", pixels))
     nova.mark(project, "a", 194, 198, "reject")
     [row] = matched(Table.read(nova.export(project, tmp_path)[0]), galaxy.centres)
-    assert (row["FLUX_AUTO"], row["FLAGS"] & 3) == (pytest.approx(2 * np.pi * 14**2 * 20, rel=0.15), 3)
+    assert (row["FLUX_AUTO"], row["FLAGS"]) == (pytest.approx(2 * np.pi * 14**2 * 20, rel=0.05), 2)
 
 
 def test_a_star_on_a_filament_is_measured_above_it(detector):
