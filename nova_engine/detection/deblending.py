@@ -30,7 +30,7 @@ _SHIFT_ERRORS = 2.0
 """The fit rules out a centre that lies this many errors from its own."""
 _FAILED_MISFIT = np.log(4)
 """Above this log chi-squared the fit says nothing of a source, as where the sky is wrong beside a dark margin."""
-_COINCIDENT, _SIMILAR_PEAKS, _CLEARLY_WIDER = 0.4, np.log(4), np.log(2)
+_COINCIDENT, _SIMILAR_PEAKS, _CLEARLY_WIDER = 0.5, np.log(4), 2.0
 """Two galaxies of like brightness that share this much of their S/N are one, if they are twice as wide as a star."""
 _STAR_CHI2, _STAR_SPREAD = 2.0, 0.25
 """A star fits the pixels well if its reduced chi-squared and the size of its spread are below these."""
@@ -45,14 +45,14 @@ def deblend(exposure: Exposure, proposed: Sources) -> tuple[Sources, Evidence]:
         residual = Residual.of(scene.images.pop("residual_snr"), exposure.psf)
         evidence.record(rows, fit_evidence(exposure, found[rows], scene, residual))
         found = _with_fit(found, rows, scene, residual)
-        if is_last or not fits_left:
+        duplicate = _is_duplicate(evidence, rows) & (found.size[rows] > _CLEARLY_WIDER * star.size)
+        if (is_last and not duplicate.any()) or not fits_left:
             break
-        duplicate = _is_duplicate(evidence, rows)
         needed = _is_needed(evidence, rows) & ~duplicate
         duplicates = Ellipses.join([duplicates, found[rows[duplicate]]])
         evidence["duplicate"][rows[duplicate]] = 1
         evidence["dropped"][rows[~needed]] = 1
-        points, snr = residual.peaks(PEAK_SNR)
+        points, snr = residual.peaks(np.inf if is_last else PEAK_SNR)
         is_new = ~inside_any(Ellipses.circles(scene.profiles.centres[needed], _SAME_SOURCE_SIGMAS * star.b), points)
         points, snr = points[is_new], snr[is_new]
         if needed.all() and not len(points):
@@ -93,6 +93,9 @@ def _with_fit(found: Sources, rows: Integers, scene: Scene, residual: Residual) 
     moved = stars & (is_ruled_out | (found.confidence[rows] <= FITTED_CONFIDENCE))
     x[rows[moved]], y[rows[moved]] = scene.profiles.x[moved], scene.profiles.y[moved]
     fits_well = stars & (scene.chi2 < _STAR_CHI2) & (abs(scene.spread) < _STAR_SPREAD)
+    # A peak on a galaxy is most often a part of it that a Sersic profile lacks.
+    galaxies = scene.profiles[scene.profiles.is_galaxy & (found.confidence[rows] > 0.5)]
+    fits_well &= ~inside_any(galaxies.grown(2), scene.profiles.centres)
     snr = scene.flux / scene.flux_error / residual.scatter_at(scene.profiles).clip(1)
     star_snr[rows] = np.where(fits_well, snr, np.nan)
     return replace(found, x=x, y=y, flux=flux, flux_error=error, star_snr=star_snr)
@@ -107,7 +110,7 @@ def _is_needed(evidence: Evidence, rows: Integers) -> Mask:
 
 def _is_duplicate(evidence: Evidence, rows: Integers) -> Mask:
     """Return which of these rows are galaxies that the fit lays on top of a similar, brighter galaxy."""
-    are_galaxies = (evidence["is_galaxy"] * evidence["neighbour_is_galaxy"] > 0) & (evidence["wider"] > _CLEARLY_WIDER)
+    are_galaxies = evidence["is_galaxy"] * evidence["neighbour_is_galaxy"] > 0
     coincide = (evidence["independence"] < _COINCIDENT) & (evidence["neighbour_ratio"] < _SIMILAR_PEAKS)
     return (are_galaxies & coincide)[rows]
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from nova_engine.geometry.ellipses import Ellipses, Floats, Mask
 
-RIDGE_SHARE = 0.3
+RIDGE_SHARE = 0.25
 """A detection is part of a line that is at least this share as bright as its peak. A brighter one is a star on it."""
 SHORTEST_LINE, LINE_SIGMAS = 90.0, 10.0
 """The line must go on for this many pixels, and this many of the detection's sigmas. An asteroid's trail is shorter."""
@@ -12,7 +12,9 @@ _FAINTEST_PEAK = 4.0
 """In sigmas. Beside a fainter peak, the slopes of its neighbours can pass for a line."""
 _DIRECTIONS = np.arange(24) * np.pi / 24
 _FINE_TURNS = np.linspace(-1, 1, 11) * np.pi / 40
-_NEAR_SIGMAS, _FLANK_SIGMAS, _SAMPLES, _AT_ONCE = np.array([3.5, 5, 6.5, 8]), 3.5, 24, 5000
+_SECTION = (-1, 0, 1), (-6, -4.5, 4.5, 6)
+"""Where the crest and the flanks of a line are sampled, in sigmas across it."""
+_NEAR_SIGMAS, _SAMPLES, _AT_ONCE = np.array([3.5, 5, 6.5, 8]), 24, 5000
 
 
 def on_trails(found: Ellipses, snr_image: Floats) -> Mask:
@@ -32,15 +34,17 @@ def _on_trails(found: Ellipses, image: Floats) -> Mask:
     sides = np.sort(near.reshape(len(found), len(_DIRECTIONS), 2, -1))[..., 1].max(2)
     level = np.median(near, axis=(1, 2))
     least = RIDGE_SHARE * (peak - level)
-    rows = np.flatnonzero((sides.max(1) - level > 0.7 * least) & (peak - level > _FAINTEST_PEAK))
+    rows = np.flatnonzero((sides.max(1) - level > 0.5 * least) & (peak - level > _FAINTEST_PEAK))
 
     along = np.exp(1j * (_DIRECTIONS[sides[rows].argmax(1), None] + _FINE_TURNS))[..., None, None] * [[1], [-1]]
     length = np.maximum(SHORTEST_LINE, LINE_SIGMAS * found.a[rows])[:, None, None, None]
     line = centres[rows, None, None, None] + along * length * np.linspace(0.15, 1, _SAMPLES)
-    flank = 1j * along * _FLANK_SIGMAS * found.b[rows, None, None, None]
-    ridge = _sample(image, line) - np.maximum(_sample(image, line + flank), _sample(image, line - flank))
+    across = 1j * along * found.b[rows, None, None, None]
+    # The seeing makes a trail wobble, so its crest is sought a sigma to either side too.
+    crest, flank = (np.max([_sample(image, line + step * across) for step in steps], 0) for steps in _SECTION)
+    ridge = crest - flank
     # Three quarters of the line must stand out, which no chance row of stars does.
-    is_line = np.sort(ridge)[..., _SAMPLES // 4].max(axis=(1, 2), initial=0) > 0.5 * least[rows]
+    is_line = np.sort(ridge)[..., _SAMPLES // 4].max(axis=(1, 2), initial=0) > least[rows].clip(_FAINTEST_PEAK / 2)
     return np.isin(np.arange(len(found)), rows[is_line])
 
 

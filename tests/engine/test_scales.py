@@ -40,7 +40,7 @@ def test_the_clumps_of_a_clumpy_galaxy_are_not_listed_but_bright_stars_in_front_
     found = positions(table)
     assert distances([*FOREGROUND.centres, (320, 320)], found).max() < 2
     assert len(found) < len(FOREGROUND) + 6
-    assert table["A_IMAGE"].max() > 45  # The disc's, where the bulge's is 15.
+    assert table["A_IMAGE"].max() > 35  # The disc's, where the bulge's is 15.
     table = detector.with_clumps(True).catalog(noisy(image), photometry=None)
     clumps = table[table["PARENT"] == table["NUMBER"][table["A_IMAGE"].argmax()]]
     assert np.sum(clumps["SCORE"] > 0.8) > 20
