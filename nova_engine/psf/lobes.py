@@ -25,8 +25,8 @@ _SIGNIFICANCE = 4.0
 _MOST_ON_BOTH_SIDES = 0.3
 """A third of the stars of the smallest grid, of 3 x 3, have both neighbours."""
 _TEMPLATES = 5
-_FEWEST_STARS, _CHECKED, _LEAST_EXPLAINED = 3, 12, 0.6
-"""How many stars must show the lobes, on how many they are checked, and the share of the peaks that must be lobes."""
+_FEWEST_STARS, _CHECKED, _LEAST_SHARE = 3, 12, 0.15
+"""How many stars must show the lobes, on how many they are checked, and the share of the peaks that they must be."""
 _LOBE_SCATTER = 0.3
 """How much a lobe's height may differ between stars, as a share of it. Their places in their pixels give about 0.2."""
 
@@ -40,12 +40,12 @@ def main_lobes(snr_image: Floats, stars: Candidates) -> tuple[Candidates, float]
     shifts = _shifts_onto_one_pattern(stamps)
     # Peaks of the same lobe have the same shift. The main lobe is the one beside which the least light lies.
     same = abs(shifts - shifts[:, None]).max(2) <= 2
-    lobes = np.unique(same[same.sum(1) >= same.sum(1).max() / 3], axis=0)
+    lobes = np.unique(same[same.sum(1) >= max(same.sum(1).max() / 3, min(same.sum(1).max(), _FEWEST_STARS))], axis=0)
     patterns = [np.median(stamps[members], axis=0) for members in lobes]
     main = int(np.argmin([pattern.max() for pattern in patterns]))
     members = np.flatnonzero(lobes[main])[:_CHECKED]
     repeated = _repeated_light(stamps[members], peaks[members], float(np.median(bright.a)))
-    if len(members) < _FEWEST_STARS or lobes.any(0).mean() < _LEAST_EXPLAINED or not repeated.any():
+    if len(members) < _FEWEST_STARS or lobes[main].mean() < _LEAST_SHARE or not repeated.any():
         return stars, 0.0
     return bright[lobes[main]], float(_DISTANCE[repeated].max())
 

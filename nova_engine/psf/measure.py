@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import ndimage
 
 from nova_engine.geometry.cutting import cut_out
 from nova_engine.geometry.ellipses import Ellipses, Floats, Mask
@@ -33,8 +32,6 @@ would add little but time."""
 _FEWEST_ROUNDS, _FEWEST_IF_VARYING, _MOST_ROUNDS, _ROUNDS_WITH_NEW_NEIGHBOURS = 3, 5, 7, 2
 _SETTLED = 0.01
 """The fit ends once a round changes the table's rms by less than this share."""
-_NEGLIGIBLE_DRIFT = 0.01
-"""In pixels."""
 _FEWEST_ALIKE, _CLEAR_SNR = 2, 20.0
 """So many peaks, bright enough to show their shape, prove that a shape is the PSF however odd it is."""
 _LONE_AXIS_RATIO, _LONE_WIDEST, _LONE_REACH, _LONE_MARGIN = 0.6, 6.0, 3.0, 4.0
@@ -134,13 +131,10 @@ def _fit_table(psf: Psf, cutouts: Cutouts, lobes_reach: float) -> Psf | None:
         is_settled = np.linalg.norm(table - before) < _SETTLED * np.linalg.norm(table)
         if is_settled and turn + 1 >= (_FEWEST_IF_VARYING if psf.degree else _FEWEST_ROUNDS):
             break
-    # The table and the stars' positions can drift together. A star's position is the centre of its matching Gaussian.
-    drift = psf.matching_gaussian(recentre=True).centres[0]
-    if np.hypot(*drift) > _NEGLIGIBLE_DRIFT:
-        extended = ndimage.shift(extended, -drift[::-1] * psf.oversampling)
     axis = table_axis(EXTENSION * psf.radius, psf.oversampling)
     basis = variation.basis(extended, axis) * (np.hypot(axis, axis[:, None]) < EXTENSION * psf.radius)
-    return Psf.normalised(basis, psf.oversampling, max(1, int((cutouts.star_weight > 0.5).sum())), psf.frame_shape)
+    stars = max(1, int((cutouts.star_weight > 0.5).sum()))
+    return Psf.normalised(basis, psf.oversampling, stars, psf.frame_shape).recentred()
 
 
 def _may_be_a_galaxy(psf: Psf, stars: Candidates) -> bool:

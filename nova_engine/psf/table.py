@@ -21,6 +21,10 @@ _MOST_OVERSAMPLING = 4
 _MOFFAT_REACH = 6.0
 """In FWHM. A Moffat profile with a beta of 3 has 0.07% of its flux further out."""
 HIGHEST_DEGREE = 4
+_CORE_LEVEL = 0.1
+"""The share of the peak above which the light is the star's lobes, and not its wings."""
+_NEGLIGIBLE_SHIFT = 0.01
+"""In pixels."""
 
 
 def oversampling_for(sigma: float) -> int:
@@ -158,18 +162,22 @@ class Psf:
     @cached_property
     def star(self) -> Ellipses:
         """One row at (0, 0), with the adaptive moments of a star, averaged over the frame."""
-        return self.matching_gaussian(recentre=False)
-
-    def matching_gaussian(self, recentre: bool) -> Ellipses:
-        """Return the adaptive moments of the mean PSF, about the table's middle or about their own centre."""
         # A narrow start settles on the central lobe of a doubled star, and grows to span a ring or a trail.
-        middle, start = len(self.axis) // 2, self.oversampling**2 * self.noise_area / (8 * np.pi)
-        source = np.array([middle, middle, start, start, 0.0])
-        if recentre:
-            source[2:] = self.star.moments[:, 0] * self.oversampling**2
-        fit_gaussian(self.basis[0].astype(np.float32), source, 0.0, 0.0, float(middle), recentre)
-        x, y = (source[:2] - middle) / self.oversampling
-        return Ellipses.from_moments(x, y, source[2:, None] / self.oversampling**2)
+        start = Ellipses.circles(np.zeros((1, 2)), np.sqrt(self.noise_area / (8 * np.pi)))
+        return self._matching_gaussian(start, recentre=False)[0]
+
+    def recentred(self) -> Self:
+        """Return the PSF centred on the Gaussian that matches it best: on its middle lobe, or on all of its lobes."""
+        light = (self.basis[0] - _CORE_LEVEL * self.basis[0].max()).clip(0)
+        offsets = np.reshape(np.meshgrid(self.axis, self.axis), (2, -1))
+        (xx, xy), (_, yy) = np.cov(offsets, aweights=light.ravel(), bias=True)
+        whole = Ellipses.from_moments(*offsets @ light.ravel() / light.sum(), np.array([[xx], [yy], [xy]]))
+        best = max((self._matching_gaussian(start, True) for start in (self.star, whole)), key=lambda fit: fit[1])[0]
+        if np.hypot(best.x[0], best.y[0]) < _NEGLIGIBLE_SHIFT:
+            return self
+        basis = np.array([ndimage.shift(plane, -best.centres[0, ::-1] * self.oversampling) for plane in self.basis])
+        basis *= np.hypot(self.axis, self.axis[:, None]) < self.radius
+        return self.normalised(basis, self.oversampling, self.stars, self.frame_shape)
 
     @property
     def fwhm(self) -> float:
@@ -239,3 +247,11 @@ class Psf:
         ring = np.ceil(np.hypot(self.axis, self.axis[:, None]) * self.oversampling).astype(int)
         enclosed = np.bincount(ring.ravel(), self.basis[0].ravel()).cumsum() / self.oversampling**2
         return np.arange(len(enclosed)) / self.oversampling, np.maximum.accumulate(enclosed)
+
+    def _matching_gaussian(self, start: Ellipses, recentre: bool) -> tuple[Ellipses, float]:
+        """Return the adaptive moments of the mean PSF that are reached from a start, and how well they match it."""
+        middle, step = len(self.axis) // 2, self.oversampling
+        source = np.append(middle + step * start.centres[0], step**2 * start.moments[:, 0])
+        match = fit_gaussian(self.basis[0].astype(np.float32), source, 0.0, 0.0, float(middle), recentre)
+        x, y = (source[:2] - middle) / step
+        return Ellipses.from_moments(x, y, source[2:, None] / step**2), match

@@ -57,6 +57,12 @@ def test_stars_with_two_equal_lobes_keep_both():
     assert psf.image_at(0, 0, 5).sum() == pytest.approx(0.5, abs=0.02)
 
 
+def test_three_close_lobes_are_centred_as_one_star():
+    turns = 0.4 + np.arange(3) * 2 * np.pi / 3
+    profile = copies(gaussian(1.3), 4 * np.column_stack([np.cos(turns), np.sin(turns)]))
+    assert abs(magnitude_error(measured(counted(draw(profile, grid(4), FLUXES))), profile)) < 0.025
+
+
 @pytest.mark.parametrize(("fwhm", "count"), [(3.0, 2500), (1.0, 4000)], ids=["crowded", "undersampled"])
 def test_a_confused_field_gives_unbiased_fluxes_at_every_pixel_phase(fwhm, count):
     profile = moffat(fwhm)
