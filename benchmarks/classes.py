@@ -87,6 +87,8 @@ class Field:
     def answer(self, image: str, x: float, y: float) -> bool:
         """Say whether a 0-based place holds a source, and return whether that shows a mistake of the model's."""
         truth, listed = self.truth(image), self.analysis(image).detections().accepted.centres
+        last = np.array(self.project.find_image(image).shape[::-1]) - 1
+        (x, y), listed = np.clip([x, y], 0, last), listed.clip(0, last)
         scored = truth.meta.get("scored")
         if scored is not None and not scored[tuple(np.rint([y, x]).astype(int).clip(0, np.array(scored.shape) - 1))]:
             nova.mark(self.project, image, x + 1, y + 1, "unsure")

@@ -133,7 +133,9 @@ def find_cases(exposure: Exposure, found: Detections, features: Floats, candidat
     chances[Reason.SEP, len(scored) :] = _SEP_CHANCE
     chance = 1 - (1 - chances).prod(0)
     image, reason = np.zeros(len(places), int), chances.argmax(0)
-    x, y, a, b, theta = places.columns
+    # A source at the edge may be centred just off the frame, where no answer could be stored.
+    x, y = places.centres.clip(0, np.array(exposure.pixels.shape[::-1]) - 1).T
+    a, b, theta = places.columns[2:]
     cases = Cases(x, y, a, b, theta, image, places.score, listed, chance, reason, features)
     # An answer this near to a detection would be applied to that detection.
     return cases[listed | ~inside_any(claim(accepted), places.centres)]

@@ -34,6 +34,11 @@ def test_each_kind_of_case_has_its_reason():
     assert [Reason(reason).words.startswith("detected") for reason in cases.reason] == cases.listed.tolist()
 
 
+def test_a_source_centred_just_off_the_frame_is_asked_about_on_it():
+    cases = cases_on(STARS, Sources.at(Ellipses.of([-0.7, 50], [40, 159.8], 1.6, 1.6), score=0.6))
+    assert cases.centres.tolist() == [[0, 40], [50, 159]]
+
+
 def test_companions_that_all_lie_at_one_offset_are_suspected():
     scored = Sources.at(Ellipses.join([STARS, STARS.shifted(7, 4)]), score=0.99)
     cases = cases_on(Ellipses.join([STARS, scored]), scored)
