@@ -13,7 +13,7 @@ SIDE, LABEL_SIGMAS, FAINTEST_LABEL = 256, 2.5, 4.0
 
 
 def write_frames(folder: Path, count: int, seed: int) -> Dataset:
-    """With every source above S/N 4 labelled, at 2.5 sigma."""
+    """Write frames in which every source above S/N 4 is labelled with its ellipse at 2.5 sigma."""
     folder.mkdir(parents=True, exist_ok=True)
     rng = np.random.default_rng(seed)
     for number in range(count):

@@ -30,6 +30,7 @@ INSTRUMENTS = {
 
 
 def write_instrument(name: str, folder: Path) -> None:
+    """Write four frames of an instrument, each with its truth table."""
     psf, radius = INSTRUMENTS[name]
     rng = np.random.default_rng(list(INSTRUMENTS).index(name))
     folder.mkdir(parents=True)
@@ -47,7 +48,7 @@ def write_instrument(name: str, folder: Path) -> None:
 
 
 def tuned_sep(score: SimpleNamespace, folder: Path, frames: list[str]) -> float:
-    """The fewest errors per 100 over a grid of filters, thresholds and deblending."""
+    """Return the fewest errors per 100 that SEP makes over a grid of filters, thresholds and deblending."""
     images = [fits.getdata(folder / f"{frame}.fits").astype("f4") for frame in frames]
     truths = [score.read_truth(folder / f"{frame}.truth.csv") for frame in frames]
     best = np.inf

@@ -1,159 +1,171 @@
-"""Errors per 100 sources on unseen frames, before and after retraining on simulated clicks or answers."""
+"""Errors per 100 sources on unseen frames, before and after a Retrain on simulated clicks.
 
-import shutil
+A case is FIELD:CLICKS, or FIELD:CLICKS:VARIANT. FIELD is one of the benchmark folder's fields or a simulated odd
+instrument, or several joined by +. CLICKS is a number for each field, `rejections` for all of those alone, or a number
+followed by `w` if a tenth of the verdicts are wrong. With no case, the whole grid of the targets is run.
+"""
+
+import argparse
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
-from astropy.io import fits
 from astropy.table import Table
-from common import NOVA, PICTURES, arguments, errors_per_100, positions, print_table, script, seconds
-from odd_instruments import INSTRUMENTS, tuned_sep, write_instrument
+from common import NOVA, print_table, script, seconds
+from odd_instruments import INSTRUMENTS, write_instrument
 
 import nova_engine as nova
-from nova_engine.plotting import figure
+from nova_engine.detection.search import find_sources
+from nova_engine.exposure import Exposure
+from nova_engine.io.files import as_frames
+from nova_engine.network.model import Model
+from nova_engine.progress import silent
+from nova_engine.retraining.detections import CachedModel
+from nova_engine.retraining.patches import gather_patches
+from nova_engine.retraining.plan import TrainingPlan
+from nova_engine.retraining.report import label_report
+from nova_engine.retraining.selection import select_model
+from nova_engine.training.config import RETRAIN
+from nova_engine.training.examples import Examples, Target
 
-TWO, OTHER_TWO = ["00", "01"], ["02", "03"]
-ANSWERS = {"queue": {25: 2, 50: 5, 100: 2}, "random": {25: 2, 50: 2, 100: 5}}
-"""The number of seeds at each number of answers."""
+FIELDS = [
+    "survey",
+    "dirty",
+    "nebula",
+    "space",
+    "guider",
+    "photons",
+    "jump",
+    "defocus",
+    "real-decam",
+    "real-m67",
+    "real-ogle",
+]
+GRID = [f"{field}:{clicks}" for field in FIELDS for clicks in ("5", "25", "100", "rejections", "100w")]
+GRID += [*(f"{name}:100" for name in INSTRUMENTS), "jump+defocus:60"]
+VARIANTS = {
+    "": {},
+    "labels-only": {"teacher": {"enabled": False}},
+    "all-sky": {"teacher": {"enabled": False}, "loss": {"unlabelled_is_sky": True}},
+    "no-cgps": {"teacher": {"cgps": False}},
+    "no-cvcm": {"teacher": {"cvcm": False}},
+    "no-anchor": {"teacher": {"anchor": False}},
+    "no-injection": {},
+}
+WITHOUT_INJECTION = ("no-injection", "labels-only", "all-sky")
+WRONG_SHARE = 0.1
 
 
-@dataclass(frozen=True)
-class Case:
+@dataclass(frozen=True, eq=False)
+class Benchmark:
     shared: Path
-    folder: Path
-    clicked: list[str]
-    scored: list[str]
+    scratch: Path
+    detector: nova.Detector
 
-    def detect(self, frames: list[str], model: Path | None, out: Path) -> Path:
-        out.mkdir(exist_ok=True)
-        for frame in frames:
-            nova.Detector(model).catalog(self.folder / f"{frame}.fits", photometry=None).write(
-                out / f"{frame}.cat.fits", overwrite=True
+    @cache  # noqa: B019
+    def frames(self, field: str) -> tuple[list[Path], list[Path]]:
+        """Return the one or two frames of a field that are clicked on, and up to four others, which are scored."""
+        folder = self.shared / "fields" / field
+        if field in INSTRUMENTS:
+            write_instrument(field, folder := self.scratch / field)
+        frames = sorted(folder.resolve().glob("*.fits"))
+        clicked = min(2, len(frames) // 2)
+        return frames[:clicked], frames[clicked : clicked + 4]
+
+    @cache  # noqa: B019
+    def exposure(self, frame: Path) -> Exposure:
+        return Exposure(next(as_frames(frame)))
+
+    def listed(self, model: Model, frame: Path) -> np.ndarray:
+        found = find_sources(model, self.exposure(frame))
+        return found.centres[found.score >= model.threshold]
+
+    @cache  # noqa: B019
+    def listed_before(self, frame: Path) -> np.ndarray:
+        return self.listed(self.detector.model, frame)
+
+    def errors(self, model: Model | None, fields: list[str]) -> str:
+        """Return the errors per 100 on each field, of a retrained model or with None of the base."""
+        score, rates = script(self.shared, "score"), []
+        for field in fields:
+            totals = np.zeros(3)
+            for frame in self.frames(field)[1]:
+                found = self.listed_before(frame) if model is None else self.listed(model, frame)
+                totals += score.count(found, score.read_truth(frame.with_suffix(".truth.csv")))
+            rates.append(f"{100 * totals[1:].sum() / totals[0]:.1f}")
+        return ", ".join(rates)
+
+    def project(self, fields: list[str], clicks: str, seed: int) -> nova.Project:
+        """Make a project of the clicked frames, with the labels of the benchmark folder's simulated annotator."""
+        folder = Path(tempfile.mkdtemp(dir=self.scratch))
+        project = nova.Project.create(folder / "project", [frame for name in fields for frame in self.frames(name)[0]])
+        for frames in (self.frames(field)[0] for field in fields):
+            for frame in frames:
+                catalog = Table(
+                    self.listed_before(frame).clip(0, np.array(self.exposure(frame).pixels.shape[::-1]) - 1) + 1,
+                    names=("X_IMAGE", "Y_IMAGE"),
+                )
+                catalog.write(folder / f"{frame.stem}.cat.fits", overwrite=True)
+            budget = 10_000 if clicks == "rejections" else int(clicks.removesuffix("w"))
+            table = script(self.shared, "clicks").clicks(
+                frames[0].parent, folder, [f.stem for f in frames], budget, seed
             )
-        return out
+            is_wrong = np.random.default_rng(seed).random(len(table)) < WRONG_SHARE * clicks.endswith("w")
+            table["verdict"] = np.where((table["verdict"] == "source") != is_wrong, "source", "reject")
+            table["image"] = [str(frames[0].parent / name) for name in table["image"]]
+            if len(table := table[table["verdict"] == "reject"] if clicks == "rejections" else table):
+                table.write(folder / "clicks.csv", overwrite=True)
+                nova.import_labels(project, folder / "clicks.csv")
+        return project
 
-    def errors(self, model: Path | None, scratch: Path) -> float:
-        return errors_per_100(
-            self.shared, self.folder, self.detect(self.scored, model, scratch / "scored"), self.scored
-        )
+    def run(self, case: str, seed: int) -> list[object]:
+        """Take the steps of `nova.retrain`, so that parts can be switched off and the model scored before its test."""
+        names, clicks, variant = [*case.split(":"), ""][:3]
+        project = self.project(fields := names.split("+"), clicks, seed)
+        before = self.errors(None, fields)
+        if not project.labels.counts():
+            return [case, seed, before, "no clicks", before, "", ""]
+        base, rng = CachedModel(self.detector.model, None), np.random.default_rng(seed)
+        plan = TrainingPlan.of(base, gather_patches(project, self.detector, rng, silent), rng)
+        if variant in WITHOUT_INJECTION:
+            images = zip(plan.examples.images, plan.examples.counts[Target.INJECTED_STAR], strict=True)
+            plan = replace(plan, examples=Examples.of([image for image, injected in images if not injected]))
+        trained, _ = plan.train(RETRAIN.replace(seed=seed, **VARIANTS[variant]))
+        chosen, untested = select_model(plan, trained, base), self.errors(trained, fields)
+        if chosen.refusal:
+            return [case, seed, before, untested, before, "refused", ""]
+        is_unchanged = chosen.strength == 1 and chosen.model.model.calibration == trained.calibration
+        after = untested if is_unchanged else self.errors(chosen.model.model, fields)
+        labels = label_report(plan, base, base, chosen.model)
+        return [
+            case,
+            seed,
+            before,
+            untested,
+            after,
+            str(chosen.strength),
+            f"{labels.corrected} of {labels.corrections}",
+        ]
 
-    def project(self, scratch: Path) -> nova.Project:
-        shutil.rmtree(scratch / "project", ignore_errors=True)
-        return nova.Project.create(scratch / "project", [self.folder / f"{frame}.fits" for frame in self.clicked])
-
-    def with_clicks(self, scratch: Path, sources_only: int | None = None) -> list[object]:
-        """Before, after, and the seconds of the whole command."""
-        clicks = script(self.shared, "clicks").clicks(
-            self.folder, self.detect(self.clicked, None, scratch / "seen"), self.clicked, 100, 0
-        )
-        (clicks[clicks["verdict"] == "source"][:sources_only] if sources_only else clicks).write(
-            scratch / "clicks.csv", overwrite=True
-        )
-        nova.import_labels(project := self.project(scratch), scratch / "clicks.csv")
-        duration = seconds(NOVA, "retrain", project.folder)
-        return [self.errors(None, scratch), self.errors(project.models.current(), scratch), duration]
-
-    def with_answers(self, scratch: Path, way: str, count: int, seed: int) -> float:
-        """A simulated annotator calls a place a source if a true one lies within its radius."""
-        project = self.project(scratch)
-        if way == "queue":
-            asked = [
-                (row["image"], row["X_IMAGE"], row["Y_IMAGE"]) for row in nova.review_queue(project, count, seed=seed)
-            ]
-        else:
-            seen = self.detect(self.clicked, None, scratch / "seen")
-            asked = [
-                (frame, *place + 1)
-                for frame in self.clicked
-                for place in positions(Table.read(seen / f"{frame}.cat.fits"))
-            ]
-            asked = [asked[row] for row in np.random.default_rng(seed).permutation(len(asked))[:count]]
-        truths = {frame: Table.read(self.folder / f"{frame}.truth.csv") for frame in self.clicked}
-        for image, x, y in asked:
-            truth = truths[image[:2]]
-            is_real = (np.hypot(*(positions(truth) + 1 - (x, y)).T) < truth["radius"]).any()
-            nova.mark(project, image, x, y, "source" if is_real else "reject")
-        return self.errors(nova.retrain(project, seed=seed), scratch)
-
-
-def halves(shared: Path, field: str, folder: Path) -> Path:
-    """A real frame's left half as frame 00, and its right half as 01."""
-    source = shared / "fields" / field
-    pixels = fits.getdata(source / "00.fits")
-    truth = Table.read(source / "00.truth.csv")
-    scored = np.load(source / "00.scored.npz")["scored"]
-    folder.mkdir()
-    for frame, left in zip(TWO, (0, half := pixels.shape[1] // 2), strict=True):
-        part = truth[(truth["x"] > left - 0.5) & (truth["x"] < left + half - 0.5)]
-        part["x"] -= left
-        part.write(folder / f"{frame}.truth.csv")
-        fits.writeto(folder / f"{frame}.fits", pixels[:, left : left + half])
-        np.savez(folder / f"{frame}.scored.npz", scored=scored[:, left : left + half])
-    return folder
-
-
-def clicks(shared: Path, scratch: Path) -> None:
-    fields = shared / "fields"
-    rows = [
-        [name, 100, *Case(shared, fields / name, TWO, OTHER_TWO).with_clicks(scratch)] for name in ("jump", "defocus")
-    ]
-    for name in ("survey", "dirty", "nebula"):
-        case = Case(shared, fields / name, TWO[:1], TWO[1:])
-        rows += [[name, 100, *case.with_clicks(scratch)], [name, "10 sources", *case.with_clicks(scratch, 10)]]
-    case = Case(shared, halves(shared, "real-hatp32", scratch / "halves"), TWO[:1], TWO[1:])
-    print_table(
-        ["field", "clicks", "before", "after", "seconds"], [*rows, ["real-hatp32", 100, *case.with_clicks(scratch)]]
-    )
-
-
-def odd(shared: Path, scratch: Path) -> None:
-    rows = []
-    for name in INSTRUMENTS:
-        write_instrument(name, folder := scratch / name)
-        rows.append(
-            [
-                name,
-                tuned_sep(script(shared, "score"), folder, OTHER_TWO),
-                *Case(shared, folder, TWO, OTHER_TWO).with_clicks(scratch),
-            ]
-        )
-    print_table(["instrument", "tuned SEP", "before", "after", "seconds"], rows)
-
-
-def many(shared: Path, scratch: Path) -> None:
-    """A project of 200 frames, with a click on each."""
-    pixels = fits.getdata(shared / "fields/survey/00.fits")
-    truth = Table.read(shared / "fields/survey/00.truth.csv")
-    for number in range(200):
-        fits.writeto(scratch / f"{number}.fits", pixels + number)
-    project = nova.Project.create(scratch / "many", [scratch / f"{number}.fits" for number in range(200)])
-    for number, place in zip(range(200), positions(truth[truth["required"] == 1]) + 1, strict=False):
-        nova.mark(project, str(number), *place)
-    print_table(["images", "seconds"], [[200, seconds(NOVA, "retrain", project.folder)]])
-
-
-def queue(shared: Path, scratch: Path) -> None:
-    case, rows = Case(shared, shared / "fields/jump", TWO, OTHER_TWO), []
-    with figure(PICTURES / "clicks.png") as [axes]:
-        for way, budgets in ANSWERS.items():
-            runs = {
-                count: [case.with_answers(scratch, way, count, seed) for seed in range(seeds)]
-                for count, seeds in budgets.items()
-            }
-            [line] = axes.plot([0, *runs], [case.errors(None, scratch), *map(np.mean, runs.values())], label=way)
-            for count, errors in runs.items():
-                axes.plot([count] * len(errors), errors, ".", color=line.get_color())
-                rows.append([way, count, float(np.mean(errors)), ", ".join(f"{value:.1f}" for value in errors)])
-        axes.set(xlabel="Simulated answers", ylabel="Errors per 100 sources", ylim=0)
-        axes.legend()
-    print_table(["asked by", "answers", "mean", "each seed"], rows)
+    def time(self, case: str) -> list[object]:
+        """Time the whole command."""
+        names, clicks = case.split(":")
+        return [case, seconds(NOVA, "retrain", self.project(names.split("+"), clicks, 0).folder)]
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (clicks, odd, many, queue)}
-    shared, chosen = arguments(__doc__, list(parts))
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("shared", type=Path, help="the folder that holds fields/, score.py and clicks.py")
+    parser.add_argument("cases", nargs="*", default=GRID, help=f"The variants are {', '.join(filter(None, VARIANTS))}.")
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--time", action="store_true", help="time `nova retrain` in place of scoring it")
+    options = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
-        for name in chosen:
-            parts[name](shared, Path(temporary))
+        benchmark = Benchmark(options.shared, Path(temporary), nova.Detector())
+        if options.time:
+            print_table(["case", "seconds"], [benchmark.time(case) for case in options.cases])
+        else:
+            rows = [benchmark.run(case, seed) for case in options.cases for seed in range(options.seeds)]
+            print_table(["case", "seed", "before", "trained", "in use", "strength", "corrections right"], rows)

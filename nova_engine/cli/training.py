@@ -29,15 +29,16 @@ def simulate(folder: Path, count: int, kind: str | None, size: int, seed: int) -
 
 @click.command()
 @click.argument("model", type=PATH)
+@click.option("--from", "start", type=PATH, metavar="MODEL", help="Go on from this model's weights, not random ones.")
 @common.steps_option
 @common.seed_option
 @common.device_option
-def pretrain(model: Path, steps: int | None, seed: int, device: str) -> None:
+def pretrain(model: Path, start: Path | None, steps: int | None, seed: int, device: str) -> None:
     """Train MODEL on simulations. Run it again to resume."""
     from nova_engine.pretraining import pretrain as workflow
 
     with progress_bar() as progress:
-        workflow.pretrain(model, steps, seed, device, progress)
+        workflow.pretrain(model, steps, seed, device, progress=progress, start=start)
     click.echo(model)
 
 

@@ -11,9 +11,7 @@ from typing import Self
 import numpy as np
 from scipy import special
 
-from nova_engine.geometry.ellipses import Floats, Integers, Mask
-from nova_engine.geometry.matching import inside_any, pair_up
-from nova_engine.network.encoding import claim
+from nova_engine.geometry.ellipses import Floats, Integers
 from nova_engine.retraining.detections import CachedModel, changes, has_partner
 from nova_engine.retraining.instruments import InjectedPatch
 from nova_engine.retraining.kinds import STAR_KINDS, Intent, Kind, kinds_at
@@ -24,6 +22,8 @@ TOLERANCE = 0.3
 """The errors per 100 sources that a model may add and still pass. Training always moves a few marginal sources."""
 LEAST_ODDS = 0.65
 """The earlier model is taken to be right with at least this probability, so that many marginal changes fail too."""
+FAINT_CREDIT = 0.5
+"""The gain of faint injected stars counts for this much, since a lower limit of detection also gains false sources."""
 CORRECTION_CREDIT = 0.25
 """A correction that the model now gets right counts for this much, since it may have been learned by heart."""
 
@@ -57,26 +57,7 @@ class Tally:
 
     def errors_by_kind(self, intent: Intent) -> tuple[Floats, Floats]:
         """Return the errors that the gained sources add, and those that the lost ones add. Both may be negative."""
-        real_gained, real_lost = self.real_gained.copy(), self.real_lost.copy()
-        for kind in STAR_KINDS:
-            # Real stars come and go as the injected ones do. Both counts are moved by a sigma to the safe side.
-            per_star = self.listed[kind] / (self.injected_found[kind] + 1)
-            gained, lost = self.injected_gained[kind], self.injected_lost[kind]
-            if kind != Kind.FAINT:  # A lower limit of detection gains injected stars and peaks of the noise alike.
-                real_gained[kind] = max(
-                    real_gained[kind], min(per_star * (gained - np.sqrt(gained)), self.gained[kind])
-                )
-            if kind not in intent.wanted_stars:
-                real_lost[kind] = 0
-            elif kind in intent.removed:
-                real_lost[kind] = min(per_star * (lost + np.sqrt(lost) + 1), real_lost[kind])
-        for kind in intent.removed.difference(STAR_KINDS):
-            real_lost[kind] = 0
-        for kind in intent.added:
-            real_gained[kind] = self.gained[kind]
-        if real_lost.sum() > 0:
-            real_lost *= max(0, 1 - self._real_duplicates_removed / real_lost.sum())
-        return self.gained - 2 * real_gained, 2 * real_lost - self.lost
+        return self.gained - 2 * self._wanted_gained(intent), 2 * self._wanted_lost(intent) - self.lost
 
     def added_errors(self, intent: Intent) -> float:
         """Return the estimated change in the errors per 100 sources. It is negative for a better model."""
@@ -92,6 +73,31 @@ class Tally:
         if is_loss:
             return f"loses {Kind(kind).plural} that seem to be real ({self.lost[kind]:.0f} of {self.listed[kind]:.0f})"
         return f"adds {Kind(kind).plural} that your labels do not ask for ({self.gained[kind]:.0f})"
+
+    def _wanted_gained(self, intent: Intent) -> Floats:
+        """Estimate how many of the gained sources of each kind the user wants."""
+        injected = self.injected_gained - np.sqrt(self.injected_gained)  # This errs by a sigma on the safe side.
+        injected[Kind.FAINT] *= FAINT_CREDIT
+        # A real star that was missed often looks like another kind, so the injected ones speak for all the kinds.
+        share = min(injected @ self._real_per_injected / max(self.gained.sum(), 1), 1)
+        wanted = np.maximum(self.real_gained, share * self.gained)
+        return np.where([kind in intent.added for kind in Kind], self.gained, wanted)
+
+    def _wanted_lost(self, intent: Intent) -> Floats:
+        """Estimate how many of the lost sources of each kind the user wants."""
+        wanted = self.real_lost.copy()
+        injected = self.injected_lost + np.sqrt(self.injected_lost) + 1  # This errs by a sigma on the safe side.
+        for kind in Kind:
+            if kind in intent.wanted_stars and kind in intent.removed:
+                wanted[kind] = min(wanted[kind], injected[kind] * self._real_per_injected[kind])
+            elif kind not in intent.wanted_stars and kind in {*intent.removed, *STAR_KINDS}:
+                wanted[kind] = 0
+        return wanted * max(0, 1 - self._real_duplicates_removed / max(wanted.sum(), 1))
+
+    @property
+    def _real_per_injected(self) -> Floats:
+        """The number of real sources that each injected star of a kind stands for."""
+        return self.listed / (self.injected_found + 1)
 
     @property
     def _real_duplicates_removed(self) -> float:
@@ -128,7 +134,7 @@ def _on_injection(
 ) -> dict[str, Floats | float]:
     kinds, (was_found, is_found), duplicates = np.empty(0, int), np.empty((2, 0), bool), 0
     if injection:
-        (was_found, earlier), (is_found, now) = (_recovered(model, injection) for model in (before, after))
+        (was_found, earlier), (is_found, now) = (injection.recovered_by(model) for model in (before, after))
         kinds, duplicates = injection.kinds, earlier - now
     return {
         "injected_found": _per_kind(kinds[was_found]),
@@ -136,15 +142,6 @@ def _on_injection(
         "injected_lost": _per_kind(kinds[was_found & ~is_found]),
         "duplicates_removed": duplicates,
     }
-
-
-def _recovered(model: CachedModel, injection: InjectedPatch) -> tuple[Mask, int]:
-    """Return which injected stars a model finds, and how many further detections they cause."""
-    found, plain = model.listed(injection.patch, injection.exposure), model.listed(injection.patch)
-    is_found = pair_up(claim(found), injection.stars.centres) >= 0
-    further = found[~has_partner(found, injection.stars.centres)]
-    further = further[~has_partner(further, plain.centres)]
-    return is_found, int(inside_any(injection.footprints, further.centres).sum())
 
 
 def _per_kind(kinds: Integers, weights: Floats | None = None) -> Floats:

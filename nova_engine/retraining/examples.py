@@ -1,51 +1,60 @@
-"""The trainer's examples for a Retrain: the labelled patches, and copies of them with injected stars."""
+"""The trainer's images for a Retrain: the labelled patches, and copies of them with injected stars."""
 
 import numpy as np
 from skimage.transform import resize
 
+from nova_engine.detection.extended import EXTENDED_SIGMA
 from nova_engine.detection.scales import coarse_scales, snr_image_at
 from nova_engine.geometry.ellipses import Ellipses, Floats
 from nova_engine.geometry.footprints import covered
-from nova_engine.retraining.detections import CachedModel
-from nova_engine.retraining.instruments import InjectedPatch
+from nova_engine.network.encoding import CLICK_SCATTER
+from nova_engine.retraining.instruments import InjectedPatch, Instrument
+from nova_engine.retraining.kinds import star_radius
 from nova_engine.retraining.patches import Patch
-from nova_engine.training.examples import REVIEWED, Examples, LabelledImage
+from nova_engine.training.examples import IGNORED, REVIEWED, LabelledImage
 
-EXTENDED_SIGMA = 2.0
-"""In binned pixels. A source at least this wide is searched for at that binning, so its label is taught there too."""
-
-
-def training_examples(patches: list[Patch], injections: list[InjectedPatch], base: CachedModel) -> Examples:
-    """Return every patch at the scales at which it is searched, and every injection at its patch's main scale."""
-    real = Examples.of([image for patch in patches for image in _at_each_scale(patch, base)])
-    return real.with_injected([_with_injected_stars(injection, base) for injection in injections])
+_PIECE_SIZE = 0.7
+"""An ellipse that is smaller than this share of a star's is that of a piece of the star."""
 
 
-def _at_each_scale(patch: Patch, base: CachedModel) -> list[LabelledImage]:
-    images = []
-    for scale in [patch.scale, *coarse_scales(base.model, patch.exposure, patch.scale)]:
-        is_main = scale == patch.scale
-        shown = (patch.labels.size * scale >= EXTENDED_SIGMA) | is_main
-        if is_main or shown.any():
-            pixels, labels = snr_image_at(patch.exposure, scale), patch.labels.rescaled(scale)
-            coverage = _resized(patch.coverage if is_main else patch.coverage.clip(max=0), pixels)
-            images.append(
-                LabelledImage(pixels, labels[shown & patch.is_source], labels[shown & ~patch.is_source], coverage)
-            )
+def real_images(patch: Patch, instrument: Instrument, is_familiar: bool) -> list[LabelledImage]:
+    """Return a patch at its main scale, and at each coarser scale at which one of its labels is an extended source."""
+    marks, rejections, coverage = _supervision(patch, instrument, is_familiar)
+    images = [_at_scale(snr_image_at(patch.exposure, patch.scale), patch.scale, marks, rejections, coverage)]
+    for scale in coarse_scales(instrument.base.model, patch.exposure, patch.scale):
+        wide = [labels[labels.size * scale >= EXTENDED_SIGMA] for labels in (marks, rejections)]
+        if any(wide):
+            images.append(_at_scale(snr_image_at(patch.exposure, scale), scale, wide[0], wide[1], coverage.clip(max=0)))
     return images
 
 
-def _with_injected_stars(injection: InjectedPatch, base: CachedModel) -> LabelledImage:
+def injected_image(injected: InjectedPatch, instrument: Instrument, is_familiar: bool) -> LabelledImage:
     """Label the injected stars, and teach the rest of their light as sky wherever no real source may lie under it."""
-    patch, shape = injection.patch, injection.patch.coverage.shape
-    is_known = covered(injection.footprints, shape) & ~covered(base.scored(patch).grown(2, 2), shape)
-    pixels = snr_image_at(injection.exposure, patch.scale)
-    coverage = _resized(np.where(is_known & (patch.coverage == 0), np.float32(REVIEWED), patch.coverage), pixels)
-    sources = Ellipses.join([injection.stars, patch.labels[patch.is_source]])
-    return LabelledImage(
-        pixels, sources.rescaled(patch.scale), patch.labels[~patch.is_source].rescaled(patch.scale), coverage
-    )
+    patch, shape = injected.patch, injected.patch.coverage.shape
+    marks, rejections, coverage = _supervision(patch, instrument, is_familiar)
+    may_be_real = covered(instrument.base.scored(patch).grown(2, CLICK_SCATTER), shape)
+    coverage[covered(injected.footprints, shape) & ~may_be_real & (coverage == 0)] = REVIEWED
+    pixels = snr_image_at(injected.exposure, patch.scale)
+    return _at_scale(pixels, patch.scale, Ellipses.join([injected.stars, marks]), rejections, coverage)
 
 
-def _resized(coverage: Floats, like: Floats) -> Floats | None:
-    return resize(coverage, like.shape, order=0, anti_aliasing=False) if coverage.any() else None
+def _supervision(patch: Patch, instrument: Instrument, is_familiar: bool) -> tuple[Ellipses, Ellipses, Floats]:
+    """Return a patch's marks, rejections and coverage.
+
+    On an unfamiliar instrument the base model detects pieces of stars. Its detections are then not taught back to it,
+    and a mark whose generated ellipse is that of a piece takes the ellipse of a whole star, at the user's click.
+    """
+    marks, coverage = patch.labels[patch.is_source], patch.coverage.copy()
+    if not is_familiar:
+        star, clicks = instrument.star_label(patch), patch.clicks[patch.is_source]
+        is_piece = (marks.size < _PIECE_SIZE * star.size) | (np.hypot(*(marks.centres - clicks).T) > CLICK_SCATTER)
+        x, y = clicks[is_piece].T
+        marks = marks.with_geometry(Ellipses.of(x, y, star.a, star.b, star.theta), is_piece)
+        detected = Ellipses.circles(instrument.base.listed(patch).centres, star_radius(patch.exposure))
+        coverage[covered(detected, coverage.shape) & (coverage == 0)] = IGNORED
+    return marks, patch.labels[~patch.is_source], coverage
+
+
+def _at_scale(pixels: Floats, scale: float, marks: Ellipses, rejections: Ellipses, coverage: Floats) -> LabelledImage:
+    resized = resize(coverage, pixels.shape, order=0, anti_aliasing=False) if coverage.any() else None
+    return LabelledImage(pixels, marks.rescaled(scale), rejections.rescaled(scale), resized)

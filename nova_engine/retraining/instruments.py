@@ -9,14 +9,13 @@ from scipy import signal
 
 from nova_engine.evaluation.injection import inject, injection_places, unit_snr_flux
 from nova_engine.exposure import Exposure
-from nova_engine.geometry.ellipses import Ellipses, Floats, Integers
-from nova_engine.geometry.matching import inside_any
-from nova_engine.geometry.moments import adaptive_moments
+from nova_engine.geometry.ellipses import Ellipses, Floats, Integers, Mask
+from nova_engine.geometry.matching import inside_any, pair_up
 from nova_engine.geometry.windows import Window
-from nova_engine.network.encoding import reach
+from nova_engine.network.encoding import claim, reach
 from nova_engine.psf.table import Psf
 from nova_engine.retraining.detections import CachedModel, has_partner
-from nova_engine.retraining.kinds import BRIGHT_SNR, CLEAR_SNR, Kind, kinds_at, star_radius
+from nova_engine.retraining.kinds import BRIGHT_SNR, CLEAR_SNR, Kind, bright_part, kinds_at, star_radius
 from nova_engine.retraining.patches import Patch
 from nova_engine.training.targets import SOURCE_SNR
 
@@ -45,6 +44,14 @@ class InjectedPatch:
     footprints: Ellipses
     """The circles that hold the stars' light."""
 
+    def recovered_by(self, model: CachedModel) -> tuple[Mask, int]:
+        """Return which of the stars a model finds, and how many further detections they cause."""
+        found, plain = model.listed(self.patch, self.exposure), model.listed(self.patch)
+        is_found = pair_up(claim(found), self.stars.centres) >= 0
+        further = found[~has_partner(found, self.stars.centres)]
+        further = further[~has_partner(further, plain.centres)]
+        return is_found, int(inside_any(self.footprints, further.centres).sum())
+
 
 @dataclass(frozen=True, eq=False)
 class Instrument:
@@ -62,7 +69,7 @@ class Instrument:
         """Add stars of these kinds to a patch, or return None if there are no kinds or no PSF could be measured."""
         if not kinds or not patch.has_psf:
             return None
-        radius, star = star_radius(patch.exposure), self._label_of_a_star(patch)
+        radius, star = star_radius(patch.exposure), self.star_label(patch)
         points = injection_places(patch.exposure, rng, max(3 * radius, _SMALLEST_PITCH / patch.scale))
         stars = Ellipses.of(points[:, 0] + star.x, points[:, 1] + star.y, star.a, star.b, star.theta)
         # Stars may blend with others, as real ones do, but one on top of another could not be told from it.
@@ -73,14 +80,15 @@ class Instrument:
         exposure = inject(patch.exposure, points, snr * unit_snr_flux(patch.exposure), rng).exposure
         return InjectedPatch(patch, exposure, stars[is_free], chosen, Ellipses.circles(points, radius))
 
-    def _label_of_a_star(self, patch: Patch) -> Ellipses:
+    def star_label(self, patch: Patch) -> Ellipses:
         """Return the ellipse of a star at (0, 0), placed as the user marks stars and drawn as the model draws them."""
         psf, (offset, size) = patch.exposure.psf, self._convention
         star, (x, y) = psf.star, offset + _centroid(psf)
-        if (distance := np.hypot(x, y)) > _SMALLEST_OFFSET:
-            guess = Ellipses.circles(psf.radius + np.array([[x, y]]), max(distance, star.b[0]))
-            measured = adaptive_moments(psf.image_at(0, 0), guess)
-            star = Ellipses.of(x, y, measured.a, measured.b, measured.theta)
+        if np.hypot(x, y) > _SMALLEST_OFFSET:
+            # Adaptive moments would slide onto the brightest lobe, so these are the plain moments round that place.
+            light, dx, dy = bright_part(psf), psf.axis - x, psf.axis[:, None] - y
+            moments = np.array([[(light * product).sum()] for product in (dx * dx, dy * dy, dx * dy)])
+            star = Ellipses.from_moments(x, y, moments / light.sum())
         return star if self.base.model.pretrained else star.grown(size)
 
     @cached_property
@@ -118,7 +126,7 @@ class Instrument:
 
 def _centroid(psf: Psf) -> Floats:
     """Return the (x, y) centroid of a PSF's bright parts, which is the same whichever lobe the PSF is centred on."""
-    weight = psf.basis[0].clip(0) ** 2
+    weight = bright_part(psf)
     return np.array([weight.sum(0) @ psf.axis, weight.sum(1) @ psf.axis]) / weight.sum()
 
 

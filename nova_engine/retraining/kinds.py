@@ -10,6 +10,8 @@ from nova_engine.exposure import Exposure
 from nova_engine.geometry.ellipses import Ellipses, Floats, Integers
 from nova_engine.geometry.matching import points_inside
 from nova_engine.geometry.moments import matched_snr, surroundings
+from nova_engine.network.encoding import CLICK_SCATTER
+from nova_engine.psf.table import Psf
 from nova_engine.retraining.detections import CachedModel, has_partner
 from nova_engine.retraining.patches import Patch
 from nova_engine.training.examples import REVIEWED
@@ -20,6 +22,8 @@ _FILTER_WIDTHS = (0.6, 1.0, 1.6)
 """In multiples of the PSF's width. The ratio of the S/N under the widest and the narrowest measures a source's size."""
 _SHARP_RATIO, _EXTENDED_RATIO = 0.75, 1.25
 """A star has that ratio at 1, give or take 0.14 at `CLEAR_SNR`. These are of sources 0.7 and 1.3 times as wide."""
+_WING_LEVEL = 0.03
+"""As a share of the peak. Fainter parts of a PSF cause detections only beside the very brightest stars."""
 FEWEST_CORRECTIONS = 3
 """Fewer corrections of one kind may be slips of the hand."""
 _OVERWHELMING = 5
@@ -123,5 +127,9 @@ def _count_labels(patch: Patch, base: CachedModel) -> Integers:
 def star_radius(exposure: Exposure) -> float:
     """Return the radius, in pixels, within which a star's light can cause detections, its ghosts included."""
     psf = exposure.psf
-    is_lit = psf.basis[0] > 0.03 * psf.basis[0].max()
-    return float(np.hypot(psf.axis, psf.axis[:, None])[is_lit].max()) + 2
+    return float(np.hypot(psf.axis, psf.axis[:, None])[bright_part(psf) > 0].max()) + CLICK_SCATTER
+
+
+def bright_part(psf: Psf) -> Floats:
+    """Return the table of a PSF without its faint wings."""
+    return np.where(psf.basis[0] > _WING_LEVEL * psf.basis[0].max(), psf.basis[0], 0)

@@ -8,20 +8,25 @@ from numpy.random import Generator
 from skimage.draw import polygon
 
 from nova_engine.detection.detector import Detector
+from nova_engine.detection.extended import find_extended
 from nova_engine.detection.scales import main_scale
+from nova_engine.detection.search import SCORE_FLOOR, propose
 from nova_engine.errors import NovaError
 from nova_engine.exposure import Exposure
 from nova_engine.geometry.ellipses import Ellipses, Floats, Mask
 from nova_engine.geometry.footprints import covered
+from nova_engine.geometry.matching import inside_any, pair_up
 from nova_engine.geometry.tiles import Tile, tiles
 from nova_engine.io.hdus import card
-from nova_engine.network.encoding import CLICK_SCATTER
+from nova_engine.network.encoding import CLICK_SCATTER, claim
+from nova_engine.network.model import Model
 from nova_engine.progress import Progress
 from nova_engine.project.analysis import Analysis
 from nova_engine.project.images import ProjectImage
 from nova_engine.project.label_ellipses import fitted_parameters, label_ellipses
 from nova_engine.project.labels import AreaKind, ImageLabels, Verdict
 from nova_engine.project.project import Project
+from nova_engine.sources import NO_ID
 from nova_engine.sparse_generation.staircase import Parameters
 from nova_engine.training.examples import IGNORED, REVIEWED
 
@@ -33,6 +38,8 @@ MOST_PATCHES = 100
 """A short run would see too little of each of any more."""
 UNLABELLED_IMAGES = 6
 """This many images without labels are added, so that the other instruments of a project are tested too."""
+_GALAXY_SIGMAS = 4.0
+"""No clump lies further than this from the centre of its galaxy."""
 _UNSURE_RADIUS = 4.0
 """In pixels. Nothing is taught this near to a place that the user is unsure of."""
 
@@ -55,6 +62,8 @@ class Patch:
     labels: Ellipses
     """The ellipse that each label stands for."""
     is_source: Mask
+    marks_on_clumps: int
+    """How many of the tile's own marks are on clumps of a large galaxy, which are not listed by default."""
     coverage: Floats
     """`REVIEWED`, `IGNORED` or 0 at each pixel."""
 
@@ -87,8 +96,9 @@ def gather_patches(project: Project, detector: Detector, rng: Generator, progres
         labels, scale = project.labels.on(image.id), main_scale(detector.model, exposure)
         every = _tiles(image.shape, scale)
         wanted = [tile for tile in every if _has_labels(labels, tile)] or [every[len(every) // 2]]
+        on_clumps = _on_clumps(detector.model, exposure, scale, labels.ellipses[labels.is_source & _decided(labels)])
         for row in rng.permutation(len(wanted))[:most_of_one_image]:
-            patches.append(_patch(image, wanted[row], exposure, scale, labels, detector, parameters))
+            patches.append(_patch(image, wanted[row], exposure, scale, labels, on_clumps, detector, parameters))
     return patches
 
 
@@ -119,12 +129,22 @@ def _decided(labels: ImageLabels) -> Mask:
     return (labels.verdicts != Verdict.UNSURE) & ~labels.within(AreaKind.IGNORED, labels.points)
 
 
+def _on_clumps(model: Model, whole: Exposure, scale: float, marks: Ellipses) -> Ellipses:
+    """Return the marks that are on clumps. This takes the whole frame, since a galaxy may be larger than a tile."""
+    extended = Ellipses.join(find_extended(model, whole, scale) if len(marks) else ())
+    if not inside_any(extended.grown(_GALAXY_SIGMAS), marks.centres).any():
+        return marks[:0]
+    found = propose(model, whole, SCORE_FLOOR, scale=scale)
+    return marks[pair_up(claim(found[found.parent != NO_ID]), marks.centres) >= 0]
+
+
 def _patch(
     image: ProjectImage,
     tile: Tile,
     whole: Exposure,
     scale: float,
     labels: ImageLabels,
+    on_clumps: Ellipses,
     detector: Detector,
     parameters: Parameters,
 ) -> Patch:
@@ -147,6 +167,7 @@ def _patch(
         clicks=clicks.centres,
         labels=replace(ellipses, x=x, y=y),
         is_source=is_source,
+        marks_on_clumps=int(tile.holds(on_clumps).sum()),
         coverage=_coverage(labels, tile, exposure.pixels.shape),
     )
 

@@ -27,11 +27,14 @@ class Selection:
 
 def select_model(plan: TrainingPlan, trained: Model, in_use: CachedModel, progress: Progress = silent) -> Selection:
     """Return the strongest blend that passes on every instrument, or else the trained model with its refusal."""
-    failed = []
-    for tried, strength in enumerate(STRENGTHS):
-        progress(tried / len(STRENGTHS), "Testing the new model")
-        candidate = replace(plan.start, model=blend(plan.start.model, trained, strength))
-        selection = Selection(candidate, strength, _refusal(plan, candidate, in_use))
+    candidates, failed = [(trained, strength) for strength in STRENGTHS], []
+    if plan.has_unfamiliar and trained.calibration:
+        # The calibration has never met such stars, and would overrule what the network has just learned of them.
+        candidates.insert(0, (replace(trained, calibration=None), 1.0))
+    for tried, (model, strength) in enumerate(candidates):
+        progress(tried / len(candidates), "Testing the new model")
+        candidate = replace(plan.start, model=blend(plan.start.model, model, strength))
+        selection = Selection(candidate, strength, refusal(plan, candidate, in_use))
         if not selection.refusal:
             return selection
         failed.append(selection)
@@ -47,25 +50,20 @@ def blend(start: Model, trained: Model, strength: float) -> Model:
     return replace(trained, network=network)
 
 
-def _refusal(plan: TrainingPlan, candidate: CachedModel, in_use: CachedModel) -> str:
+def refusal(plan: TrainingPlan, candidate: CachedModel, in_use: CachedModel) -> str:
     """Return why a model fails on the first instrument on which it does, or nothing if it passes on all.
 
-    A model in use that was retrained from the same base is judged against that base too, under today's labels. Errors
-    then cannot pile up from one Retrain to the next, and what was learned from labels that have been erased can go.
+    A model in use that Retrain made is itself judged against the base, under today's labels. Errors then cannot pile
+    up from one Retrain to the next, and what was learned from labels that have since been erased can go.
     """
-    start = plan.start
-    is_descendant = in_use.model.history[:-1] == start.model.history
+    start, history = plan.start, in_use.model.history
     is_base = in_use.model.network is start.model.network
-    reference = start if is_base or is_descendant else in_use
+    is_retrained = not is_base and bool(history) and history[-1].get("training") == "retrain"
     for instrument, tests in plan.tests.items():
-        where = f"On images like {instrument.name} it" if len(plan.tests) > 1 else "It"
-        tally = Tally.of(reference, candidate, tests)
+        subject = f"On images like {instrument.name} it" if len(plan.tests) > 1 else "It"
+        tally = Tally.of(start if is_base or is_retrained else in_use, candidate, tests)
         if (errors := tally.added_errors(plan.intent)) > TOLERANCE:
-            return f"{where} {tally.worst_change(plan.intent)}."
-        if (
-            is_descendant
-            and not is_base
-            and errors > Tally.of(start, in_use, tests).added_errors(plan.intent) + TOLERANCE
-        ):
-            return f"{where} does less well than the model in use."
+            return f"{subject} {tally.worst_change(plan.intent)}."
+        if is_retrained and errors > Tally.of(start, in_use, tests).added_errors(plan.intent) + TOLERANCE:
+            return f"{subject} does less well than the model in use."
     return ""

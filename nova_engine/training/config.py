@@ -111,7 +111,7 @@ PAPER = COMPACT.replace(
 )
 # Flips would erase what is fixed to the detector, and the pseudo-sources are what the user is correcting.
 RETRAIN = COMPACT.replace(
-    steps=150,
+    steps=120,
     loss={"confidence_weight": 1},
     optimiser={"learning_rate": 7e-4, "weight_decay": 0},
     views={"labelled_crops": 6, "other_crops": 2, "flips": False, "deepest_dimming": 0.02, "faintest_source": 7},

@@ -27,7 +27,7 @@ class Optimiser:
         self._optimisers = _optimisers_for(network, settings)
         self._schedulers = [LambdaLR(optimiser, lambda step: self.rate_factor(step)) for optimiser in self._optimisers]
 
-    def step(self, loss: Tensor, _step: int = 0) -> None:
+    def step(self, loss: Tensor) -> None:
         """Take one step down the gradient of the loss, and move on along the schedule."""
         loss.backward()
         torch.nn.utils.clip_grad_norm_(self._parameters, LARGEST_GRADIENT)

@@ -9,9 +9,9 @@ import pytest
 import torch
 
 import nova_engine as nova
-from nova_engine.errors import NovaWarning
 from nova_engine.jobs.training import ListDevices
 from nova_engine.network import devices
+from nova_engine.progress import NovaWarning
 
 ON_THE_ACCELERATOR = """
 import sys
