@@ -39,6 +39,8 @@ def find_sources(model: Model, exposure: Exposure, progress: Progress = silent, 
     found = found[(found.score > floor) & (model.clumps | (found.parent == NO_ID))]
     if model.pretrained:
         found = found[~on_trails(found, exposure.snr_image)]
+    height, width = exposure.pixels.shape  # The fit can move a centre just off the frame, where no label could go.
+    found = replace(found, x=found.x.clip(-0.49, width - 0.51), y=found.y.clip(-0.49, height - 0.51))
     return found[np.argsort(-found.score, kind="stable")]
 
 

@@ -19,8 +19,11 @@ _NEAR_SIGMAS, _SAMPLES, _AT_ONCE = np.array([3.5, 5, 6.5, 8]), 24, 5000
 
 def on_trails(found: Ellipses, snr_image: Floats) -> Mask:
     """Return which detections lie on a line that is as narrow as they are, and nearly as bright."""
-    parts = [_on_trails(found[first : first + _AT_ONCE], snr_image) for first in range(0, len(found), _AT_ONCE)]
-    return np.concatenate([np.empty(0, bool), *parts])
+    is_bead, bright = np.zeros(len(found), bool), np.flatnonzero(found.values_in(snr_image) > _FAINTEST_PEAK)
+    for first in range(0, len(bright), _AT_ONCE):
+        rows = bright[first : first + _AT_ONCE]
+        is_bead[rows] = _on_trails(found[rows], snr_image)
+    return is_bead
 
 
 def _on_trails(found: Ellipses, image: Floats) -> Mask:
