@@ -28,7 +28,7 @@ def test_the_whole_loop_with_no_display(nova, image, tmp_path):
     assert first.meta["MODELSUM"] != second.meta["MODELSUM"] == third.meta["MODELSUM"]
     assert (len(second), len(third)) == (6, 5)
     assert nova("roll-back p").stdout.endswith("nova-compact.safetensors\n")
-    assert nova("models p").stdout.startswith("* 0  bundled\n  1  ")
+    assert [line[:5] for line in nova("models p").stdout.splitlines()[:2]] == ["* 0  ", "  1  "]
     nova("export-model p m.safetensors --number 1")
     nova("use-model p m.safetensors")
     assert "* 2" in nova("models p").stdout

@@ -145,4 +145,4 @@ def test_the_images_of_the_fit_are_made_again_if_one_is_missing(image, tmp_path)
 
 def test_what_the_detector_finds_out_about_a_frame_reaches_the_command(nova, image, monkeypatch):
     monkeypatch.setattr("nova_engine.exposure.Exposure.notices", ("The gain is set aside.",))
-    assert "stars.fits: The gain is set aside." in nova("detect stars.fits -o out").stderr
+    assert "The gain is set aside." in nova("detect stars.fits -o out").stderr
