@@ -9,7 +9,7 @@ class Flag(IntFlag):
     Attributes
     ----------
     NEIGHBOURS : 1
-        Neighbours or bad pixels cover more than a tenth of the Kron aperture.
+        Neighbours or bad pixels cover more than a tenth of the Kron aperture, or its sky is uneven.
     BLENDED : 2
         The source's isophote touches another source's.
     SATURATED : 4

@@ -24,6 +24,8 @@ Columns = dict[str, NDArray[Any]]
 
 _CROWDED_SHARE = 0.1
 """SExtractor sets flag 1 where neighbours and bad pixels cover more than this share of an aperture."""
+_UNEVEN_SKY = 0.9
+"""The sky is uneven where the error of its level is this share of the flux's whole error, and so twice the noise."""
 _PROBABLE = 0.5
 """An unlisted source with a higher score is probably real, and so sets its neighbours' flags."""
 
@@ -127,7 +129,13 @@ def _apertures(done: FittedPatch, own: Integers, ellipses: Ellipses, is_real: Ma
     saturated = np.zeros(fit.model.shape, bool) if patch.saturated is None else np.ascontiguousarray(patch.saturated)
     images = Images(fit.light - fit.model, fit.model, real_model, patch.variance, fit.noise_variance(), saturated)
     rows = np.ascontiguousarray(ellipses.columns.T)
-    return measure_apertures(images, fit.models, own, rows, fit.models.prior_width[own, SKY], radii)
+    sky_error = fit.models.prior_width[own, SKY]
+    results = measure_apertures(images, fit.models, own, rows, sky_error, radii)
+    # An aperture on a sky that is too uneven to measure counts as wholly crowded.
+    flux, error, kron = (results[:, RESULTS.index(name)] for name in ("FLUX_AUTO", "FLUXERR_AUTO", "KRON_RADIUS"))
+    bias = np.pi * (kron * ellipses.size) ** 2 * sky_error
+    results[bias > np.maximum(_CROWDED_SHARE * abs(flux), _UNEVEN_SKY * error), RESULTS.index("crowded_share")] = 1
+    return results
 
 
 def _fit_columns(scene: Scene) -> Columns:

@@ -10,7 +10,7 @@ from nova_engine.photometry.mixtures import concentration_of, psf_mixture, sersi
 from nova_engine.photometry.patch import Patch
 from nova_engine.photometry.profiles import RADIUS_PER_SIGMA, TYPICAL_INDEX, Profiles
 from nova_engine.photometry.rendering import CONCENTRATION, E1, E2, FLUX, LOG_RADIUS, PARAMETERS, SKY, Optics, X, Y
-from nova_engine.photometry.windows import windows_of
+from nova_engine.photometry.windows import FULL_DEPTH, ROUGH_DEPTH, windows_of
 from nova_engine.psf.table import Psf
 
 _ASSUMED_SKY_COUNTS = 25.0
@@ -27,8 +27,8 @@ _WIDEST_POINT_LIKE = 2.5
 """The largest half-light radius, in the PSF's sigmas, of a source that was seen to be about as small as a star."""
 _FIRST_SKY_ERROR = 0.1
 """Of the frame's own sky, in sigmas of a pixel's noise."""
-_SKY_CELL, _SMALLEST_SKY_CELL = 10.0, 8
-"""The side of the sky's finest cells, in the PSF's sigmas and in pixels. Finer ones would take in faint stars."""
+_SKY_CELL, _FINE_SKY_CELL, _SMALLEST_SKY_CELL = 10.0, 6.0, 8
+"""The side of the sky's finest cells in the PSF's sigmas, at first and once the stars are fitted, and in pixels."""
 
 
 class PatchFit:
@@ -114,7 +114,9 @@ class PatchFit:
 
     def fit_sky(self, flat: bool = False) -> None:
         """Measure the sky again, on the image less the present model. A `flat` one is a plane between any seams."""
-        side = max(_SMALLEST_SKY_CELL, round(_SKY_CELL * self.psf.star.size[0]))
+        side = max(
+            _SMALLEST_SKY_CELL, round((_FINE_SKY_CELL if self._is_mapped else _SKY_CELL) * self.psf.star.size[0])
+        )
         if not self._sections:
             self._sections = local_sky.find_seams(self.light, self.model, self._variance, self.patch.count)
             self.noise_factor = self._excess_noise().factor
@@ -184,7 +186,12 @@ class PatchFit:
     def spreads(self, rows: Integers) -> Floats:
         """Return the spreads of these sources, and their errors."""
         sigma = float(self.psf.star.size[0])
-        return statistics.spreads(self._optics, self._pixels, self.models, rows, sigma, self._scratch)
+        spreads = statistics.spreads(self._optics, self._pixels, self.models, rows, sigma, self._scratch)
+        if self._is_mapped:
+            # An error in the sky's level looks like a spread of twice its light in a star's area.
+            flux = np.maximum(self.models.parameters[rows, FLUX], self._noise * np.sqrt(self.psf.noise_area))
+            spreads[1] = np.hypot(spreads[1], 2 * self.psf.noise_area * self.models.prior_width[rows, SKY] / flux)
+        return spreads
 
     def errors(self, rows: Integers) -> Floats:
         """Return the flux errors, position errors and reduced chi-squared of these sources."""
@@ -237,8 +244,9 @@ class PatchFit:
 
     def _lay_out(self, flux: Floats) -> None:
         """Draw the model afresh, on windows that suit these fluxes."""
+        depth = FULL_DEPTH if self._is_mapped else ROUGH_DEPTH
         windows = windows_of(
-            self.profiles, abs(flux) / self._noise, self.psf, self._reach, self._open, self.model.shape
+            self.profiles, abs(flux) / self._noise, self.psf, self._reach, self._open, depth, self.model.shape
         )
         areas = (windows[:, 1] - windows[:, 0]) * (windows[:, 3] - windows[:, 2])
         sizes = areas * np.where(self.models.is_galaxy, solver.GALAXY, solver.STAR)

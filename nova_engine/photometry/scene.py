@@ -155,11 +155,12 @@ def _iterate(fit: PatchFit, stars: Mask, quick: bool, hold: bool, flat_sky: bool
     fit.fit(1 if quick else 2)
     if not quick:
         fit.map_noise()
+        fit.fit_sky(flat_sky)
     if hold:
         fit.resize_windows()
     else:
         fit.choose_models(stars)
-    for sweeps in (2,) if quick else (8, 8, 4) if flat_sky else (4, 2, 2):
+    for sweeps in (2,) if quick else (8, 8, 4) if flat_sky else (5, 3):
         fit.fit(sweeps)
         if not quick and not hold:
             fit.centre_priors()

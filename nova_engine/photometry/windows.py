@@ -12,8 +12,9 @@ from nova_engine.psf.table import Psf
 
 _STAR_LIMIT = 0.15
 """A star's window ends where it has faded to this many sigmas of a pixel's noise."""
-_GALAXY_LIMIT = 2.0
-"""A galaxy's ends where each Gaussian has faded to this many sigmas of the mean noise in that Gaussian's area."""
+ROUGH_DEPTH, FULL_DEPTH = 2.0, 0.5
+"""A galaxy's ends where each of its Gaussians has faded to this many sigmas of the mean noise in that Gaussian's area.
+What lies beyond raises the sky, and so lowers the flux: by a fifth of its error at the rough depth."""
 _FEWEST_SIGMAS = 2.8
 """Every window reaches this many of the source's sigmas."""
 _GALAXY_REACH = (5.0, 16.0)
@@ -43,11 +44,11 @@ def reach_of(exposure: Exposure, profiles: Profiles, quick: bool) -> Floats:
 
 
 def windows_of(
-    profiles: Profiles, flux: Floats, psf: Psf, reach: Floats, opened: Integers, shape: tuple[int, ...]
+    profiles: Profiles, flux: Floats, psf: Psf, reach: Floats, opened: Integers, depth: float, shape: tuple[int, ...]
 ) -> Integers:
     """Return rows of (left, right, bottom, top) on an image of this shape. `flux` is in sigmas of a pixel's noise.
 
-    The rows `opened` get all of their `reach`.
+    The rows `opened` get all of their `reach`, and `depth` is where the other galaxies' windows end.
     """
     radii, brightness = _radial_profile(psf)
     as_star = np.interp(-_STAR_LIMIT / np.maximum(flux, 1e-9), -brightness, radii)
@@ -56,7 +57,7 @@ def windows_of(
     galaxies, blur = profiles[profiles.is_galaxy], psf.star.size**2
     shares = sersic_shares()[np.searchsorted(CONCENTRATIONS[1:], concentration_of(galaxies.index))]
     areas = 2 * np.pi * (np.outer(galaxies.size**2, SERSIC_VARIANCES) + blur)
-    sigmas2 = 2 * np.log(np.maximum(flux[profiles.is_galaxy, None] * shares / np.sqrt(areas) / _GALAXY_LIMIT, 1))
+    sigmas2 = 2 * np.log(np.maximum(flux[profiles.is_galaxy, None] * shares / np.sqrt(areas) / depth, 1))
     as_galaxy = np.sqrt((sigmas2 * (galaxies.moments[:2, :, None] * SERSIC_VARIANCES + blur)).max(2))
     half[:, profiles.is_galaxy] = np.minimum(
         np.maximum(half[:, profiles.is_galaxy], as_galaxy), reach[profiles.is_galaxy]

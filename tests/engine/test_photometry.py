@@ -149,8 +149,8 @@ def test_stars_on_a_wide_galaxy_are_taken_off_it_and_a_verdict_on_one_spares_it(
     assert (row["FLUX_AUTO"], row["FLAGS"]) == (pytest.approx(2 * np.pi * 14**2 * 20, rel=0.05), 2)
 
 
-def test_a_star_on_a_filament_is_measured_above_it(detector):
+def test_a_star_on_a_filament_is_fitted_above_it_and_its_aperture_is_flagged(detector):
     filament = 30 * np.exp(-0.5 * ((np.arange(224) - 80) / 9) ** 2)
-    [star] = matched(detector.catalog(star_field(STARS) + filament), STARS.centres[1:2])
-    for kind in ("FIT", "AUTO"):
-        assert abs(star[f"FLUX_{kind}"] - FLUX) < min(3 * star[f"FLUXERR_{kind}"], 0.25 * FLUX)
+    stars = matched(detector.catalog(star_field(STARS) + filament), STARS.centres)
+    assert list(stars["FLUX_FIT"]) == pytest.approx([FLUX] * len(STARS), rel=0.05)
+    assert stars["FLAGS"].tolist() == [0, 1, 0, 0, 0, 0]
