@@ -59,7 +59,7 @@ class NovaDock(QWidget):
             column.addWidget(widget, stretch=widget in (self.welcome, self.tabs))
         self.setMinimumWidth(PANEL_WIDTH)
         gestures = Gestures(controller, editor, self.reviewer)
-        self._listeners = (gestures, controller.keys, IncomingFiles(controller))
+        self._listeners = (gestures, controller.keys, IncomingFiles(controller, self))
         controller.keys.bind("T", self.toggle_browser)
         controller.changed.connect(self._show_project)
         gestures.inspected.connect(lambda: self.tab("Source"))
@@ -92,11 +92,14 @@ class NovaDock(QWidget):
             return
         self.browser = CatalogBrowser(self.parts)
         self._prepare(self.browser)
-        dock = self._viewer.window.add_dock_widget(self.browser, name="Catalogue", area="bottom")
-        if isinstance(window := self.window(), QMainWindow):
+        window = self.window()
+        if isinstance(window, QMainWindow):
+            # Under the image alone. Under the side docks too, it would make the window taller than a small screen.
+            window.setCorner(Qt.Corner.BottomLeftCorner, Qt.DockWidgetArea.LeftDockWidgetArea)
             window.setCorner(Qt.Corner.BottomRightCorner, Qt.DockWidgetArea.RightDockWidgetArea)
-            docks = [dock for dock in [self.browser.parentWidget()] if isinstance(dock, QDockWidget)]
-            window.resizeDocks(docks, [int(_BROWSER_SHARE * window.height())], Qt.Orientation.Vertical)
+        self._viewer.window.add_dock_widget(self.browser, name="Catalogue", area="bottom")
+        if isinstance(window, QMainWindow) and isinstance(dock := self.browser.parentWidget(), QDockWidget):
+            window.resizeDocks([dock], [int(_BROWSER_SHARE * window.height())], Qt.Orientation.Vertical)
 
     def showEvent(self, event: QShowEvent | None) -> None:  # noqa: N802
         super().showEvent(event)

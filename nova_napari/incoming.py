@@ -20,8 +20,8 @@ from nova_napari.reader import FRAME_KEY, file_patterns
 class IncomingFiles(QObject):
     """While it is attached, FITS files that are dropped on the canvas or read by Nova's reader join the project."""
 
-    def __init__(self, controller: Controller) -> None:
-        super().__init__()
+    def __init__(self, controller: Controller, parent: QObject) -> None:
+        super().__init__(parent)
         self._controller, self._layers = controller, controller.viewer.layers
         self._drop_target: QWidget | None = None
 

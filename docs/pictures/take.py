@@ -11,9 +11,10 @@ from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QApplication
 
 from nova_engine import Verdict
+from nova_engine.geometry.ellipses import Ellipses, Floats
 from nova_napari import app, workspace
 from nova_napari.dock import NovaDock
-from nova_napari.layers.markers import SEP_ONLY, UNEXPLAINED
+from nova_napari.layers.markers import SEP_ONLY
 from nova_napari.notices import inform
 from nova_napari.paging import Contents
 from nova_napari.widgets.training import RetrainSection
@@ -27,7 +28,12 @@ def settle(panel: NovaDock) -> None:
     controller = panel.controller
     for _ in range(3):
         QTest.qWait(200)
-        while controller.jobs.under_way() or not controller.canvas.is_drawn or panel.reviewer.classifying.is_busy or panel.reviewer.queue.is_busy:
+        while (
+            controller.jobs.under_way()
+            or not controller.canvas.is_drawn
+            or panel.reviewer.classifying.is_busy
+            or panel.reviewer.queue.is_busy
+        ):
             QTest.qWait(100)
 
 
@@ -40,17 +46,17 @@ def take(panel: NovaDock, name: str = "") -> Image.Image:
 
 
 def correct(panel: NovaDock) -> None:
-    """Mark the brightest places in view that are not listed, and reject the faintest detections."""
-    controller, view = panel.controller, panel.controller.canvas.view
-    marked = controller.overlays.marked
-    for kinds, verdict in (
-        ((marked[UNEXPLAINED], marked[SEP_ONLY]), Verdict.SOURCE),
-        ((controller.overlays.listed,), Verdict.REJECT),
-    ):
-        places = np.concatenate([kind.centres[view.within(kind, 0.85)] for kind in kinds])
-        order = np.argsort(controller.frame.pixels[tuple(np.rint(places).astype(int).T[::-1])])
-        for x, y in places[order[-CLICKS:] if verdict is Verdict.SOURCE else order[:CLICKS]]:
-            panel.editor.click(x, y, verdict, 1)
+    """Mark the brightest places in view that only SEP has found, and reject the faintest detections."""
+    controller = panel.controller
+
+    def by_brightness(ellipses: Ellipses) -> Floats:
+        seen = ellipses[controller.canvas.view.within(ellipses, 0.85)]
+        return seen.centres[np.argsort(seen.values_in(controller.frame.pixels))]
+
+    for x, y in by_brightness(controller.overlays.marked[SEP_ONLY])[-CLICKS:]:
+        panel.editor.click(x, y, Verdict.SOURCE, 1)
+    for x, y in by_brightness(controller.overlays.listed)[:CLICKS]:
+        panel.editor.click(x, y, Verdict.REJECT, 1)
 
 
 def main() -> None:
@@ -69,7 +75,8 @@ def main() -> None:
     learn = panel.section(RetrainSection)
     learn.retrain.native.click()
     settle(panel)
-    learn.see_changes.native.click()
+    if learn.see_changes.native.isVisible():
+        learn.see_changes.native.click()
     controller.canvas.view.look_at(*place)
     inform("")
     frames.append(take(panel, "retrained"))
@@ -78,7 +85,7 @@ def main() -> None:
         frame.resize(size, Image.Resampling.LANCZOS).quantize(256, Image.Quantize.FASTOCTREE) for frame in frames
     )
     first.save(FOLDER / "loop.gif", save_all=True, append_images=rest, duration=FRAME_MS, loop=0)
-    learn.see_changes.native.click()
+    controller.overlays.compare_with(None)
 
     panel.toggle_browser()
     settle(panel)

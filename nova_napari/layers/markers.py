@@ -103,7 +103,7 @@ def emboldened(segments: Floats, colours: Floats, zoom: float) -> tuple[Floats, 
 CANDIDATES = Marker("All of SEP's candidates", "#c9a0ff", "◌", "dashed", shown_at_first=False)
 SEP_ONLY = Marker("Found by SEP only", "#c9a0ff", "◌", "dashed", opacity=0.6)
 BELOW_THRESHOLD = Marker("Below the threshold", "#8fa3b8", "⬡", "hexagon", shown_at_first=False)
-UNEXPLAINED = Marker("Unexplained light", "#ffffff", "⬡", "hexagon", bold=True)
+UNEXPLAINED = Marker("Unexplained light", "#ffffff", "⬡", "hexagon", shown_at_first=False, bold=True)
 DETECTIONS = Marker("Detections", "#00e0b0", "○", "ellipse")
 SOURCES = Marker("Marked by you", "#f0e442", "□", "square", bold=True)
 REJECTIONS = Marker("Rejected by you", "#ff4d4d", "✕", "cross", bold=True)

@@ -45,6 +45,7 @@ class GuideSection(Section):
 
     def _toggle_notices(self) -> None:
         self._pane.setVisible(not self._pane.isVisible())
+        self.controller.canvas.set_visible(UNEXPLAINED.name, self._pane.isVisible())
         self.refresh()
 
     def _notices(self) -> list[str]:

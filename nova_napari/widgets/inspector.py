@@ -133,7 +133,7 @@ def _measured_lines(row: Mapping[str, Any]) -> dict[str, str]:
     lines["Score"] = f"{row['SCORE']:.2f}, at S/N {row['SNR_WIN']:.1f}"
     for kind, title in _FLUXES.items():
         if f"FLUX_{kind}" in row:
-            lines[title] = f"{row[f'FLUX_{kind}']:.5g} ± {row[f'FLUXERR_{kind}']:.3g}"
+            lines[title] = f"{row[f'FLUX_{kind}']:.5g} ± {float(format(row[f'FLUXERR_{kind}'], '.3g')):g}"
     if "MAG_FIT" in row:
         lines["Magnitude"] = f"{row['MAG_FIT']:.3f} ± {row['MAGERR_FIT']:.3f}"
     flags = [str(flag.name).lower().replace("_", " ") for flag in Flag(int(row["FLAGS"]))]

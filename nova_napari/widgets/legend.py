@@ -62,6 +62,6 @@ class Legend(Section):
             known = marked.get(marker)
             switch.value = canvas.is_visible(marker.name)
             self.counts[marker].setText("…" if known is None else f"{len(known):,}")
-            listed = marker in _SHOWN_WHEN_EMPTY or (bool(known) and (marker.shown_at_first or switch.value))
+            listed = marker in _SHOWN_WHEN_EMPTY or (bool(known) and (marker is not markers.CANDIDATES or switch.value))
             for widget in (switch.native, self.counts[marker]):
                 widget.setVisible(listed)

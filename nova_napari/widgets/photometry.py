@@ -24,13 +24,14 @@ _FORMATS = {
 }
 _CARDS = {"gain": "GAIN", "zero_point": "MAGZERO", "saturation": "SATURATE"}
 """The cards in which a catalogue states the values that it was measured with."""
+_LABELS = {"gain": "Gain (e-/pixel unit)", "zero_point": "Zero point (mag)", "aperture": "Aperture diameter (px)"}
 _PLOT_HEIGHT = 150
 
 
 class PhotometrySection(Section):
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
-        self.form = SettingsForm(Photometry, self._change)
+        self.form = SettingsForm(Photometry, self._change, {name: {"label": text} for name, text in _LABELS.items()})
         self.for_all = button("Use these values for all images", self._apply_to_all)
         self.add_row(self.form.container)
         self.add_row(self.for_all)

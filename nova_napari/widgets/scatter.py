@@ -73,6 +73,8 @@ class Axis:
         self.column.clear()
         self.column.addItems(names)
         self.column.setCurrentText(self.expression)
+        if field := self.column.lineEdit():
+            field.setCursorPosition(0)
 
     def values(self, catalog: Catalog) -> Floats:
         values = catalog.numbers(self.expression)

@@ -96,6 +96,7 @@ class Section(QWidget):
         for label, control in controls.items():
             control.label = label
         self.add_row(form := Container(widgets=list(controls.values())))
+        form.native.setStyleSheet("QLabel { min-width: 92px }")
         form.margins = (0, 0, 0, 0)
         form.native.layout().setSpacing(2)
 

@@ -103,7 +103,7 @@ def test_keys_merge_a_selection_and_split_a_source(panel, shown, project):
     shown.keys.press("M")
     assert len(project.labels.on(1).sources) == 1
     panel.editor.undo()
-    panel.editor.inspect_at(*STARS.centres[2])
+    panel.editor.inspect(Sources.at(Ellipses.of(*STARS.centres[:2].mean(0), 28, 1.6, 0.454), score=1))
     shown.keys.press("Shift-M")
     assert len(project.labels.on(1).sources) == 2
 

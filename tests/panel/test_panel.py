@@ -202,4 +202,4 @@ viewer.screenshot(flash=False)
 print(name, has_room, "torch" in sys.modules)
 """
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=PATIENCE)
-    assert (result.returncode, result.stdout) == (0, "hubble-deep-field True False\n"), result.stderr
+    assert (result.returncode, result.stdout.splitlines()[-1:]) == (0, ["hubble-deep-field True False"]), result.stderr

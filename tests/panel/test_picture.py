@@ -121,8 +121,8 @@ def test_stretches_and_smoothing_leave_the_readout_true(viewer, panel, shown, mo
     choose(fields["stretch"], "asinh")
     settle(panel)
     assert (viewer.layers[0].data.max() < 10, viewer.layers[0].colormap.name) == (True, "gray_r")
-    viewer.cursor.position = (26, 30)
-    assert panel.status.readout.text().startswith(f"x 31.0   y 27.0   value {pixels[26, 30]:.7g}")
+    viewer.cursor.position = (27, 31)
+    assert panel.status.readout.text().startswith(f"x 32.0   y 28.0   value {pixels[27, 31]:.7g}")
 
 
 def test_a_large_frame_is_shown_at_several_scales(viewer, shown, monkeypatch):

@@ -113,10 +113,11 @@ class Walk:
             self.marks[0], abs=0.5
         )
         assert "Fitted flux" in panel.section(SourceFigures).figures.text()
+        assert hand.window.height() <= 768
         # A lasso round the right half of the plot.
         (left, right), (bottom, top) = scatter.box.viewRange()
         middle, edge = (left + right) / 2, right - 0.01 * (right - left)
-        low, high = bottom + 0.01 * (top - bottom), top - 0.01 * (top - bottom)
+        low, high = bottom + 0.1 * (top - bottom), top - 0.1 * (top - bottom)
         corners = [QPointF(*corner) for corner in ((middle, low), (edge, low), (edge, high), (middle, high))]
         places = [scatter.plot.mapToGlobal(scatter.plot.mapFromScene(scatter.box.mapViewToScene(c))) for c in corners]
         hand.trace([(place.x(), place.y()) for place in places])
