@@ -20,7 +20,10 @@ from nova_engine.retraining.patches import Patch
 from nova_engine.training.targets import SOURCE_SNR
 
 SAME_PSF = 0.9
-"""The least correlation between the PSFs of one instrument. Seeing that differs by half gives 0.92."""
+"""The least correlation between the square roots of two PSFs of one instrument.
+
+Seeing that differs by half gives 0.92, and a ghost with a third of the star's light 0.87.
+"""
 _COMPARED_RADIUS = 24
 _SNR_EDGES = np.array([SOURCE_SNR, CLEAR_SNR, BRIGHT_SNR, 150])
 """The limits of S/N of the injected stars of each of the three kinds."""
@@ -86,7 +89,7 @@ class Instrument:
         star, (x, y) = psf.star, offset + _centroid(psf)
         if np.hypot(x, y) > _SMALLEST_OFFSET:
             # Adaptive moments would slide onto the brightest lobe, so these are the plain moments round that place.
-            light, dx, dy = bright_part(psf), psf.axis - x, psf.axis[:, None] - y
+            light, dx, dy = bright_part(psf.basis[0]), psf.axis - x, psf.axis[:, None] - y
             moments = np.array([[(light * product).sum()] for product in (dx * dx, dy * dy, dx * dy)])
             star = Ellipses.from_moments(x, y, moments / light.sum())
         return star if self.base.model.pretrained else star.grown(size)
@@ -126,7 +129,7 @@ class Instrument:
 
 def _centroid(psf: Psf) -> Floats:
     """Return the (x, y) centroid of a PSF's bright parts, which is the same whichever lobe the PSF is centred on."""
-    weight = bright_part(psf)
+    weight = bright_part(psf.basis[0])
     return np.array([weight.sum(0) @ psf.axis, weight.sum(1) @ psf.axis]) / weight.sum()
 
 
@@ -146,7 +149,9 @@ def _same_instrument(first: Patch, second: Patch) -> bool:
         return True
     if first.instrument != second.instrument:
         return False
-    one, other = (patch.exposure.psf.image_at(0, 0, _COMPARED_RADIUS) for patch in (first, second))
+    one, other = (
+        np.sqrt(bright_part(patch.exposure.psf.image_at(0, 0, _COMPARED_RADIUS))) for patch in (first, second)
+    )
     return bool(
         signal.correlate(one, other, method="fft").max() > SAME_PSF * np.linalg.norm(one) * np.linalg.norm(other)
     )

@@ -11,7 +11,6 @@ from nova_engine.geometry.ellipses import Ellipses, Floats, Integers
 from nova_engine.geometry.matching import points_inside
 from nova_engine.geometry.moments import matched_snr, surroundings
 from nova_engine.network.encoding import CLICK_SCATTER
-from nova_engine.psf.table import Psf
 from nova_engine.retraining.detections import CachedModel, has_partner
 from nova_engine.retraining.patches import Patch
 from nova_engine.training.examples import REVIEWED
@@ -127,9 +126,9 @@ def _count_labels(patch: Patch, base: CachedModel) -> Integers:
 def star_radius(exposure: Exposure) -> float:
     """Return the radius, in pixels, within which a star's light can cause detections, its ghosts included."""
     psf = exposure.psf
-    return float(np.hypot(psf.axis, psf.axis[:, None])[bright_part(psf) > 0].max()) + CLICK_SCATTER
+    return float(np.hypot(psf.axis, psf.axis[:, None])[bright_part(psf.basis[0]) > 0].max()) + CLICK_SCATTER
 
 
-def bright_part(psf: Psf) -> Floats:
-    """Return the table of a PSF without its faint wings."""
-    return np.where(psf.basis[0] > _WING_LEVEL * psf.basis[0].max(), psf.basis[0], 0)
+def bright_part(star: Floats) -> Floats:
+    """Return the image of a star without its faint wings."""
+    return np.where(star > _WING_LEVEL * star.max(), star, 0)

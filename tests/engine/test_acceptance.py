@@ -21,7 +21,7 @@ from nova_engine.sources import Sources
 SHAPE = (256, 256)
 _RNG = np.random.default_rng(0)
 _GRID = _RNG.permutation(np.stack(np.meshgrid(*[np.arange(20, 256, 31)] * 2), -1).reshape(-1, 2))
-STARS, GALAXIES, EMPTY = np.split(_GRID + _RNG.uniform(-4, 4, _GRID.shape), [32, 48])
+STARS, GALAXIES, EMPTY = np.split(_GRID + _RNG.uniform(-9, 9, _GRID.shape), [32, 48])
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +44,7 @@ def patches(tmp_path_factory, detector):
     folder, stars = tmp_path_factory.mktemp("acceptance"), Ellipses.circles(STARS, 1.5)
     galaxies, second_images = (
         5 * light(Ellipses.circles(GALAXIES, 3), SHAPE, 8),
-        5 * light(stars.shifted(7, 0), SHAPE, 15),
+        5 * light(stars.shifted(7, 0), SHAPE, 9),
     )
     for seed, (name, extra) in enumerate({"a": galaxies, "b": galaxies, "doubled": second_images}.items()):
         write_image(folder / f"{name}.fits", star_field(stars, SHAPE, 20, seed) + extra)
