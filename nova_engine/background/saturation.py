@@ -5,7 +5,7 @@ from astropy.io import fits
 from scipy import ndimage
 
 from nova_engine.geometry.cutting import cut_out
-from nova_engine.geometry.ellipses import Ellipses, Floats, Mask
+from nova_engine.geometry.ellipses import Ellipses, Floats, Integers, Mask
 from nova_engine.io.hdus import number_card
 
 _LEAST_HEIGHT = 10.0
@@ -94,7 +94,7 @@ def _block_maxima(pixels: Floats) -> Floats:
     return np.maximum.reduceat(columns, np.arange(0, pixels.shape[1], _BLOCK), axis=1)
 
 
-def _in_blocks(pixels: Floats, blocks: Floats, radius: int) -> tuple[Floats, Ellipses]:
+def _in_blocks(pixels: Floats, blocks: Integers, radius: int) -> tuple[Floats, Ellipses]:
     """Return cutouts round the middles of blocks, given as rows of (y, x), and those middles."""
     middles = Ellipses.circles(blocks[:, ::-1] * _BLOCK + _BLOCK // 2)
     return cut_out(pixels, middles, radius), middles
@@ -142,7 +142,7 @@ def _flat_top_level(pixels: Floats, highest: Floats, sky: float, noise: float) -
     return None if ((half > 2) & (peaks > _FAR_ABOVE * height)).any() else sky + _LINEAR_SHARE * height
 
 
-def _upper_halves(pixels: Floats, blocks: Floats, maxima: Floats, sky: float, noise: float) -> Floats:
+def _upper_halves(pixels: Floats, blocks: Integers, maxima: Floats, sky: float, noise: float) -> Floats:
     """Return a cutout of each block's peak, scaled to a height of 1, and zero but for its own part above a half."""
     values, middles = _in_blocks(pixels, blocks, _BLOCK // 2)
     row, column = np.divmod((values == maxima[:, None, None]).reshape(len(blocks), -1).argmax(1), _BLOCK + 1)

@@ -101,7 +101,7 @@ def completeness(
             break
         progress(done / count, "Injecting stars")
         points = injection_places(exposure, rng)[: count - done]
-        stars = inject(exposure, points, np.exp(rng.uniform(*np.log(edges[[0, -1]]), len(points))), rng)
+        stars = inject(exposure, points, np.exp(rng.uniform(np.log(edges[0]), np.log(edges[-1]), len(points))), rng)
         found = [stars.recovered(*both, radius) for both in zip(before, detections(stars.exposure), strict=True)]
         counts += [np.histogram(flux, edges)[0] for flux in (stars.flux, *(stars.flux[rows] for rows in found))]
     table = _table(edges, counts, photometry.zero_point_of(frame))

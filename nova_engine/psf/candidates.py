@@ -58,14 +58,15 @@ def _is_fragment(candidates: Candidates) -> Mask:
     """Say which peaks lie on a wider and more significant one, as an arc of a ring or a clump of a galaxy does."""
     wholes = np.flatnonzero(candidates.b > _WIDEST)[:, None]
     inside = np.hypot(*candidates.along_axes(wholes, candidates.x, candidates.y)) < _FRAGMENT_SIGMAS
-    return (inside & (candidates.b < candidates.b[wholes] / 2) & (candidates.snr < candidates.snr[wholes])).any(0)
+    is_lesser = (candidates.b < candidates.b[wholes] / 2) & (candidates.snr < candidates.snr[wholes])
+    return np.asarray((inside & is_lesser).any(0))
 
 
 def without_repeats(candidates: Candidates) -> Candidates:
     """Keep the first of the rows that describe one source, as the several peaks of a ring or a trail do."""
     x, y, a = candidates.x, candidates.y, candidates.a
     same = (x - x[:, None]) ** 2 + (y - y[:, None]) ** 2 < np.minimum(a, a[:, None]) ** 2
-    return candidates[~np.tril(same, -1).any(1)]
+    return candidates[np.flatnonzero(~np.tril(same, -1).any(1))]
 
 
 def _measured_peaks(image: Floats, noise: float, most: int) -> Candidates:
@@ -80,7 +81,7 @@ def _measured_peaks(image: Floats, noise: float, most: int) -> Candidates:
     snr = np.array([fit_gaussian(image, *star, _BLUR, widest, True) for star in zip(sources, sky, strict=True)])
     shapes = Ellipses.from_moments(sources[:, 0], sources[:, 1], sources[:, 2:].T)
     peak = snr / np.sqrt(np.pi * shapes.a * shapes.b)
-    return Candidates(*shapes.columns, snr / noise, sky, peak)[snr > FAINTEST_SNR * noise]
+    return Candidates(**shapes.arrays, snr=snr / noise, sky=sky, peak=peak)[snr > FAINTEST_SNR * noise]
 
 
 def _effective_noise(image: Floats) -> float:

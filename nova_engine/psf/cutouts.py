@@ -131,7 +131,8 @@ class Cutouts:
         """Add a source at each clear peak of the residuals, filtered with the PSF."""
         side = self.light.shape[1]
         reach = min(int(psf.radius_holding(_FITTED_SHARE)) + 1, side // 2)
-        kernel = psf.image_at(*np.rint(np.median(self.places, axis=0)), reach).astype(np.float32)
+        middle_x, middle_y = np.rint(np.median(self.places, axis=0))
+        kernel = psf.image_at(middle_x, middle_y, reach).astype(np.float32)
         size = (fft.next_fast_len(side + reach, real=True),) * 2
         spectrum = fft.rfft2(kernel[::-1, ::-1] / (kernel**2).sum(), size)
         inner = (..., slice(reach, reach + side), slice(reach, reach + side))

@@ -102,7 +102,7 @@ class Psf:
         return cls.normalised(table[None] * (np.hypot(axis, axis[:, None]) < radius), oversampling)
 
     @classmethod
-    def from_image(cls, image: ArrayLike, oversampling: int = 1) -> Self:
+    def from_image(cls, image: ArrayLike, oversampling: int = 1) -> "Psf":
         """Make a PSF from an image of a star, whose centre is the centre of the image.
 
         Parameters
@@ -119,7 +119,7 @@ class Psf:
         values = np.nan_to_num(np.asarray(image, float), posinf=0, neginf=0)
         radius = int(np.ceil(max(values.shape) / (2 * oversampling)))
 
-        def resampled(samples: int) -> Self:
+        def resampled(samples: int) -> "Psf":
             axis = table_axis(radius, samples) * oversampling
             places = np.meshgrid(*((side - 1) / 2 + axis for side in values.shape), indexing="ij")
             return cls.normalised(ndimage.map_coordinates(values, places, order=5, mode="grid-constant")[None], samples)
@@ -171,8 +171,12 @@ class Psf:
         light = (self.basis[0] - _CORE_LEVEL * self.basis[0].max()).clip(0)
         offsets = np.reshape(np.meshgrid(self.axis, self.axis), (2, -1))
         (xx, xy), (_, yy) = np.cov(offsets, aweights=light.ravel(), bias=True)
-        whole = Ellipses.from_moments(*offsets @ light.ravel() / light.sum(), np.array([[xx], [yy], [xy]]))
-        best = max((self._matching_gaussian(start, True) for start in (self.star, whole)), key=lambda fit: fit[1])[0]
+        x, y = offsets @ light.ravel() / light.sum()
+        whole = Ellipses.from_moments(x, y, np.array([[xx], [yy], [xy]]))
+        (lobe, lobe_match), (whole, whole_match) = (
+            self._matching_gaussian(start, True) for start in (self.star, whole)
+        )
+        best = whole if whole_match > lobe_match else lobe
         if np.hypot(best.x[0], best.y[0]) < _NEGLIGIBLE_SHIFT:
             return self
         basis = np.array([ndimage.shift(plane, -best.centres[0, ::-1] * self.oversampling) for plane in self.basis])
@@ -214,8 +218,8 @@ class Psf:
         """
         radius = self.radius if radius is None else radius
         stamp = np.empty((1, 2 * radius + 1, 2 * radius + 1))
-        on_stamp = (float(radius + place - round(place)) for place in (x, y))
-        evaluate_stamp(self.basis, self.oversampling, self.terms_at(x, y), *on_stamp, stamp)
+        across, down = (float(radius + place - round(place)) for place in (x, y))
+        evaluate_stamp(self.basis, self.oversampling, self.terms_at(x, y), across, down, stamp)
         return stamp[0]
 
     def render(self, points: ArrayLike, flux: ArrayLike, shape: tuple[int, ...]) -> Floats:

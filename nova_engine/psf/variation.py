@@ -58,7 +58,7 @@ def fit_variation(psf: Psf, before: Variation, cutouts: Cutouts) -> Variation:
     if not degrees:
         return before
     precision, pull = _mode_equations(psf, cutouts, before.sigma)
-    terms = polynomial_terms(*cutouts.places.T, psf.frame_shape, HIGHEST_DEGREE)
+    terms = polynomial_terms(cutouts.places[:, 0], cutouts.places[:, 1], psf.frame_shape, HIGHEST_DEGREE)
     information = say * np.trace(precision, axis1=1, axis2=2)
     centre = information @ terms[:, 1:] / information.sum()
     terms[:, 1:] -= centre
