@@ -101,7 +101,8 @@ def list_from_project(project: Project, image: str | Path | None, device: str, a
         if len(points):
             with suppress(NovaError):  # Measuring that image will say why it cannot be placed.
                 points = _transform(field, project, other, aligned).inverse(points)
-                taken = Ellipses.of(seen.x, seen.y, *np.nan_to_num([seen.a, seen.b], nan=field.fwhm / 2), seen.theta)
+                a, b = np.nan_to_num([seen.a, seen.b], nan=field.fwhm / 2)
+                taken = Ellipses.of(seen.x, seen.y, a, b, seen.theta)
                 points = points[field.holds(points) & ~inside_any(taken.grown(OWN_SIGMAS), points)]
                 seen = Ellipses.join([seen, Ellipses.of(points[:, 0], points[:, 1], np.nan, np.nan)])
     return _numbered(chosen.name, analysis.exposure, seen)

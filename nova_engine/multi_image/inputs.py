@@ -53,7 +53,7 @@ def image_inputs(
     names = [frame_name(each) if isinstance(each, Path) else f"image{n}" for n, each in enumerate(given.values(), 1)]
     counts = Counter(names)
     namesakes = [each for each, name in zip(given.values(), names, strict=True) if counts[name] > 1]
-    top = os.path.commonpath([each.parent for each in namesakes if isinstance(each, Path)] or ["."])
+    top = os.path.commonpath([each.parent for each in namesakes if isinstance(each, Path)] or [Path()])
     return [
         ImageInput(
             each.relative_to(top).as_posix() if counts[name] > 1 and isinstance(each, Path) else name,

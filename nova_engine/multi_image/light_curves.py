@@ -85,7 +85,7 @@ def choose_comparison(flux: Floats, error: Floats, saturated: Mask, is_star: Mas
         return stars[:MOST_COMPARISON_STARS]
     trial = LightCurves.of(flux[..., stars], error[..., stars], saturated[:, stars], np.arange(len(stars)))
     scatter = np.nanstd(trial.flux, axis=0) / trial.median
-    constant = ~(trial.variability > max(VARIABLE, np.nanmedian(trial.variability)))
+    constant = ~(trial.variability > np.fmax(VARIABLE, np.nanmedian(trial.variability)))
     return stars[constant][np.argsort(scatter[constant], kind="stable")][:MOST_COMPARISON_STARS]
 
 

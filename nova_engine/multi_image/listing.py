@@ -61,7 +61,9 @@ def list_from_table(
 
 def _usable_rows(found: Positions, notify: Notify) -> Mask:
     """Return the rows that have a position and that the user has not rejected."""
-    placed = np.isfinite(found.sky.ra.deg if found.pixels is None else found.pixels.sum(axis=1))
+    placed = np.zeros(len(found), bool) if found.pixels is None else np.isfinite(found.pixels).all(axis=1)
+    if found.sky is not None:
+        placed |= np.isfinite(found.sky.ra.deg)
     kept = placed & np.array(
         [verdict is not Verdict.REJECT for verdict in read_verdicts(found.table, Verdict.SOURCE)], bool
     )

@@ -142,7 +142,7 @@ def _repeating_on_sky(frames: list[_Frame]) -> Floats:
 
 def _staying_with_detector(frames: list[_Frame]) -> dict[int, Floats]:
     """Return, by image id, the places at which the model noticed a defect."""
-    detectors, defects = defaultdict(list), {}
+    detectors, defects = defaultdict(list), dict[int, Floats]()
     for frame in frames:
         detectors[frame.image.shape, frame.image.hdu].append(frame)
     for same in detectors.values():

@@ -9,7 +9,7 @@ from scipy import ndimage
 from nova_engine.errors import noting_failure
 from nova_engine.exposure import Exposure
 from nova_engine.geometry.ellipses import Ellipses, Floats
-from nova_engine.geometry.matching import inside_any
+from nova_engine.geometry.matching import inside_any, points_inside
 from nova_engine.io.frame import Frame
 from nova_engine.multi_image.inputs import ImageInput
 from nova_engine.multi_image.pairing import mutual_pairs
@@ -19,8 +19,8 @@ from nova_engine.multi_image.transform import Transform
 from nova_engine.photometry.observation import observation_cards
 from nova_engine.progress import Progress
 
-SAME_SOURCE_SIGMAS = 2.5
-"""A band's detection within this many sigmas of a listed source is that source, or a part of it."""
+SAME_SOURCE_SIGMAS = 2.0
+"""Two detections within this many sigmas of either are one source, or a blend and its part."""
 _GRID_STEP = 16
 """A transform is evaluated every so many pixels, and is linear between them to a thousandth of a pixel."""
 
@@ -34,6 +34,7 @@ class _Stack:
         self.total, self.squared_weights = np.zeros((2, *shape), np.float32)
 
     def add(self, snr_image: Floats, weight: float) -> None:
+        """Add an image, in which NaN marks the pixels that it does not cover."""
         self.total += weight * np.nan_to_num(snr_image)
         self.squared_weights += weight**2 * np.isfinite(snr_image)
 
@@ -46,19 +47,20 @@ class _Stack:
 def detect_together(
     reference: Exposure, inputs: Sequence[ImageInput], detect: Detect, aligned: bool, progress: Progress
 ) -> tuple[Exposure, Ellipses]:
-    """Return the sum of the images on the reference's grid, and the sources that show in it or in any band's own sum.
+    """Return the sum of the images on the reference's grid, and the sources of the reference, any band or the sum.
 
     An image that cannot be read or placed is left out in silence, since measuring it will say so.
     """
     field, grid = StarField.of(reference), reference.frame
-    whole, bands, found = _Stack(field.shape), defaultdict(lambda: _Stack(field.shape)), []
+    whole, found = _Stack(field.shape), list[Ellipses]()
+    bands: dict[object, _Stack] = defaultdict(lambda: _Stack(field.shape))
 
     def add(exposure: Exposure, transform: Transform) -> None:
         snr_image = _resampled(exposure.snr_image, transform)
         whole.add(snr_image, weight := _weight(transform))
         if band := observation_cards(exposure.frame.header).get("FILTER"):
             bands[band].add(snr_image, weight)
-        else:  # It may be a band of its own. Searching it now lets go of its pixels.
+        elif exposure is not reference:  # It may be a band of its own. Searching it now lets go of its pixels.
             found.append(transform.ellipses(detect(exposure), backwards=True))
 
     add(reference, Transform(field, field))
@@ -70,12 +72,14 @@ def detect_together(
                     other = StarField.of(exposure := Exposure(frame))
                     add(exposure, Transform(field, other) if aligned else register(field, other))
     summed = whole.exposure(grid)
-    if len(bands) + len(found) > 1:
+    if len(bands) > 1 or found:
         found += [detect(band.exposure(grid)) for band in bands.values()]
-    sources = detect(summed)
-    for more in found:
-        more = more[field.holds(more.centres)]
-        sources = Ellipses.join([sources, more[~inside_any(sources.grown(SAME_SOURCE_SIGMAS), more.centres)]])
+    # The sum comes last: it is the deepest, but its stars are as wide as those of the worse images.
+    sources = detect(reference)
+    for more in (*found, detect(summed)):
+        new = field.holds(more.centres) & ~inside_any(sources.grown(SAME_SOURCE_SIGMAS), more.centres)
+        new[points_inside(more.grown(SAME_SOURCE_SIGMAS), sources.centres)[0]] = False
+        sources = Ellipses.join([sources, more[new]])
     return summed, sources
 
 

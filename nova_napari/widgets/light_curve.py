@@ -40,7 +40,8 @@ class SourceOnEachImage(Section):
         self.title = note()
         self.comparison = check_box("Comparison star", self._set_comparison)
         self.plot = keyless(pg.PlotWidget(enableMenu=False))
-        self.plot.setFixedHeight(125)
+        self.plot.setFixedHeight(140)
+        self.plot.getPlotItem().layout.setContentsMargins(1, 1, 1, 6)  # Room for the tail of the J in MJD.
         self._current = pg.ScatterPlotItem(size=11, brush=None, pen=pg.mkPen("#ff6a2a", width=2))
         self.stamps = keyless(QListWidget())
         self.stamps.setViewMode(QListView.ViewMode.IconMode)
@@ -89,8 +90,8 @@ class SourceOnEachImage(Section):
 
     def _draw(self, points: SourcePlot) -> None:
         self.plot.clear()
-        for place, rows in enumerate(points.series.values()):
-            rows, colour = np.flatnonzero(rows & np.isfinite(points.y)), _COLOURS[place % len(_COLOURS)]
+        for place, in_filter in enumerate(points.series.values()):
+            rows, colour = np.flatnonzero(in_filter & np.isfinite(points.y)), _COLOURS[place % len(_COLOURS)]
             x, y = points.x[rows], points.y[rows]
             self.plot.addItem(pg.ErrorBarItem(x=x, y=y, height=2 * np.nan_to_num(points.error[rows]), pen=colour))
             dots = pg.ScatterPlotItem(x, y, data=rows, size=5, pen=None, brush=colour)
