@@ -96,7 +96,7 @@ def _block_maxima(pixels: Floats) -> Floats:
 
 def _in_blocks(pixels: Floats, blocks: Integers, radius: int) -> tuple[Floats, Ellipses]:
     """Return cutouts round the middles of blocks, given as rows of (y, x), and those middles."""
-    middles = Ellipses.circles(blocks[:, ::-1] * _BLOCK + _BLOCK // 2)
+    middles = Ellipses.circles((blocks[:, ::-1] + 0.5) * _BLOCK)
     return cut_out(pixels, middles, radius), middles
 
 

@@ -191,7 +191,7 @@ class Psf:
     def radius_holding(self, share: float) -> float:
         """Return the radius, in pixels, of the circle that holds this share of a star's flux."""
         radii, enclosed = self._growth_curve
-        return float(radii[min(np.searchsorted(enclosed, share), len(radii) - 1)])
+        return float(radii[min(int(np.searchsorted(enclosed, share)), len(radii) - 1)])
 
     def terms_at(self, x: ArrayLike, y: ArrayLike) -> Floats:
         """Return the factor of each plane of `basis`, as (..., terms), at 0-based positions on the frame."""
