@@ -16,6 +16,9 @@ MOST_LOWERED, CLEAR_SNR, SHARPER_SPREAD = 3.0, 10.0, -0.2
 most. Real bright sources fit the model badly in more ways than any simulation shows."""
 BRIGHT_PEAK, BRIGHT_RAISED = 300.0, 30.0
 """A lone, resolved peak of this many sigmas has its odds raised by this factor. The network has seen few of them."""
+CERTAIN_STAR_SNR, CERTAIN_STAR_SCORE = 50.0, 0.95
+"""An isolated peak that the frame's own PSF fits well at this S/N scores at least this, whatever the network says."""
+_ISOLATED, _VISIBLE_SNR, _FEWEST_STARS = 0.9, 7.0, 5
 
 
 def scores(calibration: Calibration, found: Sources, evidence: Evidence, snr_image: Floats) -> Floats:
@@ -26,12 +29,18 @@ def scores(calibration: Calibration, found: Sources, evidence: Evidence, snr_ima
     bright = _bright_peaks(found, evidence, snr_image)
     least[bright] = special.expit(evidence["odds"][bright] + np.log(BRIGHT_RAISED))
     least = np.maximum(least, LEAST_SCORE * (found.star_snr > UNEXPLAINED_SNR))
+    is_isolated = evidence["independence"] > _ISOLATED
+    if calibration.defers_to_network:
+        most = np.where(is_isolated & (evidence["needed_snr"] > _VISIBLE_SNR), found.confidence, most)
+    else:
+        is_star = is_isolated & (found.star_snr > CERTAIN_STAR_SNR) & (evidence["psf_stars"] > np.log1p(_FEWEST_STARS))
+        least, most = np.where(is_star, np.maximum([least, most], CERTAIN_STAR_SCORE), [least, most])
     return calibration.probability(evidence).clip(least, most) * (1 - evidence["duplicate"])
 
 
 def _bright_peaks(found: Sources, evidence: Evidence, snr_image: Floats) -> Integers:
     """Return the rows of the very bright detections that are no sharper than a star, and fall off on every side."""
     peak = found.values_in(snr_image)
-    rows = np.flatnonzero((peak > BRIGHT_PEAK) & (evidence["sharpness"] < 1) & (evidence["independence"] > 0.9))
+    rows = np.flatnonzero((peak > BRIGHT_PEAK) & (evidence["sharpness"] < 1) & (evidence["independence"] > _ISOLATED))
     around = Ellipses.circles(found[rows].grown(4).outlines(32).reshape(-1, 2)).values_in(snr_image).reshape(-1, 33)
     return rows[np.nan_to_num(around).max(1) < peak[rows] / 2]

@@ -21,6 +21,9 @@ class Calibration(Settings):
     inputs: tuple[str, ...]
     """The names of the measurements that it reads, which `detection.evidence` defines."""
     layers: tuple[Layer, ...]
+    defers_to_network: bool = False
+    """Whether a clear, isolated source scores no higher than its confidence. It is set where a user has taught the
+    network to ignore sources that are real, which the calibration would otherwise list again."""
 
     @property
     def needs_fit(self) -> bool:

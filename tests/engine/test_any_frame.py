@@ -1,5 +1,7 @@
 """Each kind of frame on which detection has failed, with its right answer."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import ndimage
@@ -128,13 +130,15 @@ def test_the_residual_reveals_companions_that_the_network_misses(detector, monke
     assert with_residual < 0.9 * errors(detector, pixels, points, 1)
 
 
-def test_stars_that_the_network_ignores_are_reported_and_not_listed(detector, monkeypatch):
+def test_stars_that_the_network_misses_are_listed_or_if_it_was_taught_so_reported(detector, monkeypatch):
     points = grid(40, 6)
     exposure = Exposure.of_pixels(noisy(rendered(points, 500, 1.5)))
     assert not unexplained_light(search.find_sources(detector.model, exposure), 0.5)
     propose = search.propose
     monkeypatch.setattr(search, "propose", lambda *given: (found := propose(*given))[found.x < 120])
-    found = search.find_sources(detector.model, exposure)
+    assert np.sum(search.find_sources(detector.model, exposure).score > 0.5) == len(points)
+    taught = replace(detector.model, calibration=detector.model.calibration.replace(defers_to_network=True))
+    found = search.find_sources(taught, exposure)
     missed, listed = unexplained_light(found, 0.5), np.sum(found.score >= 0.5)
     assert (len(missed), listed) == (np.sum(points[:, 0] > 120), np.sum(points[:, 0] < 120))
     assert "not listed: 10" in unexplained_notices(len(missed), listed)[0]
