@@ -130,18 +130,26 @@ def test_the_residual_reveals_companions_that_the_network_misses(detector, monke
     assert with_residual < 0.9 * errors(detector, pixels, points, 1)
 
 
-def test_stars_that_the_network_misses_are_listed_or_if_it_was_taught_so_reported(detector, monkeypatch):
-    points = grid(40, 6)
-    exposure = Exposure.of_pixels(noisy(rendered(points, 500, 1.5)))
-    assert not unexplained_light(search.find_sources(detector.model, exposure), 0.5)
+@pytest.fixture
+def half_blind(monkeypatch):
+    """Make the network miss every source in the right half of the frame."""
     propose = search.propose
     monkeypatch.setattr(search, "propose", lambda *given: (found := propose(*given))[found.x < 120])
-    assert np.sum(search.find_sources(detector.model, exposure).score > 0.5) == len(points)
-    taught = replace(detector.model, calibration=detector.model.calibration.replace(defers_to_network=True))
-    found = search.find_sources(taught, exposure)
+
+
+@pytest.mark.usefixtures("half_blind")
+def test_stars_that_the_network_misses_are_reported(detector):
+    found = search.find_sources(detector.model, Exposure.of_pixels(noisy(rendered(grid(40, 6), 140, 1.5))))
     missed, listed = unexplained_light(found, 0.5), np.sum(found.score >= 0.5)
-    assert (len(missed), listed) == (np.sum(points[:, 0] > 120), np.sum(points[:, 0] < 120))
+    assert (len(missed), listed) == (10, 15)
     assert "not listed: 10" in unexplained_notices(len(missed), listed)[0]
+
+
+@pytest.mark.usefixtures("half_blind")
+def test_bright_stars_are_listed_unless_the_network_was_taught_to_ignore_them(detector):
+    exposure = Exposure.of_pixels(noisy(rendered(grid(40, 6), 800, 1.5)))
+    taught = replace(detector.model, calibration=detector.model.calibration.replace(defers_to_network=True))
+    assert [np.sum(search.find_sources(model, exposure).score > 0.5) for model in (detector.model, taught)] == [25, 15]
 
 
 def test_the_calibration_predicts_real_sources_better_than_the_network_does(detector):

@@ -1,5 +1,6 @@
 import json
 from contextlib import nullcontext
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -20,6 +21,7 @@ from nova_engine.network.devices import fastest_precision, torch_arrays
 from nova_engine.network.encoding import decode, encode
 from nova_engine.network.model import Model, build_network
 from nova_engine.network.model_file import load_model, save_model
+from nova_engine.network.model_paths import bundled_model
 from nova_engine.network.slem import ALPHA, Slem, enhance
 from nova_engine.simulation.field import simulate_field
 from nova_engine.simulation.presets import PRESETS
@@ -157,3 +159,25 @@ def test_the_catalogue_does_not_depend_on_the_unit(detector, unit, pedestal):
     scaled.sort("X_IMAGE")
     assert positions(scaled) == pytest.approx(positions(plain), abs=0.01)
     assert np.asarray(scaled["FLUX_FIT"]) / unit == pytest.approx(np.asarray(plain["FLUX_FIT"]), rel=0.01)
+
+
+@pytest.mark.parametrize("released", [False, True])
+def test_a_damaged_model_file_is_refused(tmp_path, released):
+    whole = (
+        Path(__file__).parents[1] / "formats/2/project/models/first.safetensors" if released else bundled_model()
+    ).read_bytes()
+    (tmp_path / "model").write_bytes(whole[:-9000] + bytes(4096) + whole[-9000 + 4096 :])
+    with pytest.raises(NovaError, match="damaged"):
+        Detector(tmp_path / "model")
+
+
+def test_a_calibration_of_format_2_gives_the_scores_that_it_did(tmp_path):
+    network = build_network(Architecture(widths=(8, 16)))
+    card = {"format": 2, "architecture": {"widths": [8, 16]}, "threshold": 0.5, "history": [], "pretrained": True}
+    card |= {"halves": False, "calibration": {"weights": [0.5, 1.2, 0.3, -1, 2, -0.4]}}
+    save_file(network.state_dict(), tmp_path / "old", {"nova": json.dumps(card)})
+    model = load_model(tmp_path / "old", torch.device("cpu"))
+    evidence = {"odds": 2, "density": -5, "sharpness": 1, "narrower": -0.1, "wider": 0}
+    [score] = model.calibration.probability({name: np.array([value]) for name, value in evidence.items()})
+    assert np.log(score / (1 - score)) == pytest.approx(0.5 + 2.4 - 1.5 - 1 - 0.2, abs=1e-5)
+    assert (model.scales.widest, model.calibration.needs_fit) == (None, False)
