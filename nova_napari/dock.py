@@ -163,7 +163,7 @@ def _canvas_widget(panel: QWidget) -> QOpenGLWidget | None:
     window = panel.parentWidget()
     while window and not isinstance(window, QMainWindow):
         window = window.parentWidget()
-    centre = window.centralWidget() if window else None
+    centre = window.centralWidget() if isinstance(window, QMainWindow) else None
     return centre.findChild(QOpenGLWidget) if centre else None
 
 

@@ -39,7 +39,7 @@ class Catalog:
     @cached_property
     def arrays(self) -> dict[str, NDArray[Any]]:
         """The table's columns. One that holds several values for each row becomes NAME_1, NAME_2 and so on."""
-        flat = {}
+        flat: dict[str, NDArray[Any]] = {}
         for name, column in self.table.columns.items():
             values = np.asarray(column).astype(str) if column.dtype.kind == "S" else np.asarray(column)
             flat |= {name: values} if values.ndim == 1 else {f"{name}_{i}": v for i, v in enumerate(values.T, 1)}

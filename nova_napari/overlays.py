@@ -118,7 +118,8 @@ class Overlays:
         for name, colour in colours.items():
             rgba[names == name] = transform_color(colour)
         self.class_colours = colours
-        if self.detections and len(names) == len(self.detections.scored) and not np.array_equal(rgba, self._colours):
+        is_new = self._colours is None or not np.array_equal(rgba, self._colours)
+        if is_new and self.detections and len(names) == len(self.detections.scored):
             self._colours = rgba
             self.marked.pop(markers.DETECTIONS, None)
             self._sort_detections()

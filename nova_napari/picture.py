@@ -42,7 +42,7 @@ class Picture:
     def show(self, frame: Frame | None, placement: Floats | None = None) -> None:
         """Show a whole frame. `placement` is an affine matrix of (x, y) that lines it up with a layer of the user's."""
         self.frame, self.substitute, self._placement = frame, None, placement
-        self.bearings = frame and Bearings.of(frame)
+        self.bearings = Bearings.of(frame) if frame else None
         self._canvas.blink(())
         if frame is None:
             self._canvas.clear()

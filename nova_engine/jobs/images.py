@@ -106,7 +106,7 @@ class MatchStars(ImageJob[Floats | None]):
         images = self.project.images.get(self.image), self.project.images.get(self.other)
         fields = [StarField.of(Analysis(self.project, image).exposure) for image in images]
         try:
-            transform = register(*fields)
+            transform = register(fields[0], fields[1])
         except NovaError:
             return None
         points = grid_round(np.array(images[0].shape[::-1]) / 2, min(images[0].shape) / 2)

@@ -65,7 +65,8 @@ class Marker:
     def _ellipses(self, ellipses: Ellipses, zoom: float) -> tuple[Floats, Integers]:
         a, b = np.maximum(DRAWN_SIGMAS * np.array([ellipses.a, ellipses.b]), SMALLEST_RADIUS / zoom)
         drawn = Ellipses.of(ellipses.x, ellipses.y, a, b, ellipses.theta)
-        lines, rows = [np.empty((0, 2, 2))], [np.empty(0, int)]
+        lines: list[Floats] = [np.empty((0, 2, 2))]
+        rows = [np.empty(0, int)]
         # The fewest sides that stay within about a third of a screen pixel of the curve, since each side slows a pan.
         needed = 2 * np.rint(2.0 * np.sqrt(drawn.a * zoom)).clip(3, 24).astype(int)
         for sides in np.unique(needed):

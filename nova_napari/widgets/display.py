@@ -1,5 +1,7 @@
 """The controls of what the canvas shows, and of how SEP finds its candidates."""
 
+from typing import Any
+
 from qtpy.QtWidgets import QLabel, QLineEdit, QSpinBox
 
 from nova_engine.detection.candidates import SEP_PRESETS, SepSettings
@@ -17,7 +19,7 @@ from nova_napari.widgets.section import Parts, Section, button, check_box, combo
 
 _PICTURES = {"The image": "", "The fitted sources": "model", "What the fit leaves": "residual", "The sky": "sky"}
 _GO_TO_ZOOM = 4.0
-_SEP_OPTIONS = {
+_SEP_OPTIONS: dict[str, dict[str, Any]] = {
     "threshold": {"label": "Threshold (sky sigmas)", "step": 0.1},
     "minimum_area": {"label": "Smallest area (px)"},
     "contrast": {"label": "Deblending contrast", "step": 0.0001},

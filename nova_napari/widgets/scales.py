@@ -74,7 +74,8 @@ class Scales(QWidget):
             gradient.setColorAt(step, QColor.fromRgbF(*colour))
         painter.setBrush(gradient)
         painter.drawRect(bar)
-        values = stretch.values(np.linspace(*layer.contrast_limits, 3))
+        black, white = layer.contrast_limits
+        values = stretch.values(np.linspace(black, white, 3))
         # Enough digits to tell the labels apart on a high sky level.
         digits = int(np.clip(np.log10(abs(values).max() / np.ptp(values)), 0, 4)) + 3
         for share, value in zip((0, 0.5, 1), values, strict=True):

@@ -64,7 +64,7 @@ class Rows(QAbstractTableModel):
     def data(self, index: QModelIndex, role: int = Qt.ItemDataRole.DisplayRole) -> Any:
         row = int(self.rows[index.row()])
         if role == Qt.ItemDataRole.BackgroundRole and row in self.tinted:
-            return QColor(*QColor(SELECTED.colour).getRgb()[:3], _TINT)  # type: ignore[call-overload]
+            return QColor(*QColor(SELECTED.colour).getRgb()[:3], _TINT)
         if role != Qt.ItemDataRole.DisplayRole or not self.catalog:
             return None
         value = self.catalog.arrays[name := self.names[index.column()]][row]
