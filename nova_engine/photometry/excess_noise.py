@@ -51,4 +51,4 @@ class ExcessNoise:
         local = np.pi / 2 * (size / known.clip(0.2)) ** 2
         usual = np.clip(np.median(local[self._known]), 1, self.factor**2)
         cells = np.pad(np.where(local > _CHANCE * usual, local, usual), 1, "edge")
-        return enlarged(cells.astype(np.float32), self._side, self._shape)
+        return enlarged(cells, self._side, self._shape)

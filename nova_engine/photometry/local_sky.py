@@ -25,13 +25,24 @@ _FEWEST_BANDS, _MOST_SEAMS = 4, 7
 """A shorter seam cannot be told from a source's edge, and more of them are stripes in the bias."""
 
 
+@njit(cache=True, nogil=True, fastmath=True)
+def _empty_into(cells: Floats, columns: Floats, width: int) -> None:
+    """Set a row of cells of this width to the sums of their columns, and set the columns to zero."""
+    for cell in range(len(cells)):
+        total = np.float32(0)
+        for column in range(np.uintp(cell * width), np.uintp(min((cell + 1) * width, len(columns)))):
+            total += columns[column]
+            columns[column] = 0
+        cells[cell] = total
+
+
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
-def _column_sums(light: Floats, model: Floats, variance: Floats, height: int, count: float) -> Floats:
-    """Sum bands of rows: the weighted residual, its weights, and the weights before outliers lose theirs."""
-    sums = np.zeros((3, -(-len(light) // height), light.shape[1]), np.float32)
-    zero, one = np.float32(0), np.float32(1)
+def _robust_sums(light: Floats, model: Floats, variance: Floats, height: int, width: int, count: float) -> Floats:
+    """Sum in each cell the weighted residual, its weights, and the weights before outliers lose theirs."""
+    sums = np.empty((3, -(-len(light) // height), -(-light.shape[1] // width)))
+    columns, zero, one = np.zeros((3, light.shape[1]), np.float32), np.float32(0), np.float32(1)
+    total, kept, weights = columns[0], columns[1], columns[2]
     for row in range(len(light)):
-        total, kept, weights = sums[0, row // height], sums[1, row // height], sums[2, row // height]
         for column in range(light.shape[1]):
             residual = light[row, column] - model[row, column]
             noise = variance[row, column] + (np.float32(_MODEL_ERROR) * model[row, column]) ** 2
@@ -41,6 +52,20 @@ def _column_sums(light: Floats, model: Floats, variance: Floats, height: int, co
             total[column] += weight * share * residual
             kept[column] += weight * share
             weights[column] += weight
+        if (row + 1) % height == 0 or row == len(light) - 1:
+            for kind in range(3):
+                _empty_into(sums[kind, row // height], columns[kind], width)
+    return sums
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _plain_sums(image: Floats, side: int) -> Floats:
+    sums, columns = np.empty((-(-len(image) // side), -(-image.shape[1] // side))), np.zeros(image.shape[1], np.float32)
+    for row in range(len(image)):
+        for column in range(image.shape[1]):
+            columns[column] += image[row, column]
+        if (row + 1) % side == 0 or row == len(image) - 1:
+            _empty_into(sums[row // side], columns, side)
     return sums
 
 
@@ -50,9 +75,8 @@ def cell_means(light: Floats, model: Floats, variance: Floats, cell: tuple[int, 
     `count` is the step between the pixels' values where they are few photons, and otherwise 0.
     """
     light, model, variance = map(np.ascontiguousarray, (light, model, variance))
-    sums = _column_sums(light, model, variance, cell[0], count)
-    total, kept, weight = np.add.reduceat(sums, range(0, light.shape[1], cell[1]), axis=2)
-    return np.array([total / np.maximum(kept, 1e-30), weight], float)
+    total, kept, weight = _robust_sums(light, model, variance, *cell, count)
+    return np.array([total / np.maximum(kept, 1e-30), weight])
 
 
 def find_seams(light: Floats, model: Floats, variance: Floats, count: float) -> list[tuple[slice, slice]]:
@@ -63,29 +87,33 @@ def find_seams(light: Floats, model: Floats, variance: Floats, count: float) -> 
         steps = np.diff(means, axis=0) * np.sqrt(np.minimum(weights[1:], weights[:-1]) / 2)
         seams = np.empty(0, int)
         if steps.shape[1] >= _FEWEST_BANDS and len(steps):
+            steps /= max(1, mad_std(steps[::3]))
+            likely = np.flatnonzero(_seam_score(steps) > _SEAM_SCORE)
             # A slope, such as a filament's side, raises the steps on either side too.
-            steps -= ndimage.median_filter(steps, (7, 1))
-            score = np.minimum((steps / max(1, mad_std(steps))) ** 2, _SEAM_CLIP**2).mean(1)
-            seams = np.argsort(-score)[: min(_MOST_SEAMS, (score > _SEAM_SCORE).sum())]
+            slopes = np.median(steps[(likely[:, None] + np.arange(-3, 4)).clip(0, len(steps) - 1)], axis=1)
+            score = _seam_score(steps[likely] - slopes)
+            seams = likely[np.argsort(-score)[: min(_MOST_SEAMS, (score > _SEAM_SCORE).sum())]]
         edges.append([slice(*ends) for ends in pairwise([0, *sorted(seams + 1), light.shape[axis]])])
     return list(product(*edges))
 
 
+def _seam_score(steps: Floats) -> Floats:
+    return np.minimum(steps**2, _SEAM_CLIP**2).mean(1)
+
+
 def cell_averages(image: Floats, side: int) -> Floats:
     """Return the plain mean of an image in square cells. Those at the far edges may be smaller."""
-    rows, columns = (np.arange(0, length, side) for length in image.shape)
-    bands = np.array([image[row : row + side].mean(0) for row in rows])
-    return np.add.reduceat(bands, columns, axis=1) / np.diff(columns, append=image.shape[1])
+    heights, widths = (np.diff(range(0, length, side), append=length) for length in image.shape)
+    return _plain_sums(np.ascontiguousarray(image), side) / np.outer(heights, widths)
 
 
 def smooth_sky(levels: Floats, weights: Floats) -> tuple[Floats, Floats]:
     """Return the best estimate of the sky in each cell, and its variance, from noisy levels with these weights."""
     if max(levels.shape) <= 3:
         return _plane(levels, weights), np.full(levels.shape, 1 / max(weights.sum(), 1e-9))
-    halves = [range(0, length, 2) for length in levels.shape]
     # Uneven weights would turn a slope into an offset, so the slope is taken out before cells are joined.
     slope = _plane(levels, weights)
-    total, joined = np.add.reduceat(np.add.reduceat([(levels - slope) * weights, weights], halves[0], 1), halves[1], 2)
+    total, joined = (_plain_sums(cells.astype(np.float32), 2) for cells in ((levels - slope) * weights, weights))
     coarse, variance = smooth_sky(total / np.maximum(joined, 1e-30), joined)
     coarse, variance = slope + enlarged(coarse, 2, levels.shape), variance.repeat(2, 0).repeat(2, 1)
     detail = levels - coarse
@@ -112,26 +140,43 @@ def interpolation_error(levels: Floats) -> Floats:
 
 def _plane(levels: Floats, weights: Floats) -> Floats:
     """Return the plane that fits the cells best."""
-    terms = np.array([np.ones(levels.shape), *np.indices(levels.shape)])
-    terms[1:] -= ((terms[1:] * weights).sum((1, 2)) / max(weights.sum(), 1e-30))[:, None, None]
-    weighted = terms * weights
-    coefficients = np.linalg.lstsq(np.einsum("ijk,ljk", weighted, terms), np.einsum("ijk,jk", weighted, levels))[0]
-    return np.einsum("i,ijk", coefficients, terms)
+    total = max(weights.sum(), 1e-30)
+    by_row, by_column, weighted = weights.sum(1), weights.sum(0), weights * levels
+    y, x = (np.arange(len(sums)) - np.arange(len(sums)) @ sums / total for sums in (by_row, by_column))
+    # The ridge gives no slope along an axis on which the cells do not spread.
+    ridge, mixed = 1e-9 * total, y @ weights @ x
+    moments = [[by_row @ y**2 + ridge, mixed], [mixed, by_column @ x**2 + ridge]]
+    down, across = np.linalg.solve(moments, [weighted.sum(1) @ y, weighted.sum(0) @ x])
+    return weighted.sum() / total + down * y[:, None] + across * x
 
 
 def enlarged(cells: Floats, side: int, shape: tuple[int, ...]) -> Floats:
     """Interpolate cells of this side onto the pixels of an image, along lines that go on past the outer centres."""
-    for axis in (1, 0):
-        count, length = cells.shape[axis], shape[axis]
-        if count == 1:
-            cells = cells.repeat(length, axis)
-            continue
-        starts = np.arange(count) * side
-        centres, pixels = (starts + np.minimum(starts + side, length) - 1) / 2, np.arange(length)
-        before = (np.searchsorted(centres, pixels) - 1).clip(0, count - 2)
-        share = ((pixels - centres[before]) / np.diff(centres)[before]).astype(cells.dtype)
-        values = np.diff(cells, axis=axis).take(before, axis)
-        values *= share if axis else share[:, None]
-        values += cells.take(before, axis)
-        cells = values
-    return cells
+    image = np.empty(shape, np.float32)
+    _interpolate(np.ascontiguousarray(cells, np.float32), side, image)
+    return image
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _between_centres(pixel: int, side: int, length: int) -> tuple[int, int, np.float32]:
+    """Return the two cells that a pixel is interpolated between, and its share of the way from one to the other."""
+    last = (length - 1) // side
+    before = max(min((2 * pixel - side + 1) // (2 * side), last - 1), 0)
+    after = min(before + 1, last)
+    start, end = before * side + (side - 1) / 2, (after * side + min((after + 1) * side, length) - 1) / 2
+    return before, after, np.float32((pixel - start) / (end - start) if after > before else 0)
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _interpolate(cells: Floats, side: int, image: Floats) -> None:
+    height, width = image.shape
+    lines = np.empty((len(cells), width), np.float32)
+    for column in range(width):
+        before, after, share = _between_centres(column, side, width)
+        for row in range(len(cells)):
+            lines[row, column] = cells[row, before] + share * (cells[row, after] - cells[row, before])
+    for row in range(height):
+        before, after, share = _between_centres(row, side, height)
+        below, above, line = lines[before], lines[after], image[row]
+        for column in range(width):
+            line[column] = below[column] + share * (above[column] - below[column])

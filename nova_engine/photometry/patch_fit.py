@@ -133,7 +133,7 @@ class PatchFit:
             estimate = local_sky.flat_sky if flat else local_sky.smooth_sky
             level, variance = estimate(local_sky.cell_averages(sky, side) + change, weight)
             light += sky
-            sky[:] = local_sky.enlarged(level.astype(np.float32), side, sky.shape)
+            sky[:] = local_sky.enlarged(level, side, sky.shape)
             light -= sky
             if self._is_mapped:
                 variance = variance + local_sky.interpolation_error(level) ** 2

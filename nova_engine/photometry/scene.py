@@ -165,7 +165,7 @@ def _iterate(fit: PatchFit, stars: Mask, quick: bool, hold: bool, flat_sky: bool
         if not quick and not hold:
             fit.centre_priors()
         fit.fit_sky(flat_sky)
-    fit.fit(2 if quick else 30 if hold else 10)
+    fit.fit(2 if quick else 30 if hold else 8)
 
 
 def _image(fit: PatchFit, name: ImageName) -> Floats:

@@ -24,6 +24,8 @@ _SETTLED = 0.1
 """A step that lowers chi-squared by less than this disturbs no source."""
 _BOUND, _BOUND_STIFFNESS = 3.3, 1e6
 """No parameter strays further from its prior's mean than this many widths, beyond which the prior is far stiffer."""
+_RUN = 1024
+"""The number of pixels that are summed in single precision."""
 _REDRAW = 2.0
 """A source is drawn again when its S/N times its squared move, in widths of the priors, exceeds this. The linear
 model's flux is then out by about a tenth of its error."""
@@ -131,8 +133,12 @@ def gather(pixels: Pixels, window: Integers, is_galaxy: bool, residual: Floats, 
 def weighted_sum(first: Floats, second: Floats, weight: Floats) -> float:
     """Return the sum of the product of three flat arrays, over the length of the first."""
     total = 0.0
-    for pixel in range(len(first)):
-        total += first[pixel] * weight[pixel] * second[pixel]
+    # Single precision is twice as fast, and exact enough over a short run.
+    for start in range(0, len(first), _RUN):
+        run = np.float32(0)
+        for pixel in range(np.uintp(start), np.uintp(min(start + _RUN, len(first)))):
+            run += first[pixel] * weight[pixel] * second[pixel]
+        total += run
     return total
 
 

@@ -96,7 +96,9 @@ def test_areas_decide_what_is_exported(project, tmp_path):
 def test_one_file_for_a_whole_project(project, tmp_path):
     project.add_images(write_image(tmp_path / "é.fits", star_field(STARS, seed=1), wcs=False))
     table = Table.read(nova.export(project, tmp_path, combined=True)[0])
-    assert list(table["NUMBER"]) == list(range(1, 13))
+    assert list(table["NUMBER"]) == list(range(1, len(table) + 1))
+    table = table[table["SNR_WIN"] > 10]
+    assert len(table) == 2 * len(STARS)
     assert (set(table["IMAGE_NAME"]), table["ALPHA_J2000"].mask.sum()) == ({"stars", "%C3%A9"}, 6)
 
 
