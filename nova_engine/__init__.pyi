@@ -27,6 +27,6 @@ from .project.export import export as export
 from .project.labels import Verdict as Verdict
 from .project.project import Project as Project
 from .retraining.retrain import retrain as retrain
+from .review.queue import more_like_this as more_like_this
 from .review.queue import review_queue as review_queue
 from .training.train import train as train
-from .review.queue import more_like_this as more_like_this

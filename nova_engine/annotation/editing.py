@@ -1,6 +1,5 @@
 """Giving verdicts and classes: by a click, over an area, or by drawing an ellipse. Each call is one undo step."""
 
-
 import numpy as np
 from numpy.typing import ArrayLike
 

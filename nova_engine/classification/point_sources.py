@@ -115,7 +115,9 @@ def _fitted(spread: Floats, error: Floats, brightness: Floats) -> _Mixture:
         return float(steps @ steps / 2 - np.log(star + galaxy).sum())
 
     start = np.zeros(len(_USUAL))
-    return mixture_at(minimize(cost, start, method="L-BFGS-B", bounds=[(-_FURTHEST, _FURTHEST)] * len(start), tol=1e-5).x)
+    return mixture_at(
+        minimize(cost, start, method="L-BFGS-B", bounds=[(-_FURTHEST, _FURTHEST)] * len(start), tol=1e-5).x
+    )
 
 
 def _t_density(offset: Floats, variance: Floats) -> Floats:

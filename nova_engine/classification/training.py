@@ -73,6 +73,7 @@ def train_classifier(examples: Examples) -> Classifier | None:
         classifier = _fitted([labelled, *((pool, names, weights * others) for pool, names, weights in stand_ins)])
     return replace(classifier, follows_class_star={STAR, GALAXY} <= set(classifier.classes) - set(examples.names))
 
+
 def _fitted(parts: list[_Weighted]) -> Classifier:
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import LogisticRegression
@@ -86,7 +87,9 @@ def _fitted(parts: list[_Weighted]) -> Classifier:
     # For two classes scikit-learn gives the second one's weights alone.
     padding = len(classes) - len(model.intercept_)
     coefficients = np.pad((model.coef_ * _SCALES).T, ((0, 0), (padding, 0)))
-    return Classifier(classes, coefficients.astype(np.float32), np.pad(model.intercept_, (padding, 0)).astype(np.float32))
+    return Classifier(
+        classes, coefficients.astype(np.float32), np.pad(model.intercept_, (padding, 0)).astype(np.float32)
+    )
 
 
 def classify(classifier: Classifier | None, features: Floats) -> Classification:

@@ -76,7 +76,7 @@ class DiffuseLight:
         level, _, roughness = self._surroundings(others)
         if (inside := self._is_inside(others, level)).sum() < FEWEST_CLUMPS:
             return False
-        least = max(ROUGH_SIGMAS * self.noise, ROUGH_SHARE * np.median(level[inside]))
+        least = max(ROUGH_SIGMAS * self.noise, ROUGH_SHARE * float(np.median(level[inside])))
         return bool(np.median(roughness[inside]) > least)
 
     def holds_as_clump(self, others: Ellipses) -> Mask:

@@ -127,7 +127,7 @@ def _is_noisy(rows: Floats, is_constant: Mask) -> bool:
 
 def _repeats(rows: Floats) -> float:
     """Return the share of the data that equal their neighbour in the row."""
-    return float(np.count_nonzero(rows[:, 1:] == rows[:, :-1]) / max(np.count_nonzero(np.isfinite(rows)), 1))
+    return float(np.count_nonzero(rows[:, 1:] == rows[:, :-1]) / (np.count_nonzero(np.isfinite(rows)) or 1))
 
 
 def _touching_a_corner(area: Mask) -> Mask:

@@ -5,8 +5,6 @@ labels needs only a logistic regression and one matrix product. The functions na
 """
 
 from collections.abc import Iterator
-from copy import copy
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -158,7 +156,12 @@ def _marks_features(analysis: Analysis, labels: ImageLabels, rows: Integers) -> 
 
 
 def _examples_on(
-    labels: ImageLabels, found: Detections, features: Floats, unmatched: Integers, marks: _Arrays | None, unlabelled: int
+    labels: ImageLabels,
+    found: Detections,
+    features: Floats,
+    unmatched: Integers,
+    marks: _Arrays | None,
+    unlabelled: int,
 ) -> _ImageExamples:
     features, label = features[found.scored.score >= found.threshold], labels_of(found.accepted, labels)
     has_class = np.append(labels.class_names, "")[label] != ""
@@ -167,7 +170,9 @@ def _examples_on(
     features, rows = features[described], label[described]
     if marks:
         features, rows = np.concatenate([features, marks["features"]]), np.append(rows, unmatched[marks["which"]])
-    return _ImageExamples(features, labels.class_names[rows], others[:: len(others) // unlabelled + 1], labels.ids[rows])
+    return _ImageExamples(
+        features, labels.class_names[rows], others[:: len(others) // unlabelled + 1], labels.ids[rows]
+    )
 
 
 def _joined(parts: list[_ImageExamples]) -> Examples:

@@ -44,7 +44,9 @@ class Answers:
     def read(cls, project: Project, cases: Cases) -> Self:
         """Read the labels of cases that are grouped by image."""
         ids, starts = np.unique(cases.image, return_index=True)
-        parts = [_answers_on(project.labels.on(int(image)), cases[cases.image == image]) for image in ids[starts.argsort()]]
+        parts = [
+            _answers_on(project.labels.on(int(image)), cases[cases.image == image]) for image in ids[starts.argsort()]
+        ]
         nothing = np.empty(0, int), np.empty(0, str), np.empty(0, str), np.empty(0, bool)
         return cls(*map(np.concatenate, zip(nothing, *parts, strict=True)))
 
@@ -69,7 +71,14 @@ class Pool:
 
     @classmethod
     def gather(
-        cls, project: Project, audits: int, rng: Generator, device: str, progress: Progress, notify: Notify, at_least: int = 0
+        cls,
+        project: Project,
+        audits: int,
+        rng: Generator,
+        device: str,
+        progress: Progress,
+        notify: Notify,
+        at_least: int = 0,
     ) -> Self:
         """Find the cases of a project's images, or of a random `MOST_IMAGES` of them, keeping `at_least` of each."""
         share = max(_POOL // max(min(len(project.images.all()), MOST_IMAGES), 1), at_least)

@@ -129,7 +129,9 @@ def next_questions(
 def _among(cases: Cases, questions: tuple[Question, ...]) -> Mask:
     """Return which cases these questions are about."""
     places = {question.place for question in questions}
-    return np.array([place in places for place in zip(cases.image.tolist(), cases.x.tolist(), cases.y.tolist(), strict=True)], bool)
+    return np.array(
+        [place in places for place in zip(cases.image.tolist(), cases.x.tolist(), cases.y.tolist(), strict=True)], bool
+    )
 
 
 def _audits(project: Project, drawn: Cases, count: int, asked: tuple[Question, ...]) -> list[Question]:
@@ -164,7 +166,11 @@ def _class_questions(
 
 def _reason(cases: Cases, row: int, chance: float) -> str:
     if chance > _RAISED * cases.chance[row]:
-        return "detected, but like one that you rejected" if cases.listed[row] else "possible miss: like one that you marked"
+        return (
+            "detected, but like one that you rejected"
+            if cases.listed[row]
+            else "possible miss: like one that you marked"
+        )
     if cases.listed[row] and cases.chance[row] < _PROBABLY_RIGHT:
         return "detected, and probably right"
     return Reason(cases.reason[row]).words

@@ -1,6 +1,5 @@
 """The review queue, and the search for look-alikes, as tables over a whole project."""
 
-
 import numpy as np
 from astropy.table import Table
 
@@ -107,11 +106,13 @@ def more_like_this(
         The columns of `review_queue`, with the most alike first.
     """
     place = float(x_image) - 1, float(y_image) - 1
-    return _table(project, similar_questions(project, project.find_image(image), place, count, device, progress, notify))
+    return _table(
+        project, similar_questions(project, project.find_image(image), place, count, device, progress, notify)
+    )
 
 
 def precision(project: Project) -> str:
-    """State the precision of the model in use. Only audited answers count: the others were chosen for being doubtful."""
+    """State the precision of the model in use. Only audited answers count, as the others were chosen for doubt."""
     return precision_in_words(*project.labels.audit(model_checksum(project.models.current())))
 
 

@@ -43,7 +43,9 @@ def test_a_merged_source_has_the_light_of_both_and_splitting_it_brings_them_back
 
 def test_a_close_pair_that_was_detected_as_one_is_split(tmp_path):
     close = Ellipses.of([108.6, 111.4], 81, 1.6, 1.6)
-    project = engine.Project.create(tmp_path / "p", write_image(tmp_path / "a.fits", star_field(Ellipses.join([STARS, close]))))
+    project = engine.Project.create(
+        tmp_path / "p", write_image(tmp_path / "a.fits", star_field(Ellipses.join([STARS, close])))
+    )
     if len(rows_on_pair(project)) > 1:
         engine.merge_sources(project, "a", close.centres + 1)
     engine.split_source(project, "a", 111, 82)

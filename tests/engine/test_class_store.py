@@ -9,9 +9,9 @@ def names(project):
 
 
 def test_a_label_adds_its_class_in_the_same_undo_step(project):
-    nova.mark(project, "stars", 10, 10, class_name="Hα  knot")
-    nova.mark(project, "stars", 20, 10, class_name="hα KNOT")
-    assert project.classes.counts() == {"star": 0, "galaxy": 0, "Hα knot": 2}
+    nova.mark(project, "stars", 10, 10, class_name="Hé  knot")
+    nova.mark(project, "stars", 20, 10, class_name="hé KNOT")
+    assert project.classes.counts() == {"star": 0, "galaxy": 0, "Hé knot": 2}
     assert len({(each.key, each.colour) for each in project.classes.all()}) == 3
     project.labels.undo(), project.labels.undo()
     assert [each.name for each in project.classes.all()] == ["star", "galaxy"]
@@ -64,4 +64,7 @@ def test_an_automatic_label_gives_way_to_the_users(project):
     assert project.labels.add([Label(1, x, 9, Verdict.SOURCE, automatic=True) for x in (9, 30, 50)], "") == 2
     nova.mark(project, "stars", 31, 10)
     labels = project.labels.on(1)
-    assert (labels.verdicts.tolist(), labels.automatic.tolist()) == (["reject", "source", "source"], [False, True, False])
+    assert (labels.verdicts.tolist(), labels.automatic.tolist()) == (
+        ["reject", "source", "source"],
+        [False, True, False],
+    )

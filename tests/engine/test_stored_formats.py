@@ -49,9 +49,9 @@ def test_the_tables_are_those_of_a_new_project_and_it_retrains(stored, project):
 
 def test_classes_and_automatic_labels_of_format_3_are_there(tmp_path):
     stored = nova.Project.open(shutil.copytree(FORMATS / "3", tmp_path / "stored") / "project")
-    assert stored.labels.on(1).class_names.tolist() == ["Hα knot", ""]
+    assert stored.labels.on(1).class_names.tolist() == ["H\N{GREEK SMALL LETTER ALPHA} knot", ""]
     stored.add_images(stored.folder.parent / "b.fits")
     assert stored.labels.on(2).automatic.tolist() == [True]
-    while stored.labels.undo() != "merging of disc into Hα knot":
+    while stored.labels.undo() != "merging of disc into H\N{GREEK SMALL LETTER ALPHA} knot":
         assert stored.labels.edits_made()
     assert (stored.classes.get("disc").colour, stored.labels.on(1).class_names.tolist()) == ("#123456", ["disc"])
