@@ -83,8 +83,8 @@ def test_the_user_can_change_the_comparison_stars(transit):
 
 
 def test_a_lone_target_is_compared_with_stars_that_are_not_listed(transit):
-    paths, _, true, _ = transit
-    result = nova_engine.measure(pixel_table(POINTS[:1], NUMBER=[40]), paths[6:14])
+    paths, shifts, true, _ = transit
+    result = nova_engine.measure(pixel_table(POINTS[:1] + shifts[6], NUMBER=[40]), paths[6:14])
     assert result.table["NUMBER"].tolist() == [40] * 8
     assert (result.table["FLUX_REL"] / true[6:14]).std() < 0.003
     assert len(result.comparison) > 10
