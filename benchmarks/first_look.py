@@ -17,7 +17,6 @@ import nova_engine as nova
 from nova_engine.geometry.ellipses import Ellipses
 from nova_engine.geometry.matching import pair_up
 from nova_engine.plotting import figure
-from nova_engine.pretraining.calibrate import judged_detections
 
 GALSIM = ("crowded", "dirty", "nebula", "survey")
 STAR_FIELDS = ("crowded", "undersampled")
@@ -93,16 +92,12 @@ def shapes(pairs: dict[str, tuple[Table, Table]]) -> None:
     print_table(["field", "sources", "a / true", "b / true", "bias in x, px", "bias in y, px"], rows)
 
 
-def calibration(pairs: dict[str, tuple[Table, Table]], detector: nova.Detector) -> None:
+def calibration(pairs: dict[str, tuple[Table, Table]]) -> None:
     scores = np.concatenate([found["SCORE"] for found, _ in pairs.values()])
     required = np.concatenate([np.append(truth["required"], -1)[found["source"]] for found, truth in pairs.values()])
-    own = np.concatenate(
-        [(found.score, verdict) for found, verdict, _ in judged_detections(detector.model, 100, seed=1)], axis=1
-    )
     curves = {
-        "GalSim, any source is real": (scores, (required >= 0).astype(float)),
-        "GalSim, under S/N 5 left out": (scores, np.where(required == 0, np.nan, required > 0)),
-        "Nova's simulator, under S/N 4.5 left out": own,
+        "any true source counts": (scores, (required >= 0).astype(float)),
+        "sources under S/N 5 are left out": (scores, np.where(required == 0, np.nan, required > 0)),
     }
     rows = []
     with figure(PICTURES / "calibration.png") as [axes]:
@@ -134,5 +129,5 @@ if __name__ == "__main__":
         errors(shared, Path(folder))
         pairs = {field: paired(shared, Path(folder), field) for field in GALSIM}
     shapes(pairs)
-    calibration(pairs, detector := nova.Detector())
-    pure_noise(detector)
+    calibration(pairs)
+    pure_noise(nova.Detector())

@@ -16,6 +16,8 @@ MOST_LOWERED, CLEAR_SNR, SHARPER_SPREAD = 3.0, 10.0, -0.2
 most. Real bright sources fit the model badly in more ways than any simulation shows."""
 BRIGHT_PEAK, BRIGHT_RAISED = 300.0, 30.0
 """A lone, resolved peak of this many sigmas has its odds raised by this factor. The network has seen few of them."""
+BRIGHT_GALAXY_SNR, GALAXY_RAISED = 100.0, 4.0
+"""An isolated galaxy that fits well at this S/N has its odds raised by this factor. The network doubts its centre."""
 CERTAIN_STAR_SNR, CERTAIN_STAR_SCORE = 50.0, 0.95
 """An isolated peak that the frame's own PSF fits well at this S/N scores at least this, whatever the network says."""
 _ISOLATED, _VISIBLE_SNR, _FEWEST_STARS = 0.9, 7.0, 5
@@ -28,8 +30,11 @@ def scores(calibration: Calibration, found: Sources, evidence: Evidence, snr_ima
     least = is_clear * special.expit(evidence["odds"] - np.log(MOST_LOWERED))
     bright = _bright_peaks(found, evidence, snr_image)
     least[bright] = special.expit(evidence["odds"][bright] + np.log(BRIGHT_RAISED))
-    least = np.maximum(least, LEAST_SCORE * (found.star_snr > UNEXPLAINED_SNR))
     is_isolated = evidence["independence"] > _ISOLATED
+    is_galaxy = is_isolated & (evidence["is_galaxy"] > 0) & (evidence["misfit"] < np.log(2)) & (evidence["wider"] > 0.3)
+    is_galaxy &= evidence["isolated_snr"] > np.arcsinh(BRIGHT_GALAXY_SNR / 3)
+    least = np.maximum(least, is_galaxy * special.expit(evidence["odds"] + np.log(GALAXY_RAISED)))
+    least = np.maximum(least, LEAST_SCORE * (found.star_snr > UNEXPLAINED_SNR))
     if calibration.defers_to_network:
         most = np.where(is_isolated & (evidence["needed_snr"] > _VISIBLE_SNR), found.confidence, most)
     else:
