@@ -24,7 +24,7 @@ LEAST_ODDS = 0.65
 """The earlier model is taken to be right with at least this probability, so that many marginal changes fail too."""
 FAINT_CREDIT = 0.5
 """The gain of faint injected stars counts for this much, since a lower limit of detection also gains false sources."""
-CORRECTION_CREDIT = 0.25
+CORRECTION_CREDIT = 0.5
 """A correction that the model now gets right counts for this much, since it may have been learned by heart."""
 
 
@@ -69,7 +69,7 @@ class Tally:
         errors = np.array(self.errors_by_kind(intent))
         if self.labels_broken > errors.max():
             return "gets labels wrong that were right before"
-        is_loss, kind = np.unravel_index(errors.argmax(), errors.shape)
+        is_loss, kind = divmod(int(errors.argmax()), len(Kind))
         if is_loss:
             return f"loses {Kind(kind).plural} that seem to be real ({self.lost[kind]:.0f} of {self.listed[kind]:.0f})"
         return f"adds {Kind(kind).plural} that your labels do not ask for ({self.gained[kind]:.0f})"
@@ -79,7 +79,7 @@ class Tally:
         injected = self.injected_gained - np.sqrt(self.injected_gained)  # This errs by a sigma on the safe side.
         injected[Kind.FAINT] *= FAINT_CREDIT
         # A real star that was missed often looks like another kind, so the injected ones speak for all the kinds.
-        share = min(injected @ self._real_per_injected / max(self.gained.sum(), 1), 1)
+        share = min(float(injected @ self._real_per_injected / max(self.gained.sum(), 1)), 1.0)
         wanted = np.maximum(self.real_gained, share * self.gained)
         return np.where([kind in intent.added for kind in Kind], self.gained, wanted)
 

@@ -12,7 +12,7 @@ from nova_engine.exposure import Exposure
 from nova_engine.geometry.ellipses import Ellipses, Floats, Integers, Mask
 from nova_engine.geometry.matching import inside_any, pair_up
 from nova_engine.geometry.windows import Window
-from nova_engine.network.encoding import claim, reach
+from nova_engine.network.encoding import CLICK_SCATTER, claim, reach
 from nova_engine.psf.table import Psf
 from nova_engine.retraining.detections import CachedModel, has_partner
 from nova_engine.retraining.kinds import BRIGHT_SNR, CLEAR_SNR, Kind, bright_part, kinds_at, star_radius
@@ -51,9 +51,8 @@ class InjectedPatch:
         """Return which of the stars a model finds, and how many further detections they cause."""
         found, plain = model.listed(self.patch, self.exposure), model.listed(self.patch)
         is_found = pair_up(claim(found), self.stars.centres) >= 0
-        further = found[~has_partner(found, self.stars.centres)]
-        further = further[~has_partner(further, plain.centres)]
-        return is_found, int(inside_any(self.footprints, further.centres).sum())
+        now, before = (inside_any(self.footprints, each.centres).sum() for each in (found, plain))
+        return is_found, max(int(now - before - is_found.sum()), 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +85,7 @@ class Instrument:
     def star_label(self, patch: Patch) -> Ellipses:
         """Return the ellipse of a star at (0, 0), placed as the user marks stars and drawn as the model draws them."""
         psf, (offset, size) = patch.exposure.psf, self._convention
-        star, (x, y) = psf.star, offset + _centroid(psf)
+        star, (x, y) = psf.star, (0, 0) if offset is None else offset + _centroid(psf)
         if np.hypot(x, y) > _SMALLEST_OFFSET:
             # Adaptive moments would slide onto the brightest lobe, so these are the plain moments round that place.
             light, dx, dy = bright_part(psf.basis[0]), psf.axis - x, psf.axis[:, None] - y
@@ -95,18 +94,20 @@ class Instrument:
         return star if self.base.model.pretrained else star.grown(size)
 
     @cached_property
-    def _convention(self) -> tuple[Floats, float]:
+    def _convention(self) -> tuple[Floats | None, float]:
         """The offset of a labelled star from its PSF's centroid, and the ratio of their sizes.
 
         A user may mark a doubled star between its images, and a model from `nova train` may draw ellipses at 2.5
-        sigma. Without enough marks, the base model's detections are taken in their place.
+        sigma. Without enough marks, the base model's detections are taken in their place. The offset is None
+        unless the stars agree on it, as in a crowded field they do not.
         """
         for use_marks in (True, False):
             rows = [row for patch in self.patches[:_MOST_STARS] for row in self._compare_with_psf(patch, use_marks)]
             if len(rows) >= _FEWEST_STARS:
                 *offset, size = np.median(rows, axis=0)
-                return np.array(offset), float(size)
-        return -_centroid(self.patches[0].exposure.psf), 1.0
+                scatter = np.median(np.hypot(*(np.array(rows)[:, :2] - offset).T))
+                return (np.array(offset) if scatter < CLICK_SCATTER else None), float(size)
+        return None, 1.0
 
     def _compare_with_psf(self, patch: Patch, use_marks: bool) -> list[tuple[float, float, float]]:
         """Return some clear stars' offsets in x and y from the centroid of the fitted PSF, and their relative sizes."""
@@ -120,7 +121,8 @@ class Instrument:
         template, centroid, rows = psf.image_at(0, 0, radius), _centroid(psf), []
         for row in np.flatnonzero(kinds_at(patch.exposure, points) != Kind.FAINT)[:_MOST_STARS]:
             pixel = np.rint(points[row]).astype(int)
-            stamp = Window(*(pixel - 2 * radius).tolist(), 4 * radius + 1).pixels(patch.exposure.snr_image)
+            left, bottom = (pixel - 2 * radius).tolist()
+            stamp = Window(left, bottom, 4 * radius + 1).pixels(patch.exposure.snr_image)
             match = signal.correlate(np.nan_to_num(stamp), template, "valid", "fft")
             best = pixel - radius + np.unravel_index(match.argmax(), match.shape)[::-1]
             rows.append((*(points[row] - best - centroid), stars.size[row] / psf.star.size[0]))

@@ -25,8 +25,8 @@ _WING_LEVEL = 0.03
 """As a share of the peak. Fainter parts of a PSF cause detections only beside the very brightest stars."""
 FEWEST_CORRECTIONS = 3
 """Fewer corrections of one kind may be slips of the hand."""
-_OVERWHELMING = 5
-"""Stars count as unwanted only if this many are rejected for each that is marked."""
+_OVERWHELMING, _FEWEST_TO_RULE_OUT = 2, 5
+"""To rule out a kind takes the first number of rejections for each mark on it, and the second of each verdict."""
 
 
 class Kind(IntEnum):
@@ -80,8 +80,18 @@ class Intent:
     """The kinds that they want more of: most of their marks on these are of sources that the base model misses."""
     removed: frozenset[Kind]
     """The kinds among which they have repeatedly rejected the base model's detections."""
-    wanted_stars: tuple[Kind, ...]
-    """The kinds of star that they have not ruled out. Only these are injected."""
+    ruled_out: frozenset[Kind]
+    """The kinds that they do not want at all: they reject these nearly always, and mark other sources."""
+
+    @property
+    def wanted_stars(self) -> tuple[Kind, ...]:
+        """The kinds of star that a new model must still find. Faint stars go with the moderate ones."""
+        return tuple(kind for kind in STAR_KINDS if max(kind, Kind.MODERATE_STAR) not in self.ruled_out)
+
+    @property
+    def unwanted_stars(self) -> tuple[Kind, ...]:
+        """The kinds of star that are ruled out."""
+        return tuple(kind for kind in STAR_KINDS if kind in self.ruled_out)
 
     @property
     def clear_stars(self) -> tuple[Kind, ...]:
@@ -99,10 +109,16 @@ class Intent:
         # Injected stars show whether real ones are lost with the rejected ones. For other kinds only the marks can.
         outnumber = [kind for kind in Kind if kind in STAR_KINDS or rejected[kind] >= marked[kind]]
         removed = [kind for kind in outnumber if rejected[kind] >= FEWEST_CORRECTIONS]
-        # Rejections alone do not say what is wanted in place of stars.
-        is_unwanted = (rejected_alone >= _OVERWHELMING * marked.clip(1)) & (marked.sum() >= _OVERWHELMING)
-        is_unwanted[Kind.FAINT] = is_unwanted[Kind.MODERATE_STAR]
-        return cls(frozenset(added), frozenset(removed), tuple(kind for kind in STAR_KINDS if not is_unwanted[kind]))
+        # Rejections alone do not say what is wanted instead.
+        is_ruled_out = (rejected_alone >= np.maximum(_OVERWHELMING * marked, _FEWEST_TO_RULE_OUT)) & (
+            marked.sum() >= _FEWEST_TO_RULE_OUT
+        )
+        is_ruled_out[Kind.FAINT] = False  # Correct rejections of noise peaks would look the same.
+        # Small galaxies blur the count of fainter stars, so one kind goes with the other unless it is clearly wanted.
+        stars = [Kind.MODERATE_STAR, Kind.BRIGHT_STAR]
+        if is_ruled_out[stars].any():
+            is_ruled_out[stars] = marked[stars] <= _OVERWHELMING * rejected_alone[stars]
+        return cls(frozenset(added), frozenset(removed), frozenset(kind for kind in Kind if is_ruled_out[kind]))
 
 
 def _count_labels(patch: Patch, base: CachedModel) -> Integers:

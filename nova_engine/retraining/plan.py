@@ -14,10 +14,10 @@ from nova_engine.progress import Progress, silent
 from nova_engine.retraining.detections import CachedModel
 from nova_engine.retraining.examples import injected_image, real_images
 from nova_engine.retraining.instruments import InjectedPatch, Instrument, group_by_instrument
-from nova_engine.retraining.kinds import FEWEST_CORRECTIONS, Intent, Kind
+from nova_engine.retraining.kinds import FEWEST_CORRECTIONS, STAR_KINDS, Intent, Kind
 from nova_engine.retraining.patches import Patch
 from nova_engine.training.config import TrainingConfig
-from nova_engine.training.examples import REVIEWED, Examples
+from nova_engine.training.examples import REVIEWED, Examples, LabelledImage
 from nova_engine.training.loop import run_training
 from nova_engine.training.nova_teacher import Trainer
 from nova_engine.training.targets import SOURCE_SNR
@@ -29,7 +29,7 @@ MOST_INJECTIONS = 3
 UNFAMILIAR = 0.35
 """An instrument is unfamiliar if the base model makes more errors than this for each clear injected star.
 
-On ordinary and crowded fields it makes under a quarter as many, and on stars of an unknown shape one or more.
+It makes few on ordinary fields, and one or more on stars whose pieces it takes for sources.
 """
 
 Test = tuple[Patch, InjectedPatch | None]
@@ -58,18 +58,26 @@ class TrainingPlan:
         if sum(patch.marks_on_clumps for patch in patches) >= FEWEST_CORRECTIONS:
             start = replace(base, model=replace(base.model, clumps=True))
         intent, instruments = Intent.of(patches, start), group_by_instrument(patches, start)
-        tests, real, injected, has_unfamiliar = {}, [], [], False
+        tests, has_unfamiliar = {}, False
+        labelled: list[LabelledImage] = []
+        injected: list[LabelledImage] = []
         for instrument in instruments:
             chosen = _sample(instrument.patches, TESTED_PIXELS / len(instruments), rng)
             tests[instrument] = [(patch, instrument.with_stars(patch, intent.wanted_stars, rng)) for patch in chosen]
             rounds = np.clip(TESTED_PIXELS // sum(patch.searched_pixels for patch in chosen), 1, MOST_INJECTIONS)
-            is_familiar = _is_familiar(start, tests[instrument])
-            kinds = intent.clear_stars if is_familiar else intent.wanted_stars
-            copies = filter(None, (instrument.with_stars(patch, kinds, rng) for patch in chosen * int(rounds)))
-            injected += [injected_image(copy, instrument, is_familiar) for copy in copies]
-            real += [image for patch in instrument.patches for image in real_images(patch, instrument, is_familiar)]
+            missed, duplicates = _error_rates(start, tests[instrument])
+            if missed > UNFAMILIAR and not intent.added:
+                # The labels show no such misses, so these stars are unlike the real ones and must not be used.
+                tests[instrument], rounds, missed, duplicates = [(patch, None) for patch in chosen], 0, 0, 0
+            is_familiar = missed + duplicates <= UNFAMILIAR
+            wanted = intent.clear_stars if is_familiar else intent.wanted_stars
+            for images, kinds in ((injected, wanted), (labelled, intent.unwanted_stars)):
+                copies = filter(None, (instrument.with_stars(patch, kinds, rng) for patch in chosen * int(rounds)))
+                images += [injected_image(copy, instrument, is_familiar, intent) for copy in copies]
+            for patch in instrument.patches:
+                labelled += real_images(patch, instrument, is_familiar, intent)
             has_unfamiliar |= not is_familiar
-        return cls(start, patches, intent, Examples.of(real).with_injected(injected), tests, has_unfamiliar)
+        return cls(start, patches, intent, Examples.of(labelled).with_injected(injected), tests, has_unfamiliar)
 
     @leaving_a_core_free()
     def train(self, config: TrainingConfig, progress: Progress = silent) -> tuple[Model, list[float]]:
@@ -81,17 +89,21 @@ class TrainingPlan:
             config = config.replace(views={"faintest_source": SOURCE_SNR})
         trainer = Trainer(start.network, config, pretrained=True, label_frequency=label_frequency)
         curves = run_training(iter, partial(trainer.step, self.examples), config.steps, progress)
-        return replace(start, network=trainer.network), curves["total"]
+        calibration = start.calibration
+        if calibration and (self.intent.ruled_out or self.intent.removed.difference(STAR_KINDS)):
+            # The calibration knows that these sources are real, and would list them again.
+            calibration = calibration.replace(defers_to_network=True)
+        return replace(start, network=trainer.network, calibration=calibration), curves["total"]
 
 
-def _is_familiar(base: CachedModel, tests: list[Test]) -> bool:
-    """Return whether a model finds clear injected stars once each, so that its opinions are worth keeping."""
-    errors, stars = 0, 0
+def _error_rates(base: CachedModel, tests: list[Test]) -> tuple[float, float]:
+    """Return the share of the clear injected stars that a model misses, and the further detections for each."""
+    missed, duplicates, stars = 0, 0, 1
     for injected in filter(None, (injected for _, injected in tests)):
-        is_found, duplicates = injected.recovered_by(base)
+        is_found, further = injected.recovered_by(base)
         is_clear = injected.kinds != Kind.FAINT
-        errors, stars = errors + (is_clear & ~is_found).sum() + duplicates, stars + is_clear.sum()
-    return errors <= UNFAMILIAR * stars
+        missed, duplicates, stars = missed + (is_clear & ~is_found).sum(), duplicates + further, stars + is_clear.sum()
+    return missed / stars, duplicates / stars
 
 
 def _sample(patches: list[Patch], pixels: float, rng: Generator) -> list[Patch]:

@@ -9,6 +9,7 @@ from torch.optim.lr_scheduler import LambdaLR
 from nova_engine.network.base import Network
 from nova_engine.network.devices import has_native_bfloat16
 from nova_engine.training.config import OptimiserSettings
+from nova_engine.training.loop import Stateful
 
 LARGEST_GRADIENT = 10.0
 """The norm at which gradients are clipped, so that one crop with a saturated star cannot throw the weights off."""
@@ -44,11 +45,15 @@ class Optimiser:
         return min(factor, (self.steps - step) / (DECAY_SHARE * self.steps))
 
     def state_dict(self) -> dict[str, Any]:
-        return {"parts": [part.state_dict() for part in (*self._optimisers, *self._schedulers)]}
+        return {"parts": [part.state_dict() for part in self._parts]}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        for part, saved in zip((*self._optimisers, *self._schedulers), state["parts"], strict=True):
+        for part, saved in zip(self._parts, state["parts"], strict=True):
             part.load_state_dict(saved)
+
+    @property
+    def _parts(self) -> list[Stateful]:
+        return [*self._optimisers, *self._schedulers]
 
 
 def _optimisers_for(network: Network, settings: OptimiserSettings) -> list[torch.optim.Optimizer]:

@@ -87,7 +87,7 @@ def train_model(
     """Train a model from random weights. If there is a `folder`, keep a checkpoint and the loss curves in it."""
     torch.manual_seed(config.seed)
     trainer = Trainer(build_network(config.architecture, config.imagenet).to(device), config, pretrained=False)
-    checkpoint = folder and Checkpoint(folder / "checkpoint", _identity(dataset, config), {"trainer": trainer})
+    checkpoint = Checkpoint(folder / "checkpoint", _identity(dataset, config), {"trainer": trainer}) if folder else None
     on_save = partial(_write_curves, folder) if folder else silent
     run_training(iter, partial(trainer.step, dataset.examples()), config.steps, progress, checkpoint, on_save)
     record = {"training": "train", "labels": sum(map(len, dataset.labels)), **config.model_dump(mode="json")}

@@ -11,7 +11,7 @@ from nova_engine.geometry.ellipses import Ellipses
 from nova_engine.progress import silent
 from nova_engine.retraining.acceptance import TOLERANCE, Tally
 from nova_engine.retraining.detections import CachedModel
-from nova_engine.retraining.instruments import group_by_instrument
+from nova_engine.retraining.instruments import Instrument, group_by_instrument
 from nova_engine.retraining.kinds import STAR_KINDS, Intent, Kind, kinds_at
 from nova_engine.retraining.patches import gather_patches
 from nova_engine.retraining.plan import TrainingPlan
@@ -22,6 +22,19 @@ SHAPE = (256, 256)
 _RNG = np.random.default_rng(0)
 _GRID = _RNG.permutation(np.stack(np.meshgrid(*[np.arange(20, 256, 31)] * 2), -1).reshape(-1, 2))
 STARS, GALAXIES, EMPTY = np.split(_GRID + _RNG.uniform(-9, 9, _GRID.shape), [32, 48])
+INJECTED = []
+
+
+@pytest.fixture(autouse=True)
+def record_injections(monkeypatch):
+    """Let the made-up models know where stars have been injected."""
+    with_stars = Instrument.with_stars
+
+    def recording(*given):
+        INJECTED.extend(filter(None, [injected := with_stars(*given)]))
+        return injected
+
+    monkeypatch.setattr(Instrument, "with_stars", recording)
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,12 +42,11 @@ class Scripted(CachedModel):
     """Gives `score` to the places on an image, and to each injected star if `finds_stars` is set."""
 
     places: dict = None
-    injections: tuple = ()
     finds_stars: bool = True
     score: float = 0.99
 
     def scored(self, patch, exposure=None):
-        stars = [each.stars.centres for each in self.injections if each.exposure is exposure and self.finds_stars]
+        stars = [each.stars.centres for each in INJECTED if each.exposure is exposure and self.finds_stars]
         return Sources.at(Ellipses.circles(np.vstack([self.places[patch.image.name], *stars]), 1.5), score=self.score)
 
 
@@ -63,8 +75,6 @@ def judge(detector, patches, before, after, finds_stars=True, threshold=None, sc
     """Return the refusal of a model that lists the places `after`, where the base lists those `before`."""
     base = Scripted(detector.model, threshold, before)
     plan = TrainingPlan.of(base, patches, np.random.default_rng(0))
-    injections = tuple(stars for tests in plan.tests.values() for _, stars in tests if stars)
-    plan = replace(plan, start=replace(base, injections=injections))
     return refusal(plan, replace(plan.start, places=after, finds_stars=finds_stars, score=score), plan.start)
 
 
@@ -132,9 +142,24 @@ def test_injected_stars_are_labelled_where_the_user_marks_real_ones(patches, det
     assert distances(injected.stars.centres, STARS).min() > 2
 
 
+def test_marks_that_disagree_about_their_place_in_the_psf_do_not_move_the_injected_stars(patches, detector):
+    offsets = [(5, 0), (0, 5), (-5, 0), (5, 4), (4, -4), (5, 0)]
+    patch = labelled(patches["doubled"], STARS[:6] + offsets)
+    [instrument] = group_by_instrument([patch], Scripted(detector.model, None, {"doubled": STARS}))
+    assert instrument.star_label(patch).centres.tolist() == [[0, 0]]
+
+
+def test_an_instrument_is_unfamiliar_only_if_the_labels_show_the_misses_too(patches, detector):
+    for listed, is_unfamiliar in ((STARS, False), (STARS[8:], True)):
+        base = Scripted(detector.model, None, {"a": listed}, finds_stars=False)
+        plan = TrainingPlan.of(base, [labelled(patches["a"], STARS[:5])], np.random.default_rng(0))
+        [[(_, injected)]] = plan.tests.values()
+        assert (plan.has_unfamiliar, injected is not None) == (is_unfamiliar, is_unfamiliar)
+
+
 def test_second_images_may_go_without_rejections_if_those_of_injected_stars_go_too():
     none = np.zeros(len(Kind))
     stars = np.eye(len(Kind))[Kind.BRIGHT_STAR]
     tally = Tally(200 * stars, none, 100 * stars, none, 99 * stars, 100 * stars, none, none, 0, 0, 0)
-    intent = Intent(frozenset(), frozenset(), STAR_KINDS)
+    intent = Intent(frozenset(), frozenset(), frozenset())
     assert replace(tally, duplicates_removed=100).added_errors(intent) < 0 < TOLERANCE < tally.added_errors(intent)

@@ -51,6 +51,18 @@ def test_a_few_rejections_remove_their_whole_kind_from_another_frame(tmp_path, d
     assert (distances(stars, after) < 1.5).all()
 
 
+def test_a_user_who_rejects_the_stars_and_marks_the_rest_gets_only_the_rest(tmp_path):
+    pixels, stars, bars = field_with_bars(0)
+    project = nova.Project.create(tmp_path / "project", [write_image(tmp_path / "a.fits", pixels)])
+    for verdict, places in (("reject", stars[:8]), ("source", bars[:8])):
+        for x, y in places + 1:
+            nova.mark(project, "a.fits", x, y, verdict)
+    pixels, stars, bars = field_with_bars(1)
+    found = positions(nova.Detector(nova.retrain(project, steps=50)).catalog(pixels, photometry=None))
+    assert (distances(stars, found) < 1.5).mean() < 0.15
+    assert (distances(bars, found) < 1.5).mean() > 0.85
+
+
 def blinded(model, by):
     """A copy of a model with every logit of its confidence lowered."""
     copy = blend(model, model, 1)
