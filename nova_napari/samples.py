@@ -10,6 +10,8 @@ from nova_engine.atomic import replacing
 from nova_napari.workspace import samples_folder
 
 HUBBLE_CREDIT = "The Hubble eXtreme Deep Field, by NASA (public domain)."
+_STRETCH = 3.0
+"""The picture is stretched for the eye. A sinh with this factor roughly undoes that, so its fluxes are only a guide."""
 HUBBLE_VIEW = {"x": 400.0, "y": 650.0, "zoom": 1.9}
 """Where the first look at it goes, close enough for every source to have an outline."""
 
@@ -26,7 +28,7 @@ def hubble_file() -> Path:
     """Return the file of the Hubble picture that scikit-image ships, in grey."""
     if not (path := samples_folder() / "hubble-deep-field.fits").exists():
         # A picture's first row is its top, and a FITS image's is its bottom.
-        grey = data.hubble_deep_field().mean(axis=2, dtype=np.float32)[::-1]
+        grey = np.sinh(_STRETCH * data.hubble_deep_field()[::-1] / 255).mean(axis=2, dtype=np.float32)
         with replacing(path) as scratch:
             fits.writeto(scratch, grey, fits.Header([("ORIGIN", "scikit-image"), ("COMMENT", HUBBLE_CREDIT)]))
     return path
