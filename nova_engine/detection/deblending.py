@@ -57,7 +57,7 @@ def deblend(exposure: Exposure, proposed: Sources) -> tuple[Sources, Evidence]:
         points, snr = points[is_new], snr[is_new]
         if needed.all() and not len(points):
             break
-        is_last = np.sum(snr > _CLEAR_SNR) <= SETTLED * len(rows)
+        is_last = bool(np.sum(snr > _CLEAR_SNR) <= SETTLED * len(rows))
         found, new = _with_peaks(found, rows[needed], points, star)
         evidence.grow(len(found))
         evidence.record(new, {"peak": np.arcsinh(snr), "dropped": np.zeros(len(new))})

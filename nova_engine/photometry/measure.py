@@ -131,10 +131,10 @@ def _apertures(done: FittedPatch, own: Integers, ellipses: Ellipses, is_real: Ma
     rows = np.ascontiguousarray(ellipses.columns.T)
     sky_error = fit.models.prior_width[own, SKY]
     results = measure_apertures(images, fit.models, own, rows, sky_error, radii)
-    # An aperture on a sky that is too uneven to measure counts as wholly crowded.
+    # An aperture counts as wholly crowded if two errors of an uneven sky would change its flux as much as crowding.
     flux, error, kron = (results[:, RESULTS.index(name)] for name in ("FLUX_AUTO", "FLUXERR_AUTO", "KRON_RADIUS"))
     bias = np.pi * (kron * ellipses.size) ** 2 * sky_error
-    results[bias > np.maximum(_CROWDED_SHARE * abs(flux), _UNEVEN_SKY * error), RESULTS.index("crowded_share")] = 1
+    results[bias > np.maximum(_CROWDED_SHARE * abs(flux) / 2, _UNEVEN_SKY * error), RESULTS.index("crowded_share")] = 1
     return results
 
 

@@ -138,7 +138,7 @@ def weighted_sum(first: Floats, second: Floats, weight: Floats) -> float:
         run = np.float32(0)
         for pixel in range(np.uintp(start), np.uintp(min(start + _RUN, len(first)))):
             run += first[pixel] * weight[pixel] * second[pixel]
-        total += run
+        total += float(run)
     return total
 
 
