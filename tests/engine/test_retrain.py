@@ -64,11 +64,11 @@ def test_a_user_who_rejects_the_stars_and_marks_the_rest_gets_only_the_rest(tmp_
 
 
 def blinded(model, by):
-    """A copy of a model with every logit of its confidence lowered."""
+    """A copy of a model with every logit of its confidence lowered, and no calibration to raise the scores again."""
     copy = blend(model, model, 1)
     with torch.no_grad():
         copy.network.head.bias[:4] -= by
-    return copy
+    return replace(copy, calibration=None)
 
 
 def test_a_model_that_finds_nothing_is_kept_in_the_history_but_not_used(project, monkeypatch):
