@@ -32,7 +32,7 @@ def _throttled(send: Callable[[Event], None]) -> Progress:
 
     def progress(share: float, message: str) -> None:
         nonlocal last_step, last_time
-        if (step := message.partition(",")[0]) != last_step or time.monotonic() > last_time + REPORT_SECONDS:
+        if (step := message.partition(" ")[0]) != last_step or time.monotonic() > last_time + REPORT_SECONDS:
             last_step, last_time = step, time.monotonic()
             send(Progressed(float(share), message))
 

@@ -21,7 +21,7 @@ def test_the_truth_is_what_the_pixels_show(galaxy_share):
     rng, ratios, offsets = np.random.default_rng(0), [], []
     for _ in range(40):
         recipe = Recipe(fwhm=3, crowding=0.002, galaxy_share=galaxy_share)
-        scene = random_scene(rng, 256, random_psf(rng, recipe), Recipe(recipe, 0))
+        scene = random_scene(rng, 256, random_psf(rng, recipe), recipe)
         apart = KDTree(scene.sources.centres).query(scene.sources.centres, [2])[0][:, 0] > 25
         chosen = apart & scene.sources.on_frame((256, 256), -20) & (scene.snr > 30)
         true = scene.sources[chosen]

@@ -46,7 +46,7 @@ def test_a_refusal_is_reported_and_the_next_job_runs(watched, project):
 def test_cancel_keeps_the_model(watched, project):
     nova.mark(project, "stars", 31, 27)
     watched.worker.submit(Retrain(project))
-    watched.until(lambda event: event.message.startswith("Training"))
+    watched.until(lambda event: event.message.startswith("Step"))
     watched.worker.cancel()
     assert watched.outcome() == Cancelled()
     assert len(project.models.history()) == 1

@@ -79,6 +79,7 @@ def test_the_panel_works_on_a_users_layer_and_gives_points_and_a_table(viewer, p
     assert distances(STARS.centres, positions(table)).max() < 0.3
     assert layer.data is cube
     panel.toggle_browser()
+    settle(panel)
     pick(panel.browser.menu, "Add as a Points layer")
     points = viewer.layers[-1]
     assert points.features["FLUX_FIT"].tolist() == table["FLUX_FIT"].tolist()
