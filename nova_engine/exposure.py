@@ -83,7 +83,9 @@ class Exposure:
     def notices(self) -> tuple[str, ...]:
         """What the user should know about these measurements, in whole sentences."""
         notices = [self._saturation[1], self._gain[1]]
-        if not self.given_psf and not self.psf.stars:
+        if not self.sky.unit:
+            notices.append("It is blank, constant or under 3 px wide, so no source can be found on it.")
+        elif not self.given_psf and not self.psf.stars:
             notices.append(f"No star was found to measure the PSF on, so a FWHM of {self.psf.fwhm:.1f} px is assumed.")
         return tuple(f"{name_of(self.frame.path)}: {notice}" for notice in notices if notice)
 

@@ -62,7 +62,8 @@ def measure(
     comparison : iterable of int, optional
         The NUMBERs of the comparison stars. By default Nova chooses them.
     reference : path or array, optional
-        The image that a table's pixel positions are on. The default is a catalogue's own image, or else the first.
+        The image that a table's positions are on. The default is a catalogue's own image, or for RA and Dec one that is
+        rich in stars, or else the first.
     aligned : bool
         The images share one pixel grid, so that neither a WCS nor stars are needed to relate them.
     photometry : Photometry, optional

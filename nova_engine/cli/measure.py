@@ -41,7 +41,11 @@ def _numbers(_context: click.Context, _option: click.Parameter, text: str | None
     "--plot", callback=_numbers, metavar="N,N", help="Draw these sources' light curves or colours beside FILE."
 )
 @click.option(
-    "--reference", type=PATH, metavar="IMAGE", help="The image that the positions are on. [default: the first]"
+    "--reference",
+    type=PATH,
+    metavar="IMAGE",
+    help="The image that the positions are on. [default: a catalogue's own image; "
+    "for RA and Dec, one that is rich in stars; otherwise the first]",
 )
 @click.option("--aligned", is_flag=True, help="The images share one pixel grid. [default: related by WCS or stars]")
 @position_options

@@ -11,7 +11,7 @@ from nova_engine.geometry.ellipses import Floats
 from nova_engine.io.colours import clipped_pixels
 from nova_engine.io.frame import Frame
 from nova_engine.io.hdus import text_card
-from nova_engine.io.samples import SIGMA_PER_MAD, find_peaks, level_and_noise, sample_step
+from nova_engine.io.samples import SIGMA_PER_MAD, find_peaks, level_and_noise, sample_of, sample_step
 
 _PHASES = [np.s_[row::2, column::2] for row in (0, 1) for column in (0, 1)]
 _SHORTEST_SIDE = 16
@@ -21,6 +21,8 @@ _OVERLAP_FACTOR = 16 / 6
 """Where the 3 x 3 patches overlap, the error of their mean is larger by the inverse of their kernel's norm."""
 _FAINTEST_PATTERN = 0.1
 """A pattern below this share of the noise changes nothing."""
+_ROUNDING, _BRIGHT_QUANTILE = float(np.finfo(np.float32).eps), 0.999
+"""On a frame with no noise, a pattern below this share of the bright pixels is only the rounding of their wings."""
 _GREEN_MISMATCH = 0.2
 """The two green pixels differ by less than this share of the pattern. Odd and even columns differ by all of it."""
 
@@ -92,7 +94,8 @@ def _has_sky_pattern(pixels: Floats) -> bool:
         errors.append(values.std() / values.size**0.5 * (_OVERLAP_FACTOR if step == 1 else 1))
     columns, rows, diagonal = amplitudes
     pattern, error = max(diagonal, columns + rows), max(errors)
-    is_clear = pattern > max(_SIGNIFICANCE * error, _FAINTEST_PATTERN * level_and_noise(pixels)[1])
+    rounding = _ROUNDING * np.quantile(abs(sample_of(pixels)), _BRIGHT_QUANTILE)
+    is_clear = pattern > max(_SIGNIFICANCE * error, _FAINTEST_PATTERN * level_and_noise(pixels)[1], rounding)
     return bool(is_clear and abs(columns - rows) < _GREEN_MISMATCH * pattern + 2 * error)
 
 

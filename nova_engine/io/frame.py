@@ -149,10 +149,10 @@ class Frame:
         return self if is_same else replace(self, bad=flags[0], saturated=flags[1])
 
     def without(self, bad: Mask | None, reason: str) -> Self:
-        """Return the frame with these pixels ruled out, and with a notice of "the pixels that <reason>" if any are."""
+        """Return the frame with these pixels ruled out, and with a notice of "pixels that <reason>" if any are."""
         if bad is None or not (count := np.count_nonzero(bad)):
             return self
-        return self.with_flags(bad).with_notice(f"The {count:,} pixels that {reason} are left out.")
+        return self.with_flags(bad).with_notice(f"Pixels that {reason} are left out ({count:,} in all).")
 
     def with_converted_pixels(self, pixels: Floats) -> Self:
         """Return the frame with other pixels, keeping the stored values for the checksum."""

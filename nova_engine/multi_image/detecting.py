@@ -70,6 +70,8 @@ def list_from_image(
         return _numbered(name, exposure, seen, frame.checksum)
     table, only = detection.catalog(image)
     if only is None and len(table):
+        if "ALPHA_J2000" not in table.colnames:
+            raise NovaError(f"{image.name} has several chips, and no WCS that relates them. Choose one HDU.")
         return list_from_table(read_positions(table), [image], None, silent)
     return _numbered(
         image.name,

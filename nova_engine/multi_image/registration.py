@@ -61,7 +61,7 @@ def register(origin: StarField, target: StarField, name: str = "The image") -> T
     if best or by_wcs:
         return best or Transform(origin, target, through_sky=True)
     lacking = "it has no WCS" if target.wcs is None else "the reference image has no WCS"
-    stars = f"the pattern of its {len(target.stars)} stars does not match" if len(target.stars) else "it shows no star"
+    stars = "the pattern of its stars does not match" if len(target.stars) else "it shows no star"
     raise NovaError(f"{name} cannot be placed: {lacking}, and {stars}.")
 
 

@@ -105,7 +105,7 @@ def test_a_given_wcs_keeps_its_distortion_and_system(tmp_path, make):
 
 def test_an_array_is_prepared_like_a_file_and_tells_so():
     [frame] = as_frames(np.pad(SCIENCE, ((0, 9), (0, 0)), constant_values=-999))
-    assert frame.notices == ("The image: The 1,152 pixels that hold a fill value are left out.",)
+    assert frame.notices == ("The image: Pixels that hold a fill value are left out (1,152 in all).",)
 
 
 @pytest.mark.parametrize(

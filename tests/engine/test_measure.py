@@ -207,6 +207,13 @@ def test_images_that_cannot_be_read_or_placed_stop_no_other(nova, bands, tmp_pat
     assert abs(Table.read("out.fits")["FLUX_FIT"][16:]).max() < 30 * np.sqrt(SKY)
 
 
+def test_a_mosaic_with_no_wcs_asks_for_one_chip(tmp_path):
+    chips = [fits.ImageHDU(draw(POINTS, FLUX, SIDE), name="SCI") for _ in range(2)]
+    fits.HDUList([fits.PrimaryHDU(), *chips]).writeto(path := tmp_path / "mosaic.fits")
+    with pytest.raises(nova_engine.NovaError, match="Choose one HDU"):
+        nova_engine.measure(path, [path])
+
+
 def test_no_image_is_overwritten(nova, bands):
     before = bands[1].read_bytes()
     assert "would be replaced" in nova("measure red.fits . -o green.fits", status=1).output

@@ -169,9 +169,6 @@ def test_scattered_blank_pixels_cost_few_stars():
         pytest.param(lambda: counted(np.zeros((256, 256)), 0.02), id="sparse counts"),
         pytest.param(lambda: counted(hot_pixels()), id="hot pixels"),
         pytest.param(lambda: counted(draw(moffat(9, 2.0, 2.0), [(128, 128)], 1e6, radius=80)), id="one galaxy"),
-        pytest.param(lambda: np.zeros((40, 40)), id="constant"),
-        pytest.param(lambda: np.full((40, 40), np.nan), id="blank"),
-        pytest.param(lambda: counted(np.zeros((2, 50))), id="two rows"),
     ],
 )
 def test_a_frame_without_stars_says_so(pixels):
@@ -179,3 +176,11 @@ def test_a_frame_without_stars_says_so(pixels):
     assert exposure.psf.stars == 0
     assert exposure.psf.image_at(0, 0).sum() == pytest.approx(1, abs=0.002)
     assert "No star was found" in exposure.notices[-1]
+
+
+@pytest.mark.parametrize("pixels", [np.zeros((40, 40)), np.full((40, 40), np.nan), np.arange(100.0).reshape(2, 50)])
+def test_a_frame_that_has_no_sky_to_measure_says_why(pixels):
+    exposure = exposure_of(pixels)
+    assert exposure.psf.stars == 0
+    assert exposure.psf.image_at(0, 0).sum() == pytest.approx(1, abs=0.002)
+    assert "blank, constant or under 3 px wide" in exposure.notices[-1]

@@ -19,7 +19,7 @@ from fits_files import (
 )
 from scipy import ndimage
 
-from nova_engine.io.files import read_frame
+from nova_engine.io.files import as_frames, read_frame
 
 Y, X = np.indices((SIDE, SIDE))
 NOISE = np.random.default_rng(5).normal(size=(SIDE, SIDE))
@@ -173,6 +173,14 @@ def test_a_bayer_mosaic_keeps_its_saturation_and_loses_its_overscan(tmp_path):
 
 def test_a_bayer_card_on_a_frame_that_has_no_mosaic_changes_nothing(tmp_path):
     assert np.array_equal(through_file(tmp_path, BAYERPAT="RGGB").pixels, SCIENCE)
+
+
+@pytest.mark.parametrize("sky", [0, 100])
+def test_the_wings_of_stars_without_noise_are_no_bayer_mosaic(sky):
+    y, x = np.indices((96, 96))
+    stars = [(40, 40, 311), (20, 70.3, 124), (70.4, 20, 56)]
+    pixels = sky + sum(peak * np.exp(-((x - a) ** 2 + (y - b) ** 2) / 5.12) for a, b, peak in stars)
+    assert next(as_frames(pixels)).notices == ()
 
 
 COLOURS = np.stack([SCIENCE, 2 * SCIENCE, 6 * SCIENCE]).astype("u2")
