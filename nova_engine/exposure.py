@@ -87,7 +87,8 @@ class Exposure:
             notices.append("It is blank, constant or under 3 px wide, so no source can be found on it.")
         elif not self.given_psf and not self.psf.stars:
             notices.append(f"No star was found to measure the PSF on, so a FWHM of {self.psf.fwhm:.1f} px is assumed.")
-        return tuple(f"{name_of(self.frame.path)}: {notice}" for notice in notices if notice)
+        chip = f"HDU {self.frame.hdu}: " if self.frame.chips > 1 else ""
+        return tuple(f"{name_of(self.frame.path)}: {chip}{notice}" for notice in notices if notice)
 
     def with_pixels(self, pixels: Floats) -> Self:
         """Return the exposure with other pixels of the same shape and unit. Only its sky is measured again."""

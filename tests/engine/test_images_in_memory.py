@@ -9,6 +9,7 @@ from astropy.wcs import WCS, DistortionLookupTable
 from fits_files import PLACES, SCIENCE, TAN, blank, hdu, write_hdus, write_pixels
 
 from nova_engine import NovaError
+from nova_engine.exposure import Exposure
 from nova_engine.io.files import as_frames
 from nova_engine.io.in_memory import write_image
 
@@ -124,3 +125,9 @@ def test_an_array_is_prepared_like_a_file_and_tells_so():
 def test_what_is_no_image_is_refused(image, wcs, cause):
     with pytest.raises(NovaError, match=cause):
         list(as_frames(image, wcs=wcs))
+
+
+def test_a_notice_about_one_chip_of_a_mosaic_names_it():
+    chips = [fits.ImageHDU(pixels, name="SCI") for pixels in (SCIENCE, np.full(SCIENCE.shape, np.nan))]
+    _, dead = as_frames(fits.HDUList([fits.PrimaryHDU(), *chips]))
+    assert "HDU 2: It is blank" in Exposure(dead).notices[-1]
