@@ -152,7 +152,7 @@ def mistakes(shared: Path, scratch: Path) -> None:
         by_doubt = sum(field.answer(*place) for _, *place in sorted(doubts)[:40])
         rows.append([name, by_doubt, by_queue])
     rows.append(["all four", *np.sum([row[1:] for row in rows], axis=0)])
-    print_table(["mistakes found in 40 answers", "plain doubt", "the queue"], rows)
+    print_table(["mistakes found in 40 answers", "uncertainty sampling", "the queue"], rows)
 
 
 def retraining(shared: Path, scratch: Path) -> None:

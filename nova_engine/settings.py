@@ -21,6 +21,7 @@ class Settings(BaseModel):
         except ValidationError as error:
             first = error.errors()[0]
             cause = "there is no such setting" if first["type"] == "extra_forbidden" else first["msg"].lower()
+            cause = cause.removeprefix("value error, ")
             raise NovaError(f"{'.'.join(map(str, first['loc']))}: {cause}.") from error
 
     def replace(self, **changes: Any) -> Self:

@@ -12,13 +12,23 @@ from nova_napari.cli import main
 DOCS = Path(__file__).parents[1] / "docs"
 
 
-def test_the_python_examples_run(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    simulate(tmp_path / "field.fits", "survey", 192, seed=1)
+def run_examples(page, folder, monkeypatch):
+    monkeypatch.chdir(folder)
+    simulate(folder / "field.fits", "survey", 192, seed=1)
     names = {}
-    for example in re.findall(r"```python\n(.*?)```", (DOCS / "python.md").read_text(), re.DOTALL):
+    for example in re.findall(r"```python\n(.*?)```", (DOCS / page).read_text(), re.DOTALL):
         exec(example, names)
+    return names
+
+
+def test_the_python_examples_run(tmp_path, monkeypatch):
+    run_examples("python.md", tmp_path, monkeypatch)
     assert (tmp_path / "catalogues/field.cat.fits").exists()
+
+
+def test_the_example_for_sextractor_users_runs(tmp_path, monkeypatch):
+    names = run_examples("sextractor.md", tmp_path, monkeypatch)
+    assert 0 < len(names["stars"]) < len(names["catalog"])
 
 
 def test_every_command_and_column_is_documented():

@@ -88,5 +88,7 @@ def notices(model: Model, exposure: Exposure) -> tuple[str, ...]:
         return ()
     stars = f"The stars are {exposure.psf.fwhm:.1f} px wide"
     if scale == MAGNIFIED:
-        return (f"{stars} and undersampled or very crowded, so the frame is searched at twice its scale.",)
+        is_narrow = model.scales and exposure.psf.star.b[0] < model.scales.narrowest
+        cause = f"{stars}, which is undersampled" if is_narrow else "The stars are very crowded"
+        return (f"{cause}, so the frame is searched at twice its scale.",)
     return (f"{stars}, so the frame is searched binned by {1 / scale:.0f}. All measurements use its own pixels.",)

@@ -29,17 +29,16 @@ def on_trails(found: Ellipses, snr_image: Floats) -> Mask:
 def _on_trails(found: Ellipses, image: Floats) -> Mask:
     centres, peak = found.x + 1j * found.y, np.nan_to_num(found.values_in(image))
     # A look at the pixels close by gives the line's direction, and rules out nearly every source.
-    near = _sample(
-        image,
-        centres[:, None, None]
-        + found.a[:, None, None] * np.outer(np.exp(1j * _DIRECTIONS), [*_NEAR_SIGMAS, *-_NEAR_SIGMAS]),
-    )
+    # The directions start at the detection's own, since a long piece of a line points along it very exactly.
+    directions = found.theta[:, None] + _DIRECTIONS
+    offsets = (found.a[:, None] * np.exp(1j * directions))[..., None] * np.r_[_NEAR_SIGMAS, -_NEAR_SIGMAS]
+    near = _sample(image, centres[:, None, None] + offsets)
     sides = np.sort(near.reshape(len(found), len(_DIRECTIONS), 2, -1))[..., 1].max(2)
     level = np.median(near, axis=(1, 2))
     least = RIDGE_SHARE * (peak - level)
     rows = np.flatnonzero((sides.max(1) - level > 0.5 * least) & (peak - level > _FAINTEST_PEAK))
 
-    along = np.exp(1j * (_DIRECTIONS[sides[rows].argmax(1), None] + _FINE_TURNS))[..., None, None] * [[1], [-1]]
+    along = np.exp(1j * (directions[rows, sides[rows].argmax(1), None] + _FINE_TURNS))[..., None, None] * [[1], [-1]]
     length = np.maximum(SHORTEST_LINE, LINE_SIGMAS * found.a[rows])[:, None, None, None]
     line = centres[rows, None, None, None] + along * length * np.linspace(0.15, 1, _SAMPLES)
     across = 1j * along * found.b[rows, None, None, None]

@@ -10,6 +10,8 @@ from nova_engine.geometry.ellipses import Floats, Mask
 
 _FEW_COUNTS = 0.15
 """Where this share of adjacent pixels are equal, their values are a few whole counts. It is about 4 to a pixel."""
+_SMALLEST_COUNT = 0.3
+"""A step below this share of the noise is rounding, or the floor of a clipped frame. At 4 counts a pixel it is 0.5."""
 _SAMPLE_ROWS = 64
 _DISTRUSTED = 4.0
 """A file's variance of sky and sources sets a weight only where it is this many times the sky's, on a faint pixel."""
@@ -52,7 +54,7 @@ class Patch:
         # Far above the sky, rounding hides its level. Any value will do there, as the fit measures it again.
         sky[~(abs(snr) < 1e5)] = 0
         variance, total = noise**2, None
-        count, sparse_variance = _few_counts(sample / unit)
+        count, sparse_variance = _few_counts(sample / unit, exposure.sky.typical_noise / unit)
         if count:
             variance = known * np.float32(sparse_variance)
         if (given := exposure.frame.variance) is not None and (variance > 0).any():
@@ -76,14 +78,22 @@ class Patch:
         return variance + (sky_factors - 1) * self.variance
 
 
-def _few_counts(sample: Floats) -> tuple[float, float]:
+def _few_counts(sample: Floats, noise: float) -> tuple[float, float]:
     """Return the step between the values and their variance if they are a few counts, and otherwise zeros.
 
     A clipped scatter, which suits every other frame, would leave out the counts themselves.
     """
     steps = abs(np.diff(sample, axis=1))
-    steps = steps[~np.isnan(steps)]
+    known = ~np.isnan(steps)
+    left, right, steps = sample[:, :-1][known], sample[:, 1:][known], steps[known]
     if not steps.any() or (steps == 0).mean() < _FEW_COUNTS:
         return 0.0, 0.0
-    count = float(np.quantile(steps[steps > 0], 0.1))
+    # After a flat field, two pixels of one count each differ a little, so steps are taken from the commonest value.
+    values, repeats = np.unique(left, return_counts=True)
+    commonest = values[repeats.argmax()]
+    from_commonest = steps[(left == commonest) != (right == commonest)]
+    if not from_commonest.size or repeats.max() < _FEW_COUNTS * left.size:
+        return 0.0, 0.0
+    if (count := float(np.quantile(from_commonest, 0.1))) < _SMALLEST_COUNT * noise:
+        return 0.0, 0.0
     return count, float((steps[steps < 3 * count + 5 * np.median(steps) + count / 2] ** 2).mean() / 2)
