@@ -34,15 +34,17 @@ def ellipses(shared: Path, scratch: Path) -> None:
         fits.writeto(image := scratch / f"{field}-{copies}.fits", pixels := mosaic(shared, field, copies))
         theirs = float(output_of("with_sep", image))
         for device, detector in detectors.items():
-            ours = best_of(3, detector.catalog, pixels, None, None, None)
+            ours = best_of(3 if copies == 1 else 1, detector.catalog, pixels, None, None, None)
             rows.append([field, len(pixels), device, *_compared(ours, theirs)])
     print_table(["image to ellipses", "side", "device", "Nova, s", "SEP, s", "times as fast"], rows)
 
 
 def catalogue(shared: Path, scratch: Path) -> None:
     rows = []
-    for field in FIELDS:
-        fits.writeto(image := scratch / f"{field}.fits", pixels := mosaic(shared, field, 8))
+    nova.Detector(device="cpu").catalog(mosaic(shared, "survey", 1))  # The first call loads the compiled fit.
+    for name, copies in (("survey", 1), ("survey", 8), ("crowded", 8)):
+        field = f"{name}, {512 * copies} px"
+        fits.writeto(image := scratch / f"{name}-{copies}.fits", pixels := mosaic(shared, name, copies))
         ours = best_of(1, nova.Detector(device="cpu").catalog, pixels)
         command = best_of(1, run, NOVA, "detect", image, "-o", scratch, "--device", "cpu")
         start = time.perf_counter()

@@ -45,7 +45,9 @@ def main_lobes(snr_image: Floats, stars: Candidates) -> tuple[Candidates, float]
     main = int(np.argmin([pattern.max() for pattern in patterns]))
     members = np.flatnonzero(lobes[main])[:_CHECKED]
     repeated = _repeated_light(stamps[members], peaks[members], float(np.median(bright.a)))
-    if len(members) < _FEWEST_STARS or lobes[main].mean() < _LEAST_SHARE or not repeated.any():
+    # The more peaks there are, the more of them have a neighbour at the same offset by chance.
+    fewest = np.clip(len(bright) / 4, _FEWEST_STARS, 2 * _FEWEST_STARS)
+    if len(members) < fewest or lobes[main].mean() < _LEAST_SHARE or not repeated.any():
         return stars, 0.0
     return bright[lobes[main]], float(_DISTANCE[repeated].max())
 

@@ -78,12 +78,14 @@ def test_the_fit_drops_the_second_image_of_doubled_stars(detector):
     assert len(search.propose(detector.model, Exposure.of_pixels(pixels), 0.5)) > 1.8 * len(points)
 
 
-def test_an_asteroid_is_one_source_and_a_flickering_satellite_is_none(detector):
+@pytest.mark.parametrize("seed", [1, 6, 10])
+def test_an_asteroid_is_one_source_and_a_flickering_satellite_is_none(detector, seed):
     stars, asteroids = grid(30, 3)[:21], np.array([[60.0, 140], [170, 150]])
     trails = rendered(asteroids[:1], 2000, 1.5, line(16, 0.4)) + rendered(asteroids[1:], 4000, 1.5, line(38, 2.6))
     flicker = 1 + 0.3 * np.sin(np.arange(240) / 2.3) * np.sin(np.arange(240) / 7)
     satellite = rendered([[120, 208]], 20_000, 1.5, line(225, -0.07)) * flicker
-    assert errors(detector, noisy(rendered(stars, 700, 1.5) + trails + satellite), [*stars, *asteroids], 2.5) == 0
+    image = rendered(stars, 700, 1.5) + trails + satellite + np.random.default_rng(seed).normal(size=(240, 240))
+    assert errors(detector, image, [*stars, *asteroids], 2.5) == 0
 
 
 def test_stars_and_a_diffuse_galaxy_among_few_photons(detector):
