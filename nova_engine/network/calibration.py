@@ -33,5 +33,6 @@ class Calibration(Settings):
     def probability(self, evidence: Mapping[str, Floats]) -> Floats:
         values = np.column_stack([evidence[name] for name in self.inputs]).astype(np.float32)
         for number, layer in enumerate(self.layers):
-            values = (values.clip(0) if number else values) @ np.float32(layer.weights) + np.float32(layer.biases)
+            weights, biases = np.array(layer.weights, np.float32), np.array(layer.biases, np.float32)
+            values = (values.clip(0) if number else values) @ weights + biases
         return special.expit(values[:, 0] + evidence["odds"])
