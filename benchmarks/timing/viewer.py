@@ -86,7 +86,8 @@ def grow_to_lamost_det(project: nova.Project) -> None:
         edit = connection.execute("INSERT INTO edits (description) VALUES ('import')").lastrowid
         labels = ((1 + number % 18_400, number % 500, number % 499, edit) for number in range(700_000))
         connection.executemany(
-            "INSERT INTO labels VALUES (NULL, ?, ?, ?, 0, 0, 'source', ?, NULL, NULL, NULL, NULL, NULL)", labels
+            "INSERT INTO labels VALUES (NULL, ?, ?, ?, 0, 0, 'source', ?, NULL, NULL, NULL, NULL, NULL, NULL, 0)",
+            labels,
         )
 
 

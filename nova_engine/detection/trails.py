@@ -3,6 +3,7 @@
 import numpy as np
 
 from nova_engine.geometry.ellipses import Ellipses, Floats, Mask
+from nova_engine.parallel import in_threads
 
 RIDGE_SHARE = 0.25
 """A detection is part of a line that is at least this share as bright as its peak. A brighter one is a star on it."""
@@ -14,15 +15,15 @@ _DIRECTIONS = np.arange(24) * np.pi / 24
 _FINE_TURNS = np.linspace(-1, 1, 11) * np.pi / 40
 _SECTION = (-1, 0, 1), (-6, -4.5, 4.5, 6)
 """Where the crest and the flanks of a line are sampled, in sigmas across it."""
-_NEAR_SIGMAS, _SAMPLES, _AT_ONCE = np.array([3.5, 5, 6.5, 8]), 24, 5000
+_NEAR_SIGMAS, _SAMPLES, _AT_ONCE = np.array([3.5, 5, 6.5, 8]), 24, 1000
 
 
 def on_trails(found: Ellipses, snr_image: Floats) -> Mask:
     """Return which detections lie on a line that is as narrow as they are, and nearly as bright."""
     is_bead, bright = np.zeros(len(found), bool), np.flatnonzero(found.values_in(snr_image) > _FAINTEST_PEAK)
-    for first in range(0, len(bright), _AT_ONCE):
-        rows = bright[first : first + _AT_ONCE]
-        is_bead[rows] = _on_trails(found[rows], snr_image)
+    groups = np.split(bright, range(_AT_ONCE, len(bright), _AT_ONCE)) if len(bright) else []
+    for rows, answer in zip(groups, in_threads(lambda rows: _on_trails(found[rows], snr_image), groups), strict=True):
+        is_bead[rows] = answer
     return is_bead
 
 

@@ -27,13 +27,15 @@ _MOST_ON_BOTH_SIDES = 0.3
 _TEMPLATES = 5
 _FEWEST_STARS, _CHECKED, _LEAST_SHARE = 3, 12, 0.15
 """How many stars must show the lobes, on how many they are checked, and the share of the peaks that they must be."""
+_SAME_PIXELS = 5e-4
+"""In pixels. Noise makes the centres and widths of two different stars differ by more."""
 _LOBE_SCATTER = 0.3
 """How much a lobe's height may differ between stars, as a share of it. Their places in their pixels give about 0.2."""
 
 
 def main_lobes(snr_image: Floats, stars: Candidates) -> tuple[Candidates, float]:
     """Return the peaks that are their star's main lobe, and how far the other lobes reach in pixels, or 0."""
-    bright = stars[stars.snr > _FAINTEST_SNR][:_MOST]
+    bright = _without_copies(stars[stars.snr > _FAINTEST_SNR])[:_MOST]
     if len(bright) < _FEWEST or not _is_lopsided(snr_image, bright[:_COMPARED]):
         return stars, 0.0
     stamps, peaks = _stamps(snr_image, bright)
@@ -50,6 +52,13 @@ def main_lobes(snr_image: Floats, stars: Candidates) -> tuple[Candidates, float]
     if len(members) < fewest or lobes[main].mean() < _LEAST_SHARE or not repeated.any():
         return stars, 0.0
     return bright[lobes[main]], float(_DISTANCE[repeated].max())
+
+
+def _without_copies(stars: Candidates) -> Candidates:
+    """Keep one of each set of peaks that are the same pixels, as in a tiled image. Their neighbours repeat too."""
+    measures = np.column_stack([stars.x % 1, stars.y % 1, stars.a, stars.b])
+    same = abs(measures - measures[:, None]).max(2) < _SAME_PIXELS
+    return stars[np.flatnonzero(~np.tril(same, -1).any(1))]
 
 
 def _repeated_light(stamps: Floats, peaks: Floats, sigma: float) -> Mask:

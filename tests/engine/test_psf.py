@@ -85,6 +85,11 @@ def test_stars_and_galaxies_on_a_loose_grid_are_not_lobes(seed):
     assert shape_error(psf, gaussian(1.5)) < 0.05
 
 
+def test_the_neighbours_of_a_tiled_star_are_not_lobes():
+    tile = counted(draw(moffat(3.0), scattered(400), power_law(400, 300, 1e5), radius=14))
+    assert measured(np.tile(tile, (5, 5))).radius <= measured(tile).radius + 2
+
+
 def test_the_psf_follows_a_change_over_the_frame():
     def profile_at(x, y):
         outward = ((x - 192) ** 2 + (y - 192) ** 2) / (2 * 192**2)
