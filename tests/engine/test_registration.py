@@ -73,7 +73,7 @@ def test_hot_pixels_do_not_hide_a_shift():
 
 def test_another_sky_is_refused():
     one, other = (field(star_list(15, SIDE, seed)[0], flux=FLUX[:15]) for seed in (1, 2))
-    with pytest.raises(NovaError, match=r"b\.fits cannot be placed: it has no WCS, and the pattern of its 15 stars"):
+    with pytest.raises(NovaError, match=r"b\.fits cannot be placed: it has no WCS, and the pattern of its stars"):
         register(one, other, "b.fits")
 
 
