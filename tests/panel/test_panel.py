@@ -82,6 +82,8 @@ def test_the_panel_works_on_a_users_layer_and_gives_points_and_a_table(viewer, p
     settle(panel)
     pick(panel.browser.menu, "Add as a Points layer")
     points = viewer.layers[-1]
+    assert sorted(points.features["NUMBER"]) == sorted(table["NUMBER"])
+    table = table[points.features["NUMBER"].to_numpy(int) - 1]  # The points are in the order of the table on show.
     assert points.features["FLUX_FIT"].tolist() == table["FLUX_FIT"].tolist()
     assert points.data_to_world(points.data[0]) == pytest.approx(positions(table)[0, ::-1] * 2 + (100, 50))
 
