@@ -62,6 +62,11 @@ def printable(text: str) -> str:
     return text.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
+def counted(count: int, noun: str) -> str:
+    """Write a count with its noun for a message, as in "1 label" and "2,000 labels"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 @contextmanager
 def needs_extra(extra: str, feature: str) -> Iterator[None]:
     """Turn the failed import of an optional dependency into a message that says what to install."""

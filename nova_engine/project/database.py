@@ -4,6 +4,7 @@ import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import lru_cache
 from importlib.resources import files
@@ -17,6 +18,9 @@ from nova_engine.errors import NovaError
 FORMAT_VERSION = 3
 LOCK_SECONDS = 600
 """How long a click waits for another writer. The largest import that Nova allows writes for a minute or two."""
+write_refusal: ContextVar[str] = ContextVar("write_refusal", default="")
+"""While this is set, the thread's transactions are refused with this message. The window sets it during an import, so
+that it does not freeze while it waits for the lock."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +58,8 @@ class Database:
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
         """Give a connection whose changes are all on disk when the block ends, or else none is."""
+        if reason := write_refusal.get():
+            raise NovaError(reason)
         with _connect(self.path) as connection, connection:
             if not self._is_writable:
                 raise NovaError(f"{self.path.parent} is read-only. To change the project, copy it and open the copy.")

@@ -1,5 +1,6 @@
 """What a Retrain changed, in the user's terms. It is stored beside the model, and is read without torch."""
 
+from nova_engine.errors import counted
 from nova_engine.settings import Settings
 
 
@@ -73,7 +74,7 @@ class RetrainReport(Settings):
         if not self.labels.corrections:
             return "Your labels confirm the base model, so there was nothing to correct."
         earlier = f", against {self.labels.corrected_before:,} before" if self.compared_with != self.base else ""
-        corrections = _count(self.labels.corrections, "correction")
+        corrections = counted(self.labels.corrections, "correction")
         return f"The new model gets {self.labels.corrected:,} of your {corrections} right{earlier}."
 
     @property
@@ -83,20 +84,16 @@ class RetrainReport(Settings):
         for each in self.instruments:
             where = f"On images like {each.name}" if len(self.instruments) > 1 else "On the tested images"
             sentences.append(
-                f"{where} it gains {_count(each.gained, 'source')} and loses {each.lost:,} of {each.before:,}."
+                f"{where} it gains {counted(each.gained, 'source')} and loses {each.lost:,} of {each.before:,}."
             )
         if self.labels.broken:
-            sentences.append(f"It gets {_count(self.labels.broken, 'other label')} wrong.")
+            sentences.append(f"It gets {counted(self.labels.broken, 'other label')} wrong.")
         if self.strength < 1 and not self.refusal and self.labels.corrected < self.labels.corrections:
             sentences.append("It was kept close to the base model, because a larger change risked new errors.")
         some = f"{self.labels.trained_on:,} of " if self.labels.trained_on < self.labels_in_project else ""
-        return [*sentences, f"It was trained on {some}{_count(self.labels_in_project, 'label')}."]
+        return [*sentences, f"It was trained on {some}{counted(self.labels_in_project, 'label')}."]
 
     @property
     def summary(self) -> str:
         """The headline and the details as one paragraph."""
         return " ".join([self.headline, *self.details])
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
