@@ -12,10 +12,10 @@ from common import arguments, errors_per_100, positions, print_table, script
 from scipy.spatial import KDTree
 
 import nova_engine as nova
-from nova_engine.classification.features import snr_of
 from nova_engine.classification.training import classify
 from nova_engine.project.analysis import Analysis
 from nova_engine.project.classifying import _features_result, image_features, project_classifier
+from nova_engine.review.cases import cases_of
 from nova_engine.sources import Sources
 from nova_napari.classifying import _learn
 
@@ -137,43 +137,43 @@ def own_classes(shared: Path, scratch: Path) -> None:
 
 def mistakes(shared: Path, scratch: Path) -> None:
     rows = []
-    for name in ("dirty", "nebula", "jump", "real-ogle"):
-        field = Field.of(shared, name, scratch, ("00", "01"))
-        by_queue = field.answer_queue(40, seed=0)
-        field.forget()
-        # Plain doubt asks about the scores nearest the threshold, above S/N 6.
-        doubts = []
-        for image in ("00", "01"):
-            found, snr = field.analysis(image).detections(), snr_of(image_features(field.analysis(image)))
-            visible = found.scored[snr > 6]
-            doubts += zip(
-                abs(visible.score - found.threshold), [image] * len(visible), visible.x, visible.y, strict=True
-            )
-        by_doubt = sum(field.answer(*place) for _, *place in sorted(doubts)[:40])
-        rows.append([name, by_doubt, by_queue])
-    rows.append(["all four", *np.sum([row[1:] for row in rows], axis=0)])
+    for names in (("dirty", "nebula", "jump", "real-ogle"), ("survey", "space", "guider", "defocus", "real-m67")):
+        for name in names:
+            field = Field.of(shared, name, scratch, ("00", "01"))
+            by_queue = field.answer_queue(40, seed=0)
+            field.forget()
+            # Uncertainty sampling asks about the scores nearest the threshold, above S/N 6.
+            doubts = []
+            for image in ("00", "01"):
+                cases, threshold = cases_of(field.analysis(image)), field.analysis(image).detections().threshold
+                cases = cases[cases.snr > 6]
+                doubts += zip(abs(cases.score - threshold), [image] * len(cases), cases.x, cases.y, strict=True)
+            rows.append([name, sum(field.answer(*place) for _, *place in sorted(doubts)[:40]), by_queue])
+        rows.append([f"these {len(names)}", *np.sum([row[1:] for row in rows[-len(names) :]], axis=0)])
     print_table(["mistakes found in 40 answers", "uncertainty sampling", "the queue"], rows)
 
 
 def retraining(shared: Path, scratch: Path) -> None:
-    errors = []
-    for by_queue in (True, False):
-        field = Field.of(shared, "jump", scratch, ("00", "01"))
-        if by_queue:
-            field.answer_queue(50, seed=0)
-        else:
-            listed = [
-                (image, *xy) for image in ("00", "01") for xy in field.analysis(image).detections().accepted.centres
-            ]
-            for row in np.random.default_rng(0).permutation(len(listed))[:100]:
-                field.answer(*listed[row])
-        detector = nova.Detector(nova.retrain(field.project))
+    field, rows = Field.of(shared, "jump", scratch, ("00", "01")), []
+    listed = [(image, *xy) for image in ("00", "01") for xy in field.analysis(image).detections().accepted.centres]
+
+    def errors(model: Path) -> float:
         for frame in ("02", "03"):
-            detector.catalog(field.folder / f"{frame}.fits", photometry=None).write(
-                scratch / f"{frame}.cat.fits", overwrite=True
-            )
-        errors.append(errors_per_100(shared, field.folder, scratch, ["02", "03"]))
-    print_table(["errors per 100 after Retrain", "50 from the queue", "100 at random"], [["jump", *errors]])
+            catalog = nova.Detector(model).catalog(field.folder / f"{frame}.fits", photometry=None)
+            catalog.write(scratch / f"{frame}.cat.fits", overwrite=True)
+        field.forget()
+        field.project.models.use(0)
+        return errors_per_100(shared, field.folder, scratch, ["02", "03"])
+
+    before = errors(field.project.models.current())
+    for seed in SEEDS:
+        field.answer_queue(50, seed)
+        by_queue = errors(nova.retrain(field.project, seed=seed))
+        for row in np.random.default_rng(seed).permutation(len(listed))[:100]:
+            field.answer(*listed[row])
+        rows.append([f"seed {seed}", before, by_queue, errors(nova.retrain(field.project, seed=seed))])
+    rows.append(["mean", *np.mean([row[1:] for row in rows], axis=0)])
+    print_table(["errors per 100 on jump", "before Retrain", "50 from the queue", "100 at random"], rows)
 
 
 def speed(shared: Path, scratch: Path) -> None:

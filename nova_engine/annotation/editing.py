@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nova_engine.errors import NovaError
+from nova_engine.errors import NovaError, counted
 from nova_engine.geometry.ellipses import DRAWN_SIGMAS, Ellipses, Floats, Mask
 from nova_engine.geometry.matching import inside_any, pair_up, points_inside
 from nova_engine.geometry.moments import nearby_centre
@@ -153,8 +153,7 @@ def label_sources(
     """Give a verdict, and perhaps a class, to exactly these sources, and return how many labels changed."""
     positions = label_positions(project, image, sources).tolist()
     new = [Label(image.id, x, y, verdict, class_name=class_name) for x, y in positions]
-    what = "one source" if len(new) == 1 else f"{len(new)} sources"
-    return project.labels.add(new, f"{class_name or verdict} for {what} on {image.file_name}")
+    return project.labels.add(new, f"{class_name or verdict} for {counted(len(new), 'source')} on {image.file_name}")
 
 
 def label_positions(project: Project, image: ProjectImage, sources: Ellipses) -> Floats:
@@ -191,7 +190,7 @@ def label_all(project: Project, image: ProjectImage, outline: Floats, verdict: V
     labels = project.labels.on(image.id)
     places = np.concatenate([labels.points, _unlabelled(labels, shown)])
     new = [Label(image.id, x, y, verdict) for x, y in places[inside_polygon(outline, places)].tolist()]
-    return project.labels.add(new, f"{verdict} for {len(new)} places on {image.file_name}")
+    return project.labels.add(new, f"{verdict} for {counted(len(new), 'place')} on {image.file_name}")
 
 
 def add_area(project: Project, image: ProjectImage, kind: AreaKind, outline: Floats, detected: Ellipses) -> int:

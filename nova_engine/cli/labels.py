@@ -8,6 +8,7 @@ import click
 import nova_engine as nova
 from nova_engine.cli import common
 from nova_engine.cli.common import PATH, notify, project_argument
+from nova_engine.errors import counted
 from nova_engine.label_files.columns import COORDINATES
 
 position_options = common.options(
@@ -38,7 +39,7 @@ def import_labels(project: "nova.Project", file: Path, **options: Any) -> None:
 @click.option("--sky", is_flag=True, help="Give sky positions in place of pixels.")
 def export_labels(project: "nova.Project", file: Path, **options: Any) -> None:
     """Write the labels as .csv, .ecsv, .fits, .vot or .reg."""
-    click.echo(f"{file}: {nova.export_labels(project, file, **options)} labels")
+    click.echo(f"{file}: {counted(nova.export_labels(project, file, **options), 'label')}")
 
 
 @click.command()
@@ -49,7 +50,7 @@ def ellipses(project: "nova.Project", file: Path, device: str) -> None:
     """Write the labels with their ellipses by Sparse Generation, to correct and import again."""
     if file.suffix == ".reg":
         raise nova.NovaError("The ellipses are written as a table: .csv, .ecsv, .fits or .vot.")
-    click.echo(f"{file}: {nova.export_labels(project, file, ellipses=True, device=device)} labels")
+    click.echo(f"{file}: {counted(nova.export_labels(project, file, ellipses=True, device=device), 'label')}")
 
 
 @click.command()

@@ -11,8 +11,11 @@ import nova_engine as nova
 from nova_engine.cli import common
 from nova_engine.cli.common import PATH, given, progress_bar, project_argument
 from nova_engine.cli.labels import position_options
+from nova_engine.errors import counted
 
 if TYPE_CHECKING:
+    from astropy.table import Table
+
     from nova_engine.multi_image.results import ForcedPhotometry
 
 _VARIABLES_SHOWN = 5
@@ -67,7 +70,7 @@ def measure(
     """Measure one list of sources on many images, for colours and light curves.
 
     SOURCES is an image to detect on, a catalogue or a table of positions. An IMAGE may be a folder.
-    With a project as SOURCES and no IMAGE, its curated sources are measured on its own images.
+    With a project as SOURCES and no IMAGE, the sources that it would export are measured on its own images.
     """
     from nova_engine.catalog.formats import write_catalog
 
@@ -79,10 +82,10 @@ def measure(
         else _of_files(sources, _images(sources, images, outputs), options)
     )
     measured.write(file, wide)
-    click.echo(f"{file}: {measured.sources.listed} sources on {len(measured.images)} images")
+    click.echo(f"{file}: {counted(measured.sources.listed, 'source')} on {counted(len(measured.images), 'image')}")
     if ranking:
         write_catalog(measured.variability, ranking)
-    _describe_variables(measured)
+    _describe_variables(measured, measured.wide if wide else measured.variability)
     for number in plot or ():
         nova.plot_source(measured.source(number), picture := file.with_suffix(f".{number}.png"))
         click.echo(picture)
@@ -142,9 +145,10 @@ def _say(notice: str) -> None:
         common.notify(notice)
 
 
-def _describe_variables(measured: "ForcedPhotometry") -> None:
-    ranked = measured.variability
-    if len(ranked := ranked[ranked["LISTED"] & (ranked["VARIABILITY"] >= 0)][:_VARIABLES_SHOWN]):
+def _describe_variables(measured: "ForcedPhotometry", table: "Table") -> None:
+    """Print the listed sources that vary most, if the table holds any variability."""
+    ranked = table[(table["VARIABILITY"] >= 0) & table.columns.get("LISTED", True)]
+    if len(ranked := ranked[(-ranked["VARIABILITY"]).argsort(kind="stable")][:_VARIABLES_SHOWN]):
         click.echo(f"Comparison stars: {', '.join(map(str, measured.comparison))}")
         click.echo("Most variable (a constant source has about 1):")
     for number, x, y, variability in ranked["NUMBER", "X_IMAGE", "Y_IMAGE", "VARIABILITY"].iterrows():
@@ -158,8 +162,10 @@ def _describe_variables(measured: "ForcedPhotometry") -> None:
     "-o", "--output", "folder", type=PATH, callback=common.checked_folder, metavar="DIR", help="Where to write."
 )
 @click.option("--magnitude", metavar="COLUMN", help="Fit a zero point to this column of the reference.")
-@click.option("--flux", default="FLUX_FIT", show_default=True, metavar="COLUMN", help="The flux that it is for.")
-@click.option("--radius", type=float, help="Of a match, in arcseconds, or pixels with no WCS. [default: the FWHM]")
+@click.option("--flux", default="FLUX_FIT", show_default=True, metavar="COLUMN", help="The fluxes to calibrate.")
+@click.option(
+    "--radius", type=float, help="The match radius in arcseconds, or in pixels with no WCS. [default: the FWHM]"
+)
 @click.option("--format", type=click.Choice(["fits", "ecsv", "csv", "vot"]), default="fits", show_default=True)
 @position_options
 @common.model_options
@@ -177,7 +183,7 @@ def cross_match(
 ) -> None:
     """Compare CATALOGUE, or an image's detections, with a REFERENCE catalogue.
 
-    It reports what each lacks and the astrometric offset. With -o it writes the matches, the rest and a plot.
+    It reports the astrometric offset, and the sources that each list lacks. With -o it writes them and a plot.
     """
     from nova_engine.io.files import frame_name
 

@@ -1,7 +1,7 @@
 """Commands for the review queue, for classes, and for merging and splitting sources."""
 
 import csv
-import sys
+import io
 from typing import TYPE_CHECKING
 
 import click
@@ -29,7 +29,7 @@ _source_arguments = common.options(
     type=click.Choice(["all", "mistakes", "classes"]),
     default="all",
     show_default=True,
-    help="What to ask about. With all, classes come in once a label has one.",
+    help="What to ask about. With all, it asks about classes too once a label has one.",
 )
 @common.seed_option
 @common.device_option
@@ -59,10 +59,11 @@ def similar(project: "nova.Project", image: str, x: float, y: float, count: int,
 def _print_places(table: "Table") -> None:
     from nova_engine.catalog.formats import as_cell
 
-    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer = csv.writer(text := io.StringIO(), lineterminator="\n")
     writer.writerow(table.colnames)
     for image, x, y, score, reason in table:
         writer.writerow([as_cell(image), f"{x:.2f}", f"{y:.2f}", f"{score:.3f}", reason])
+    click.echo(text.getvalue().encode(), nl=False)  # As UTF-8, since the locale's encoding may not hold every name.
 
 
 @click.command()
@@ -121,6 +122,7 @@ def merge_sources(project: "nova.Project", image: str, positions: tuple[float, .
     if len(positions) % 2:
         raise nova.NovaError("Each position needs an x and a y.")
     nova.merge_sources(project, image, list(zip(positions[::2], positions[1::2], strict=True)), device)
+    click.echo("Merged the sources. `nova undo` takes that back.")
 
 
 @click.command("split")
@@ -129,6 +131,7 @@ def merge_sources(project: "nova.Project", image: str, positions: tuple[float, .
 def split_source(project: "nova.Project", image: str, x: float, y: float, device: str) -> None:
     """Make two sources of the source at X, Y."""
     nova.split_source(project, image, x, y, device)
+    click.echo("Split the source in two. `nova undo` takes that back.")
 
 
 COMMANDS = [queue, similar, classes, merge_sources, split_source]

@@ -10,7 +10,7 @@ from astropy.io import fits
 from astropy.wcs import WCS
 from scipy.spatial import KDTree
 
-from nova_engine.errors import NovaError
+from nova_engine.errors import NovaError, counted
 from nova_engine.geometry.ellipses import Ellipses, Floats, Integers
 from nova_engine.io.wcs import sky_to_pixels
 from nova_engine.label_files.catalogs import SEXTRACTOR
@@ -75,8 +75,8 @@ class Placer:
                 placed += self._by_sky(group, reference)
         if missed := len(rows) - len(np.unique(np.concatenate([rows[:0], *(part.rows for part in placed)]))):
             if missed == len(rows):
-                raise NovaError(f"none of its {missed} sky positions lies on an image.")
-            self.notices.append(f"{missed} sky positions lie on no image, and are left out.")
+                raise NovaError("no sky position in it lies on an image.")
+            self.notices.append(f"Nova left out {counted(missed, 'sky position')} outside the images.")
         return placed
 
     def areas(self) -> list[Area]:
@@ -130,7 +130,7 @@ class Placer:
         return Placed(image, rows, points, from_pixels=True)
 
     def _agree(self, image: ProjectImage, rows: Integers, points: Floats, named: bool) -> bool:
-        """Tell whether the pixel positions are those of this image. Refuse if there is no telling which are right."""
+        """Tell whether the pixel positions are those of this image. Refuse if either kind could be the right one."""
         assert self._found.sky is not None
         if (wcs := self._header(image).wcs) is None:
             return True

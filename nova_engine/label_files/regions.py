@@ -14,7 +14,7 @@ from astropy.table import Table
 from astropy.wcs import WCS
 from regions import PolygonPixelRegion, PolygonSkyRegion, Regions, SkyRegion
 
-from nova_engine.errors import NovaError
+from nova_engine.errors import NovaError, counted
 from nova_engine.geometry.ellipses import DRAWN_SIGMAS, Floats
 from nova_engine.io.wcs import equatorial
 from nova_engine.label_files.cells import InputTable
@@ -62,7 +62,7 @@ def read_regions(text: str) -> InputTable:
         if not np.isnan(on_sky).any():
             table.remove_columns(["X_IMAGE", "Y_IMAGE"])
     return InputTable(
-        table, "regions", notices=(f"{others} regions mark no one place, and are left out.",) * bool(others)
+        table, "regions", notices=(f"Nova left out {counted(others, 'region')} with no centre.",) * bool(others)
     )
 
 

@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from nova_engine.errors import NovaError
+from nova_engine.errors import NovaError, counted
 from nova_engine.geometry.ellipses import Floats, Integers
 from nova_engine.label_files.cells import InputTable
 from nova_engine.label_files.columns import SHAPE_COLUMNS
 from nova_engine.label_files.placing import Placer
 from nova_engine.label_files.positions import Positions
 from nova_engine.label_files.verdicts import read_classes, read_verdicts
+from nova_engine.project.classes import checked_name
 from nova_engine.project.labels import Label, Verdict
 
 AUDIT_REASON = "random audit"
@@ -32,13 +33,13 @@ def labels_of(found: Positions, placer: Placer, verdict: Verdict | None, model: 
     for part in placer.place(_with_positions(found, rows, placer.notices)):
         image = part.image
         for row, (x, y) in zip(part.rows.tolist(), part.points.tolist(), strict=True):
+            given = verdicts[row] or Verdict.SOURCE
             try:
+                class_name = checked_name(classes[row]) if classes[row] and given is Verdict.SOURCE else None
                 image.check_position(x, y)
                 shape = image.checked_shape(*shapes[row]) if part.from_pixels and row in shapes else None
             except NovaError as error:
                 raise table.error(row, error) from error
-            given = verdicts[row] or Verdict.SOURCE
-            class_name = classes[row] if classes[row] and given is Verdict.SOURCE else None
             audit = audits[row] if part.from_pixels else None
             labels.append(Label(image.id, x, y, given, None, shape, audit, class_name, automatic[row]))
     return labels
@@ -58,10 +59,8 @@ def _with_positions(found: Positions, rows: Integers, notices: list[str]) -> Int
         cells = {name: found.table.texts(name)[row] for name in found.columns[0].names}
         empty = [name for name, text in cells.items() if not text]
         written = ", ".join(f"{name} '{text}'" for name, text in cells.items())
-        raise found.table.error(
-            row, f"There is no value for {empty[0]}." if empty else f"{written} lies off every image."
-        )
-    notices.append(f"{placeless[rows].sum()} rows have no position, and are left out.")
+        raise found.table.error(row, f"There is no value for {empty[0]}." if empty else f"{written} is no position.")
+    notices.append(f"Nova left out {counted(placeless[rows].sum(), 'row')} with no position.")
     return rows[~placeless[rows]]
 
 

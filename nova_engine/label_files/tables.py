@@ -28,10 +28,12 @@ _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252", "latin_1"]
 
 def read_table(path: Path, choice: ColumnChoice) -> InputTable:
     """Read a file, which may be compressed. `choice` helps to find the header, or the table among several."""
-    if (content := _unpacked(path, LARGEST_FILE + 1)).startswith(_OLD_EXCEL):
-        raise NovaError("it is in Excel's old format. Save it as .xlsx or .csv.")
-    if len(content) > LARGEST_FILE:
+    if not path.is_file():
+        raise NovaError("there is no such file.")
+    if path.stat().st_size > LARGEST_FILE or len(content := _unpacked(path, LARGEST_FILE + 1)) > LARGEST_FILE:
         raise NovaError(f"it is larger than the limit of {LARGEST_FILE // 10**6} MB.")
+    if content.startswith(_OLD_EXCEL):
+        raise NovaError("it is in Excel's old format. Save it as .xlsx or .csv.")
     if content.startswith(_FITS):
         return read_fits_table(content, choice)
     if content.startswith(_ZIP):
@@ -60,6 +62,12 @@ def is_table(path: Path) -> bool:
         return not file.listing
 
 
+def check_holds_no_image(path: Path) -> None:
+    """Refuse to write a table in the place of an image."""
+    if path.is_file() and path.stat().st_size and not is_table(path):
+        raise NovaError(f"{path} is an image, and would be replaced. Choose another name.")
+
+
 @contextmanager
 def naming_file(name: object) -> Iterator[None]:
     """Put a file's name before the message of any refusal in the block."""
@@ -72,10 +80,6 @@ def naming_file(name: object) -> Iterator[None]:
 
 
 def _unpacked(path: Path, most: int) -> bytes:
-    if not path.is_file():
-        raise NovaError("there is no such file.")
-    if path.stat().st_size > LARGEST_FILE and most > LARGEST_FILE:
-        raise NovaError(f"it is larger than the limit of {LARGEST_FILE // 10**6} MB.")
     with path.open("rb") as stored:
         try:
             with get_readable_fileobj(stored, encoding="binary") as file:

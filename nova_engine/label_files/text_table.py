@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from astropy.table import Table
 
-from nova_engine.errors import UnknownColumnsError
+from nova_engine.errors import UnknownColumnsError, counted
 from nova_engine.label_files.cells import InputTable, RowError, check_row_count
 from nova_engine.label_files.columns import ColumnChoice, column_key
 
@@ -110,7 +110,7 @@ def table_of(rows: Iterable[NumberedRow], header: Header) -> InputTable:
         lines,
         dict(zip(names, units, strict=False)),
         header.separator,
-        (f"{commented_out} rows are commented out with #, and are left out.",) * bool(commented_out),
+        (f"Nova left out {counted(commented_out, 'row')} commented out with #.",) * bool(commented_out),
     )
     _check_hashes(table)
     return table

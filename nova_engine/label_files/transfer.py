@@ -15,7 +15,7 @@ from nova_engine.label_files.columns import SHAPE_COLUMNS
 from nova_engine.label_files.placing import Placer
 from nova_engine.label_files.positions import read_positions
 from nova_engine.label_files.rows import labels_of
-from nova_engine.label_files.tables import naming_file
+from nova_engine.label_files.tables import check_holds_no_image, naming_file
 from nova_engine.network.model_paths import model_checksum
 from nova_engine.progress import Notify, warn
 from nova_engine.project.analysis import Analysis
@@ -122,7 +122,7 @@ def export_labels(
     path, index = Path(file), ImageIndex(project.images.all())
     if path.suffix not in LABEL_FORMATS:
         raise NovaError(f"{path}: labels are written as {', '.join(LABEL_FORMATS)}.")
-    project.check_not_an_image(path)
+    check_holds_no_image(path)
     images = index.images if image is None else [project.find_image(image)]
     if path.suffix == ".reg":
         if len(images) != 1:
@@ -141,6 +141,10 @@ def export_labels(
         table.remove_columns([*unused, *SHAPE_COLUMNS * bool(sky or np.isnan(table[SHAPE_COLUMNS[0]]).all())])
     if path.suffix == ".fits" and "class" in table.colnames and not "".join(table["class"]).isascii():
         raise NovaError(f"{path}: a FITS table cannot hold the accents in a class's name. Write .ecsv or .csv.")
+    if path.suffix == ".csv":  # A spreadsheet would read "nan" as text.
+        table.update(
+            {name: np.ma.masked_invalid(table[name].value) for name in SHAPE_COLUMNS if name in table.colnames}
+        )
     write_catalog(table, path)
     return len(table)
 

@@ -13,7 +13,6 @@ from nova_engine.multi_image.comparison import ignoring_gaps
 from nova_engine.multi_image.forced import APERTURE_RADII, ImageResult
 from nova_engine.multi_image.light_curves import LightCurves, choose_comparison
 from nova_engine.multi_image.tables import Columns
-from nova_engine.photometry.flags import Flag
 
 _KIND_NAMES = np.array(["fit", *(f"aperture of {radius:g} FWHM" for radius in APERTURE_RADII)])
 _LONGEST_SUFFIX = 48
@@ -32,10 +31,10 @@ class Band:
         """Make the light curves against the given rows, or with None against stars that Nova chooses."""
         images = [images[row] for row in np.argsort([image.mjd for image in images], kind="stable")]
         flux, error = (np.stack([getattr(image, name) for image in images], axis=1) for name in ("fluxes", "errors"))
-        saturated = np.array([image.columns["FLAGS"] & Flag.SATURATED > 0 for image in images])
+        unreliable = np.array([image.unreliable for image in images])
         if comparison is None:
-            comparison = choose_comparison(flux, error, saturated, is_star)
-        return cls(images, LightCurves.of(flux, error, saturated, comparison))
+            comparison = choose_comparison(flux, error, unreliable, is_star)
+        return cls(images, LightCurves.of(flux, error, unreliable, comparison))
 
     @property
     def steadiest(self) -> np.ndarray:

@@ -1,5 +1,6 @@
-"""Comparing a catalogue with a reference catalogue: what each lacks, the astrometric offset, and a zero point."""
+"""Comparing a catalogue with a reference catalogue: the unmatched sources, the offset and a zero point."""
 
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,6 +28,9 @@ USUAL_RADIUS = 2.0
 SEARCH_RADII = 15
 """The largest astrometric offset that is looked for, in radii of a match."""
 _VOTING_SOURCES = 300
+"""The offset is looked for with this many of the catalogue's first rows, which are its surest."""
+_PRIMARY_CARDS = ("SIMPLE", "BITPIX", "NAXIS", "EXTEND")
+"""These describe the file that a catalogue was read from, and do not belong in a table's header."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,6 +152,7 @@ def compare(
     lone, missed = np.setdiff1d(np.arange(len(ours)), pairs[0]), np.setdiff1d(np.flatnonzero(covered), pairs[1])
     own_table, their_table = _with_numbers(catalog.table), _with_numbers(reference.table)
     their_table.meta = {}
+    own_table.meta = {key: value for key, value in own_table.meta.items() if key not in _PRIMARY_CARDS}
     partners = Table(their_table[pairs[1]], names=[f"REF_{name}" for name in their_table.colnames])
     matched = hstack([own_table[pairs[0]], partners], metadata_conflicts="silent")
     matched["SEPARATION"] = np.hypot(*differences.T)
@@ -216,12 +221,16 @@ def _zero_point(catalog: Positions, reference: Positions, pairs: Integers, magni
             raise NovaError(f"There is no column '{name}'. The columns are: {', '.join(table.table.names)}.")
         return np.full(len(rows), default)
 
-    band = flux.removeprefix("FLUX_FIT") if flux.startswith("FLUX_FIT") else ""
+    bands = [name.removeprefix("FLAGS") for name in catalog.table.names if name.startswith("FLAGS_")]
+    if bands and not catalog.table.find(flux):
+        choices = ", ".join(f"FLUX_FIT{band}" for band in bands)
+        raise NovaError(f"The catalogue has a flux for each band. Name the one to calibrate with --flux: {choices}.")
+    band = max((band for band in bands if flux.lower().endswith(band.lower())), key=len, default="")
     flags = np.nan_to_num(values(catalog, f"FLAGS{band}", pairs[0], 0)).astype(int)
     return ZeroPoint.fit(
         values(reference, magnitude, pairs[1]),
         values(catalog, flux, pairs[0]),
-        values(catalog, flux.replace("FLUX", "FLUXERR", 1), pairs[0], 1),
+        values(catalog, re.sub("(?i)^flux", "FLUXERR", flux), pairs[0], 1),
         clean=flags & (Flag.SATURATED | Flag.TRUNCATED) == 0,
         is_star=values(catalog, "RADIUS_FIT", pairs[0], 0) == 0,
     )

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from nova_engine.catalog.table import catalog_table
 from nova_engine.errors import NovaError, noting_failure
 from nova_engine.exposure import Exposure
-from nova_engine.geometry.ellipses import Floats
+from nova_engine.geometry.ellipses import Floats, Mask
 from nova_engine.io.frame import Frame
 from nova_engine.multi_image.inputs import ImageInput
 from nova_engine.multi_image.source_list import SourceList
@@ -27,6 +27,8 @@ APERTURE_RADII = (0.7, 1.0, 1.4, 2.0, 3.0)
 _FLUX_COLUMNS = ("FLUX_", "FLUXERR_", "MAG_", "MAGERR_", "BACKGROUND", "CHI2_FIT")
 _WING_FWHMS = 1.0
 """A source this far off the image still puts light on it, from which it is measured, with a large error."""
+_EDGE_FWHMS = 0.5
+"""Nearer to the edge than this, a small error in a source's position changes its flux by more than the noise does."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +46,8 @@ class ImageResult:
     fluxes: Floats
     """The candidates for FLUX_REL: a row for the fit, and one for each of `APERTURE_RADII`."""
     errors: Floats
+    unreliable: Mask
+    """Which sources are saturated or cut by the edge, so that their fluxes change from image to image."""
 
 
 @dataclass(frozen=True)
@@ -83,9 +87,9 @@ def _measure_frame(
     notices += exposure.notices
 
     def for_all(values: Floats) -> Floats:
-        whole = np.full((*values.shape[:-1], count), np.nan, np.float32)
-        whole[..., rows] = values
-        return whole
+        padded = np.full((*values.shape[:-1], count), np.nan, np.float32)
+        padded[..., rows] = values
+        return padded
 
     columns: dict[str, NDArray[Any]] = {"X_IMAGE": profiles.x[:count] + 1, "Y_IMAGE": profiles.y[:count] + 1}
     for column in catalog.itercols():
@@ -93,7 +97,9 @@ def _measure_frame(
             columns[column.name] = for_all(column.value)
     columns["FLAGS"] = np.full(count, Flag.TRUNCATED | Flag.APERTURE_INCOMPLETE, np.int16)
     columns["FLAGS"][rows] = catalog["FLAGS"]
+    whole = profiles.on_frame(frame.pixels.shape, -_EDGE_FWHMS * exposure.psf.fwhm)
     cards = observation_cards(frame.header)
+    fluxes, errors = _candidate_fluxes(exposure, measured.scene, len(rows))
     return ImageResult(
         name,
         str(cards.get("FILTER", "")),
@@ -102,7 +108,9 @@ def _measure_frame(
         catalog["FLUX_FIT"].unit,
         exposure.psf.fwhm,
         columns,
-        *map(for_all, _candidate_fluxes(exposure, measured.scene, len(rows))),
+        for_all(fluxes),
+        for_all(errors),
+        unreliable=(columns["FLAGS"] & Flag.SATURATED > 0) | ~whole[:count],
     )
 
 

@@ -46,13 +46,16 @@ class LightCurves:
 
     @classmethod
     @ignoring_gaps()
-    def of(cls, flux: Floats, error: Floats, saturated: Mask, comparison: Integers) -> Self:
-        """Make light curves from several kinds of flux, against the given comparison stars."""
+    def of(cls, flux: Floats, error: Floats, unreliable: Mask, comparison: Integers) -> Self:
+        """Make light curves from several kinds of flux, against the given comparison stars.
+
+        The `unreliable` points are kept, but count neither for comparison nor for variability.
+        """
         kinds = len(flux) if flux.shape[1] >= LEAST_IMAGES else 1
         best, best_error = np.full((2, *flux.shape[1:]), np.nan)
         kind, lowest = np.zeros(flux.shape[2], int), np.full(flux.shape[2], np.inf)
         for each in range(kinds):
-            usable = np.where(saturated[:, comparison], np.nan, flux[each][:, comparison])
+            usable = np.where(unreliable[:, comparison], np.nan, flux[each][:, comparison])
             ensemble = Ensemble.solve(comparison, usable, error[each][:, comparison])
             curves, errors = ensemble.corrected(flux[each], error[each])
             unsteadiness = _unsteadiness(curves)
@@ -61,7 +64,7 @@ class LightCurves:
             kind[better], lowest[better] = each, unsteadiness[better]
             if each == 0:
                 scale = ensemble.scale
-        good = np.where(saturated, np.nan, best)
+        good = np.where(unreliable, np.nan, best)
         best_error = _true_errors(good, best_error)
         return cls(best, best_error, kind, _variability(good, best_error), comparison, scale)
 
@@ -74,16 +77,16 @@ class LightCurves:
 
 
 @ignoring_gaps()
-def choose_comparison(flux: Floats, error: Floats, saturated: Mask, is_star: Mask) -> Integers:
+def choose_comparison(flux: Floats, error: Floats, unreliable: Mask, is_star: Mask) -> Integers:
     """Return the columns of the stars that are bright, unsaturated and constant, the most precise first."""
-    snr = np.where(saturated, np.nan, flux[0] / error[0])
+    snr = np.where(unreliable, np.nan, flux[0] / error[0])
     covered = np.isfinite(snr).mean(axis=0) >= LEAST_COVERAGE
     snr = np.nanmedian(snr, axis=0)
     stars = np.flatnonzero(is_star & covered & (snr > LOWEST_COMPARISON_SNR))
     stars = stars[np.argsort(-snr[stars], kind="stable")][:MOST_CANDIDATES]
     if len(stars) < 3 or flux.shape[1] < LEAST_IMAGES:  # Of two stars, nothing tells which one varies.
         return stars[:MOST_COMPARISON_STARS]
-    trial = LightCurves.of(flux[..., stars], error[..., stars], saturated[:, stars], np.arange(len(stars)))
+    trial = LightCurves.of(flux[..., stars], error[..., stars], unreliable[:, stars], np.arange(len(stars)))
     scatter = np.nanstd(trial.flux, axis=0) / trial.median
     constant = ~(trial.variability > np.fmax(VARIABLE, np.nanmedian(trial.variability)))
     return stars[constant][np.argsort(scatter[constant], kind="stable")][:MOST_COMPARISON_STARS]

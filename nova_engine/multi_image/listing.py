@@ -10,7 +10,7 @@ from urllib.parse import unquote
 import numpy as np
 from astropy.coordinates import SkyCoord
 
-from nova_engine.errors import NovaError, noting_failure
+from nova_engine.errors import NovaError, counted, noting_failure
 from nova_engine.exposure import Exposure
 from nova_engine.geometry.ellipses import Ellipses, Floats, Integers, Mask
 from nova_engine.io.files import frame_name
@@ -70,7 +70,7 @@ def _usable_rows(found: Positions, notify: Notify) -> Mask:
     if not kept.any():
         raise NovaError("The table lists no source.")
     if not kept.all():
-        notify(f"{(~kept).sum()} of the table's rows are left out, since they are rejected or have no position.")
+        notify(f"Nova left out {counted((~kept).sum(), 'row')} of the table with a rejection or with no position.")
     return kept
 
 

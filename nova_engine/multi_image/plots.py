@@ -10,28 +10,7 @@ from astropy.table import Table
 from nova_engine.geometry.ellipses import Floats, Mask
 from nova_engine.plotting import figure
 
-_BANDS_BY_WAVELENGTH = [
-    "FUV",
-    "NUV",
-    "u",
-    "U",
-    "B",
-    "g",
-    "G",
-    "V",
-    "r",
-    "R",
-    "i",
-    "I",
-    "z",
-    "Z",
-    "y",
-    "Y",
-    "J",
-    "H",
-    "K",
-    "Ks",
-]
+_BANDS_BY_WAVELENGTH = ["FUV", "NUV", *"uUBgGVrRiIzZyYJHK", "Ks"]
 
 
 @dataclass(frozen=True)

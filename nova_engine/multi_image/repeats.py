@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nova_engine.errors import NovaError, noting_failure
+from nova_engine.errors import NovaError, counted, noting_failure
 from nova_engine.geometry.ellipses import FWHM_PER_SIGMA, Ellipses, Floats, Integers, Mask
 from nova_engine.geometry.moments import matched_snr
 from nova_engine.multi_image.pairing import distance_to_nearest, mutual_pairs
@@ -40,7 +40,8 @@ class AutomaticLabels(NamedTuple):
     defects: int
 
     def __str__(self) -> str:
-        return f"Compared {self.images} images. Automatic labels: {self.sources} sources and {self.defects} defects."
+        labels = f"{counted(self.sources, 'source')} and {counted(self.defects, 'defect')}"
+        return f"Compared {self.images} images. Automatic labels: {labels}."
 
 
 @dataclass(frozen=True)

@@ -103,7 +103,9 @@ class ForcedPhotometry:
             # Nothing says that images with no FILTER are of one band, so each goes by its own name.
             each = [(name, band.mean())] if name else [(image.name, image.columns) for image in band.images]
             bands += [(label, columns, tables.common_unit(band.images)) for label, columns in each]
-        table = tables.described(self._source_columns())
+        # Images with neither a filter nor a time may be of different bands, and a colour is no variability.
+        series = [band for name, band in self.bands.items() if name or np.isfinite(band.images[0].mjd)]
+        table = tables.described(self._source_columns() | {"VARIABILITY": self._variability_in(series)})
         for suffix, (_, columns, unit) in zip(wide_names([label for label, *_ in bands]), bands, strict=True):
             fluxes = {name: values for name, values in columns.items() if not name.endswith("_IMAGE")}
             table.add_columns(list(tables.described(fluxes, unit, f"_{suffix}").itercols()))
@@ -162,7 +164,12 @@ class ForcedPhotometry:
 
     @cached_property
     def _variability(self) -> Floats:
-        return np.fmax.reduce([band.curves.variability for band in self.bands.values()]).astype(np.float32)
+        return self._variability_in(self.bands.values())
+
+    def _variability_in(self, bands: Iterable[Band]) -> Floats:
+        """Return each source's highest variability in any of these bands, or NaN if there is none."""
+        unknown = np.full(len(self.sources.numbers), np.nan)
+        return np.fmax.reduce([unknown, *(band.curves.variability for band in bands)]).astype(np.float32)
 
     def _of_best_band(self) -> tuple[Floats, np.ndarray]:
         """Return each source's scatter, and the name of its steadiest flux, in the filter with most images."""

@@ -14,7 +14,7 @@ from nova_engine.catalog.columns import column
 from nova_engine.catalog.table import header_text
 from nova_engine.errors import NovaError
 from nova_engine.geometry.ellipses import Integers
-from nova_engine.label_files.tables import is_table
+from nova_engine.label_files.tables import check_holds_no_image
 from nova_engine.multi_image.forced import ImageResult
 
 Columns = dict[str, NDArray[Any]]
@@ -83,6 +83,5 @@ def checked_output(path: Path) -> Path:
     """Return the path, if it is one that a table can be written to."""
     if path.is_dir() or path.suffix not in TABLE_SUFFIXES:
         raise NovaError(f"{path}: give the name of a file that ends in .fits, .ecsv, .csv or .vot.")
-    if path.is_file() and path.stat().st_size and not is_table(path):
-        raise NovaError(f"{path} is an image, and would be replaced. Choose another name.")
+    check_holds_no_image(path)
     return path

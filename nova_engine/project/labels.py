@@ -120,7 +120,8 @@ class ImageLabels:
     def checksum(self) -> str:
         """A hash of the positions, shapes, verdicts and areas. Classes are no part of it."""
         areas = [(area.kind.value, area.outline.tolist()) for area in self.areas]
-        content = self.ellipses.columns.tolist(), self.verdicts.tolist(), areas
+        # The row of ones keeps the hash equal to the LABELSUM card of catalogues that release 0.2.1 wrote.
+        content = [*self.ellipses.columns.tolist(), [1.0] * len(self.ids)], self.verdicts.tolist(), areas
         return hashlib.sha256(repr(content).encode()).hexdigest()[:16]
 
     def within(self, kind: AreaKind, points: Floats) -> Mask:

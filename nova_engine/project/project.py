@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Self, TypeAlias
 
 from nova_engine.catalog.table import short_hash
-from nova_engine.errors import NovaError, noting_failure
+from nova_engine.errors import NovaError, counted, noting_failure
 from nova_engine.io.files import Hdu, as_frames, image_files
 from nova_engine.io.given_wcs import GivenWcs
 from nova_engine.io.in_memory import InMemory, write_image
@@ -104,7 +104,7 @@ class Project:
                 if project.folder in made:
                     project.folder.rmdir()
             raise
-        _report(problems, f"Made {folder} of {len(entries)} images")
+        _report(problems, f"Made {folder} of {counted(len(entries), 'image')}")
         return project
 
     def add_images(
@@ -143,7 +143,7 @@ class Project:
         """
         entries, problems = self._read(images, hdu, plane, wcs, notify, self.images.labelled())
         added = self.images.store(entries)
-        _report(problems, f"Added {len(added)} images")
+        _report(problems, f"Added {counted(len(added), 'image')}")
         return added
 
     def find_image(self, image: ImageReference) -> ProjectImage:
@@ -295,4 +295,4 @@ class Project:
 
 def _report(problems: list[str], done: str) -> None:
     if problems:
-        raise NovaError(f"{done}, and left out {len(problems)} files. {' '.join(problems)}")
+        raise NovaError(f"{done}, and left out {counted(len(problems), 'file')}. {' '.join(problems)}")

@@ -1,8 +1,8 @@
 """The places on an image where the model may be wrong, each with the chance of that before any answer."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from enum import IntEnum
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -18,18 +18,18 @@ from nova_engine.project.analysis import Analysis, Detections
 from nova_engine.project.classifying import image_features
 from nova_engine.sources import NO_ID, Sources
 
-VISIBLE_SNR = 4.5
-"""Below this a person can hardly tell a source from noise, and an answer teaches little."""
+VISIBLE_SNR = 4.0
+"""A person can tell a source from noise above S/N 5, and a measured S/N may fall short of the true one by 1."""
 _VISIBLE_WIDTH = 0.15
 """The range of log S/N over which a source goes from invisible to plain."""
 _LEAST_DOUBT = 0.01
-"""No score is trusted further than this, since a model is surest on frames unlike those that it has seen."""
+"""Every detection has at least this chance of being wrong, since a model can be sure of itself on unfamiliar frames."""
 _UNEXPLAINED_CHANCE, _SEP_CHANCE, _PIECE_CHANCE, _NARROW_CHANCE = 0.5, 0.02, 0.08, 0.15
 """First guesses at how often each kind of case is a mistake. The answers soon correct them."""
 _TOUCHING = 1.5
 """Two detections touch if they are closer than this many times the sum of their sizes."""
 _NARROW = 0.75
-"""A detection that is this much narrower than a star is no image of the sky."""
+"""A detection that is this much narrower than a star cannot be light that came through the telescope."""
 _GHOST_REACH, _GHOST_TOLERANCE = 8.0, 1.0
 """A ghost lies within this many times the two sizes of its star, and its offset repeats within this many pixels."""
 _GHOST_SHARE, _FEWEST_GHOSTS = 0.15, 5
@@ -74,34 +74,33 @@ class Cases(Ellipses):
     """The probability that the model is wrong about it, before any answer."""
     reason: Integers
     features: Floats
+    snr: Floats
+    """The S/N above the surroundings or in the scene fit, whichever is higher. A neighbour lowers the first."""
 
     @classmethod
     def empty(cls) -> Self:
-        numbers, integers, features = np.empty(0), np.empty(0, int), np.empty((0, len(FEATURES)), np.float32)
-        return cls(
-            numbers,
-            numbers,
-            numbers,
-            numbers,
-            numbers,
-            integers,
-            numbers,
-            np.empty(0, bool),
-            numbers,
-            integers,
-            features,
-        )
+        """Return no cases."""
+        kinds = {"image": int, "listed": bool, "reason": int}
+        columns: dict[str, Any] = {field.name: np.empty(0, kinds.get(field.name, float)) for field in fields(cls)}
+        return cls(**columns | {"features": np.empty((0, len(FEATURES)), np.float32)})
 
 
-def visibility(features: Floats, least_snr: float = VISIBLE_SNR) -> Floats:
-    """Return how plainly a person can see each source, from 0 to 1. It is a half at `least_snr`."""
-    return np.asarray(expit(np.log(snr_of(features) / least_snr) / _VISIBLE_WIDTH))
+def visibility(snr: Floats, least_snr: float = VISIBLE_SNR) -> Floats:
+    """Return how plainly a person can see sources of this S/N, from 0 to 1. It is a half at `least_snr`."""
+    return np.asarray(expit(np.log(snr / least_snr) / _VISIBLE_WIDTH))
 
 
 def cases_of(analysis: Analysis) -> Cases:
     """Return all of an image's cases: everything that the model scored, and the light that it passed over."""
     found = analysis.detections()
-    result = analysis.result("cases", FEATURES, analysis.settings.sep, found.threshold, len(found.scored))
+    result = analysis.result(
+        "cases",
+        [field.name for field in fields(Cases)],
+        FEATURES,
+        analysis.settings.sep,
+        found.threshold,
+        len(found.scored),
+    )
     if not (stored := result.load()):
         cases = find_cases(analysis.exposure, found, image_features(analysis), analysis.candidates())
         result.store(stored := cases.arrays)
@@ -136,7 +135,8 @@ def find_cases(exposure: Exposure, found: Detections, features: Floats, candidat
     # A source at the edge may be centred just off the frame, where no answer could be stored.
     x, y = places.centres.clip(0, np.array(exposure.pixels.shape[::-1]) - 1).T
     a, b, theta = places.columns[2:]
-    cases = Cases(x, y, a, b, theta, image, places.score, listed, chance, reason, features)
+    snr = np.fmax(snr_of(features), places.flux / places.flux_error)
+    cases = Cases(x, y, a, b, theta, image, places.score, listed, chance, reason, features, snr)
     # An answer this near to a detection would be applied to that detection.
     return cases[listed | ~inside_any(claim(accepted), places.centres)]
 

@@ -125,7 +125,7 @@ def _most_useful(cases: Cases, answers: Answers, count: int, rng: Generator) -> 
     rows = np.flatnonzero(answers.is_open)
     answered = answers.answered
     if len(rows) > count:
-        likeliest = np.argsort(-(cases.chance * visibility(cases.features))[rows])
+        likeliest = np.argsort(-(cases.chance * visibility(cases.snr))[rows])
         seeds = cases.features[answered[answers.corrections(cases)[answered]][-_MOST_SEEDS:]]
         alike = np.argsort(squared_distances(cases.features[rows], seeds).min(1)) if len(seeds) else likeliest
         in_turn = np.column_stack([likeliest, alike, rng.permutation(len(rows))]).ravel()

@@ -7,6 +7,7 @@ from enum import StrEnum
 import numpy as np
 
 from nova_engine.classification.classifier import Classifier
+from nova_engine.classification.features import snr_of
 from nova_engine.classification.training import classify
 from nova_engine.display.quadrants import FOUR_QUADRANTS, Quadrant
 from nova_engine.geometry.ellipses import Ellipses, Floats, Integers, Mask
@@ -27,6 +28,7 @@ _RAISED = 2.0
 _FEW_MISTAKES = 2
 """With fewer mistakes than this among `RECENT` questions, answering is no longer worth the time."""
 _PROBABLY_RIGHT = 0.1
+"""A detection with a lower chance of being a mistake is described as probably right."""
 _CLASSIFIABLE_SNR = 11.0
 """It takes about twice the S/N to judge a source's shape as to see that it is there."""
 _NOVELTY = 0.3
@@ -99,7 +101,7 @@ def next_questions(
     cases, answers = pool.cases, Answers.read(project, pool.cases)
     answered, corrections = answers.answered, answers.corrections(cases)
     chance = chance_of_mistake(cases, cases[answered], corrections[answered])
-    worth = chance * visibility(cases.features)
+    worth = chance * visibility(cases.snr)
 
     turns = [turn for turn in range(count) if (len(asked) + turn) % AUDIT_EVERY == AUDIT_EVERY // 2]
     audits = _audits(project, pool.audits, len(turns), asked) if topic is not Topic.CLASSES else []
@@ -156,7 +158,7 @@ def _class_questions(
     found = classify(classifier, features)
     second, first = np.sort(np.pad(found.probabilities, ((0, 0), (1, 0))))[:, -2:].T
     novelty = 1 - likeness(features, cases.features[answers.class_name != ""]).max(1, initial=0)
-    worth = (1 - first + second + _NOVELTY * novelty) * visibility(features, _CLASSIFIABLE_SNR)
+    worth = (1 - first + second + _NOVELTY * novelty) * visibility(snr_of(features), _CLASSIFIABLE_SNR)
     questions = []
     for each in spread_out(worth, features, count, _CLASS_REPEAT_PENALTY):
         classes = found.ranked(each)

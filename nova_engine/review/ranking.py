@@ -16,9 +16,11 @@ _SHARED, _BY_REASON, _BY_TREND, _BY_LOOK = 0.1, 1.2, 0.03, 1.5
 """The variance, in log odds, of what the first guess may have got wrong: about all the cases on one side of the
 threshold, about those with one reason, in step with one feature, and about a group of look-alikes."""
 _NEWTON_STEPS = 12
+"""The search for the posterior's mode takes this many steps, each of which moves the log odds by 2 at most."""
 _REPEAT_PENALTY = 0.2
 """Choosing a case takes this share off the worth of its twin, since one answer may settle both."""
 _SUREST = 0.01
+"""No first guess is nearer than this to 0 or 1, so that a few answers can overturn it."""
 
 
 def chance_of_mistake(cases: Cases, answered: Cases, corrected: Mask) -> Floats:
@@ -67,7 +69,7 @@ def _log_odds(cases: Cases) -> Floats:
 
 
 def _covariance(cases: Cases, others: Cases) -> Floats:
-    """A wrong detection and a missed source are different mistakes, so neither tells of the other."""
+    """Return the prior covariance of the log odds. It is zero between a detection and a possible miss."""
     same_side = cases.listed[:, None] == others.listed
     same_reason = (cases.reason[:, None] == others.reason).astype(np.float32)
     trend, look = cases.features @ others.features.T, likeness(cases.features, others.features)

@@ -78,7 +78,7 @@ def test_a_name_that_looks_like_a_formula_stays_text_and_imports_again(nova, tmp
         ("use-model project 4", "no model 4"),
         ("use-model project stars.fits", "not a Nova model"),
         ("export-model project stars.fits", "is no model file"),
-        ("export-labels project stars.fits", "one of the project's images"),
+        ("export-labels project stars.fits", "is an image"),
         ("export project -o out --format pdf", "no format 'pdf'"),
         ("detect stars.fits -o out --gain -1", "gain: input should be greater than 0"),
         ("train . -o out", "no image has labels"),

@@ -35,8 +35,19 @@ def test_a_zero_point_ignores_saturated_stars_missing_magnitudes_and_a_variable(
     fit = nova_engine.cross_match(catalog, reference, "vmag").zero_point
     assert fit.value == pytest.approx(24.3, abs=0.01)
     assert 10 <= fit.stars <= 14
+    catalog.rename_columns(["FLUX_FIT", "FLAGS"], ["FLUX_APER_V", "FLAGS_V"])
+    assert nova_engine.cross_match(catalog, reference, "vmag", flux="FLUX_APER_V").zero_point.value == fit.value
+    with pytest.raises(nova_engine.NovaError, match="--flux: FLUX_FIT_V"):
+        nova_engine.cross_match(catalog, reference, "vmag")
     with pytest.raises(nova_engine.NovaError, match="no column 'B'. The columns are: X_IMAGE, Y_IMAGE, Vmag"):  # noqa: RUF043
-        nova_engine.cross_match(catalog, reference, "B")
+        nova_engine.cross_match(catalog, reference, "B", flux="FLUX_APER_V")
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_fits_catalogue_is_matched_and_written_without_warnings(tmp_path):
+    on_sky(POINTS).write(path := tmp_path / "list.fits")
+    matched, *_ = nova_engine.cross_match(path, path).write(tmp_path)
+    assert len(Table.read(matched)) == 60
 
 
 def test_pixels_cannot_be_matched_with_the_sky():

@@ -37,6 +37,18 @@ def test_labels_survive_a_round_trip(tmp_path, suffix, sky):
     assert [area.outline.round(2).tolist() for area in theirs.areas] == [[[0, 0], [8, 0], [8, 8]]] * (suffix == "reg")
 
 
+def test_an_export_replaces_no_image_and_leaves_unknown_shapes_empty(project, tmp_path):
+    before = (other := write_image(tmp_path / "other.fits", star_field(STARS))).read_bytes()
+    with pytest.raises(nova.NovaError, match="is an image"):
+        nova.export_labels(project, other)
+    assert other.read_bytes() == before
+    project.labels.add(
+        [Label(1, 99, 80, nova.Verdict.SOURCE, shape=(3, 2, 0)), Label(1, 9, 9, nova.Verdict.REJECT)], ""
+    )
+    nova.export_labels(project, path := tmp_path / "labels.csv")
+    assert path.read_text().splitlines()[-1] == "stars.fits,10.0,10.0,reject,,,"
+
+
 def test_a_sextractor_catalogue_marks_sources_and_sets_no_shape(project):
     text = "#   1 NUMBER  n\n#   2 X_IMAGE  x [pixel]\n#   3 Y_IMAGE  y\n#   4 A_IMAGE  a\n 1 31.3 26.6 2.2\n"
     assert imported(project, "test.cat", text) == 1
@@ -61,7 +73,7 @@ def test_sky_positions_land_on_the_image_and_the_others_are_counted(project, nam
     told = []
     assert imported(project, name, text, notify=told.append) == 1
     assert project.labels.on(1).rejections == pytest.approx(np.array([[0, 36]]), abs=0.05)
-    assert told == [f"{name}: 1 sky positions lie on no image, and are left out."]
+    assert told == [f"{name}: Nova left out 1 sky position outside the images."]
 
 
 @pytest.mark.parametrize(
@@ -69,7 +81,7 @@ def test_sky_positions_land_on_the_image_and_the_others_are_counted(project, nam
     [
         ("a.csv", "X_IMAGE,Y_IMAGE\n5,5", "There is no column 'verdict'"),
         ("a.csv", "ra,dec,verdict\n150,95,source", "line 2: .*no position on the sky"),
-        ("a.csv", "ra,dec,verdict\n10,5,source", "none of its 1 sky positions"),
+        ("a.csv", "ra,dec,verdict\n10,5,source", "no sky position in it"),
         ("a.reg", "detector\ncircle(5,5,2)", "image, physical or sky coordinates"),
         ("a.reg", "image\ncircle(5,five,2)", "cannot be read"),
         ("a.ecsv", "# %ECSV 1.0\nnonsense", "cannot be read"),

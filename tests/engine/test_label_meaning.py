@@ -127,7 +127,7 @@ def test_sky_positions_cut_from_a_catalogue_label_every_image_that_shows_them(pr
 def test_rows_of_a_catalogue_with_no_position_are_counted(project):
     told = imported(project, {"x_centroid": [np.nan, 5], "y_centroid": [np.nan, 6]})
     assert (told, project.labels.on(1).points.tolist()) == (
-        ["labels.fits: 1 rows have no position, and are left out."],
+        ["labels.fits: Nova left out 1 row with no position."],
         [[5, 6]],
     )
 

@@ -40,7 +40,7 @@ def test_a_table_as_people_save_it_gives_the_same_labels(project, text):
         ("#REF!,1,1,source", "no image '#REF!'"),
         ("other.fits,1,1,source", "no image 'other.fits'"),
         ("stars.fits,one,1,source", "X_IMAGE 'one' is not a number"),
-        ("stars.fits,1,nan,source", "lies off"),
+        ("stars.fits,1,nan,source", "is no position"),
         ("stars.fits,1,200,source", "lies off stars.fits, which is 224 x 160"),
         ("stars.fits,1,1,maybe", "'maybe' is neither"),
         ("stars.fits,1,,source", "no value for Y_IMAGE"),
@@ -51,6 +51,11 @@ def test_a_bad_row_is_named_and_nothing_is_imported(project, row, cause):
     with pytest.raises(nova.NovaError, match=f"line 4: .*{cause}"):
         imported(project, CLEAN + row)
     assert project.labels.counts() == {}
+
+
+def test_a_name_that_no_class_can_have_is_refused_with_its_line(project):
+    with pytest.raises(nova.NovaError, match="line 3: A class's name"):
+        imported(project, f"X_IMAGE,Y_IMAGE,class\n5,5,disc\n9,9,{'long' * 20}")
 
 
 def test_an_import_is_one_undo_step_and_a_repeat_adds_nothing(project):

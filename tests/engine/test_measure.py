@@ -111,6 +111,16 @@ def test_bands_give_colours_from_their_own_zero_points(bands):
     assert wide["ALPHA_J2000"].value == pytest.approx(sky_table(POINTS)["ra"].value, abs=1e-9)
 
 
+def test_a_star_cut_by_the_edge_and_a_colour_are_no_variability():
+    points, flux = np.vstack([POINTS, [80, -1]]), np.append(FLUX, 3e5)
+    images = [draw(points, flux, SIDE, fwhm, seed=seed) for seed, fwhm in enumerate([3.0, 3.6, 4.2])]
+    result = nova_engine.measure(pixel_table(points), images, aligned=True)
+    assert np.isfinite(result.table["FLUX_FIT"]).all()
+    assert np.isnan(result.table["VARIABILITY"][:17]).tolist() == [False] * 16 + [True]
+    assert 17 not in result.comparison
+    assert np.isnan(result.wide["VARIABILITY"]).all()
+
+
 def test_the_images_of_one_band_are_averaged(transit):
     *_, result = transit
     one = result.table[:16]
@@ -169,6 +179,7 @@ def test_a_second_run_passes_over_its_own_output_in_the_folder(nova, bands):
     for _ in range(2):
         assert "2 sources on 2 images" in nova("measure stars.fits . -o out.fits --plot 1").output
     assert (bands[0].parent / "out.1.png").exists()
+    assert "2 sources on 1 image\n" in nova("measure stars.fits red.fits -o out.fits").output
 
 
 def test_the_command_numbers_sources_as_detect_does(nova, bands):

@@ -112,7 +112,7 @@ def test_a_project_keeps_the_mask_and_the_uncertainty_of_a_ccddata(tmp_path):
 
 def test_an_unreadable_file_keeps_no_other_out_of_a_project(image, tmp_path):
     (tmp_path / "broken.fits").write_text("not FITS")
-    with pytest.raises(nova.NovaError, match=r"of 1 images, and left out 1 files.*broken\.fits"):
+    with pytest.raises(nova.NovaError, match=r"of 1 image, and left out 1 file.*broken\.fits"):
         nova.Project.create(tmp_path / "p", tmp_path)
     assert [each.name for each in nova.Project.open(tmp_path / "p").images.all()] == ["stars"]
     with pytest.raises(nova.NovaError, match=r"broken\.fits"):

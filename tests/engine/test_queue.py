@@ -5,11 +5,11 @@ import pytest
 from skies import STARS, distances, positions, star_field, write_image
 
 import nova_engine as nova
-from nova_engine.classification.features import FEATURES, source_features
+from nova_engine.classification.features import FEATURES, snr_of, source_features
 from nova_engine.exposure import Exposure
 from nova_engine.geometry.ellipses import Ellipses
 from nova_engine.project.analysis import Detections
-from nova_engine.review.cases import Cases, Reason, find_cases
+from nova_engine.review.cases import Cases, Reason, find_cases, visibility
 from nova_engine.review.pool import Pool
 from nova_engine.review.questions import next_questions
 from nova_engine.review.queue import precision
@@ -39,6 +39,12 @@ def test_a_source_centred_just_off_the_frame_is_asked_about_on_it():
     assert cases.centres.tolist() == [[0, 40], [50, 159]]
 
 
+def test_a_source_counts_as_visible_if_either_the_fit_or_the_pixels_show_it():
+    places = Ellipses.join([STARS[:1], Ellipses.of([90, 90], [120, 140], 1.6, 1.6)])
+    cases = cases_on(STARS, Sources.at(places, score=0.4, flux=[0, 80, 10], flux_error=10))
+    assert visibility(cases.snr).round().tolist() == [1, 1, 0]
+
+
 def test_companions_that_all_lie_at_one_offset_are_suspected():
     scored = Sources.at(Ellipses.join([STARS, STARS.shifted(7, 4)]), score=0.99)
     cases = cases_on(Ellipses.join([STARS, scored]), scored)
@@ -51,7 +57,9 @@ def pool_of_two_kinds(chances, snr=1.0):
     features = np.zeros((60, len(FEATURES)), np.float32)
     features[:, FEATURES.index("snr")], features[:, FEATURES.index("size")] = snr, np.where(row % 2, 3, -3)
     places, chance = Ellipses.of(10 + 10 * (row % 10), 10 + 10 * (row // 10)), np.resize(chances, 60)
-    cases = Cases(*places.columns, np.ones(60, int), 1 - chance, np.ones(60, bool), chance, 0 * row, features)
+    cases = Cases(
+        *places.columns, np.ones(60, int), 1 - chance, np.ones(60, bool), chance, 0 * row, features, snr_of(features)
+    )
     return Pool(cases, Cases.empty())
 
 

@@ -21,6 +21,7 @@ def stored(request, tmp_path):
 def test_labels_their_history_and_removed_images_are_all_there(stored):
     labels = stored.labels.on(1)
     assert (labels.sources.tolist(), labels.rejections.tolist()) == ([[10, 9]], [[30, 20]])
+    assert labels.checksum == "45d184083126ab67"  # The LABELSUM that release 0.2.1 gives these labels.
     assert stored.labels.redo() == "source at 40.0, 5.0 on a.fits"
     for _ in range(3):
         stored.labels.undo()

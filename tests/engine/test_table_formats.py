@@ -195,7 +195,7 @@ def test_marks_between_thousands_are_read_where_they_are_plain(read):
 def test_a_name_may_begin_with_a_hash_and_a_comment_may_look_like_a_row(read):
     found = read("name,X_IMAGE,Y_IMAGE\n#1a,31.5,27\n# b,5,5\n#2,100,50.25")
     assert found.pixels == pytest.approx(POINTS)
-    assert found.notices == ("1 rows are commented out with #, and are left out.",)
+    assert found.notices == ("Nova left out 1 row commented out with #.",)
     assert len(read("X_IMAGE,Y_IMAGE\n#5,5\n6,6")) == 1
 
 
