@@ -22,6 +22,8 @@ _GRID_BLUR = 0.15
 """Each of those stands for its neighbours within this fraction, so that bright galaxies fall in no gap."""
 _TAIL = 5
 """The degrees of freedom of the errors' t distribution. Neighbours and bad pixels make the tails heavy."""
+_NARROWEST = 4.0
+"""A spread that is further below a star's, in its errors, counts as this far below."""
 _MOST_FITTED = 1500
 """This many sources settle the mixture, so a larger frame takes no longer."""
 _PIVOT_ERROR = 0.1
@@ -50,7 +52,8 @@ class _Mixture(NamedTuple):
     def likelihoods(self, spread: Floats, error: Floats, brightness: Floats) -> tuple[Floats, Floats]:
         """Return the density of each measurement and of its being a star, and the same for a galaxy."""
         variance = (np.exp(self.log_error_scale) * error) ** 2 + np.exp(2 * self.log_star_scatter)
-        spread = spread - self.star_offset
+        # Far below the stars, the wider tails of the galaxies would win, though no galaxy is narrower than a star.
+        spread = np.maximum(spread - self.star_offset, -_NARROWEST * np.sqrt(variance))
         median = self.log_galaxy_spread + self.galaxy_spread_slope * brightness
         weights = np.exp(-0.5 * ((np.log(_GALAXY_SPREADS) - median[:, None]) / np.exp(self.log_galaxy_width)) ** 2)
         densities = _t_density(

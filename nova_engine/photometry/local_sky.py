@@ -17,6 +17,8 @@ _OUTLIER_SIGMAS, _OUTLIER_COUNTS = 3.0, 2.0
 """A pixel loses weight beyond the sum of these. Without the second, single photons on a dark sky would be outliers."""
 _MODEL_ERROR = 0.1
 """The share of a source's light that may be wrong in a pixel. Bright pixels so say little of the sky."""
+_MISSED_LIGHT = 0.3
+"""The share of a source's light that its model may lack, as when a compact galaxy is fitted as a star."""
 _NEIGHBOURHOOD, _CHANCE = 5, 1.6
 """Detail is kept where the mean chi-squared of this many cells, squared, exceeds what chance gives at two sigma."""
 _SEAM_BAND, _SEAM_SCORE, _SEAM_CLIP = 32, 3.8, 3.0
@@ -86,8 +88,8 @@ def find_seams(light: Floats, model: Floats, variance: Floats, count: float) -> 
         means, weights = np.moveaxis(cell_means(light, model, variance, cell, count), axis + 1, 1)
         steps = np.diff(means, axis=0) * np.sqrt(np.minimum(weights[1:], weights[:-1]) / 2)
         seams = np.empty(0, int)
-        if steps.shape[1] >= _FEWEST_BANDS and len(steps):
-            steps /= max(1, mad_std(steps[::3]))
+        if steps.shape[1] >= _FEWEST_BANDS and (sample := steps[::3][steps[::3] != 0]).size:
+            steps /= max(1, mad_std(sample))
             likely = np.flatnonzero(_seam_score(steps) > _SEAM_SCORE)
             # A slope, such as a filament's side, raises the steps on either side too.
             slopes = np.median(steps[(likely[:, None] + np.arange(-3, 4)).clip(0, len(steps) - 1)], axis=1)
@@ -107,20 +109,27 @@ def cell_averages(image: Floats, side: int) -> Floats:
     return _plain_sums(np.ascontiguousarray(image), side) / np.outer(heights, widths)
 
 
-def smooth_sky(levels: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """Return the best estimate of the sky in each cell, and its variance, from noisy levels with these weights."""
+def smooth_sky(levels: Floats, weights: Floats, model: Floats) -> tuple[Floats, Floats]:
+    """Return the best estimate of the sky in each cell, and its variance, from noisy levels with these weights.
+
+    `model` is the mean light of the sources in each cell.
+    """
     if max(levels.shape) <= 3:
         return _plane(levels, weights), np.full(levels.shape, 1 / max(weights.sum(), 1e-9))
     # Uneven weights would turn a slope into an offset, so the slope is taken out before cells are joined.
     slope = _plane(levels, weights)
-    total, joined = (_plain_sums(cells.astype(np.float32), 2) for cells in ((levels - slope) * weights, weights))
-    coarse, variance = smooth_sky(total / np.maximum(joined, 1e-30), joined)
+    total, light, joined = (
+        _plain_sums((cells * weights).astype(np.float32), 2) for cells in (levels - slope, model, 1)
+    )
+    coarse, variance = smooth_sky(total / np.maximum(joined, 1e-30), joined, light / np.maximum(joined, 1e-30))
     coarse, variance = slope + enlarged(coarse, 2, levels.shape), variance.repeat(2, 0).repeat(2, 1)
     detail = levels - coarse
-    power, typical_weight, measured = ndimage.uniform_filter(
-        np.array([detail**2 * weights, weights, weights > 0]), (1, _NEIGHBOURHOOD, _NEIGHBOURHOOD)
+    # Whether the sky has detail is judged on the emptier cells. In the others, it may be what a source's model lacks.
+    emptiness = 1 / (1 + weights * (_MISSED_LIGHT * model) ** 2)
+    excess, typical_weight = ndimage.uniform_filter(
+        emptiness * [detail**2 * weights - _CHANCE * (weights > 0), weights], (1, _NEIGHBOURHOOD, _NEIGHBOURHOOD)
     )
-    signal = (power - _CHANCE * measured).clip(0) / np.maximum(typical_weight, 1e-3 * weights.mean() + 1e-30)
+    signal = excess.clip(0) / np.maximum(typical_weight, 1e-3 * (emptiness * weights).mean() + 1e-30)
     doubt = signal / (1 + signal * weights)
     kept = doubt * weights
     return coarse + kept * detail, (1 - kept) ** 2 * variance[: len(levels), : levels.shape[1]] + doubt

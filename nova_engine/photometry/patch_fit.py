@@ -17,9 +17,9 @@ _ASSUMED_SKY_COUNTS = 25.0
 """The weights take the sky's noise to be this many electrons. They then suit most frames, and no gain moves a flux."""
 _POSITION_PRIOR = 0.4
 """How far a detector's position may be out, in sigmas of the source."""
-_SHAPE_PRIOR = {LOG_RADIUS: 0.9, E1: 0.7, E2: 0.7, CONCENTRATION: 1.5}
+_SHAPE_PRIOR = {LOG_RADIUS: 0.6, E1: 0.7, E2: 0.7, CONCENTRATION: 1.2}
 """The widths of the priors on a galaxy's shape. They matter only to galaxies that are too faint to show one."""
-_TELLING_SNR, _PRIOR_GALAXIES = 15.0, 10
+_TELLING_SNR, _PRIOR_GALAXIES = 10.0, 5
 """Galaxies above this S/N move those priors, whose present means count as this many galaxies."""
 _RADII_IN_REACH = 2.0
 """A galaxy's half-light radius is at most its reach over this."""
@@ -130,8 +130,11 @@ class PatchFit:
             )
             # A galaxy's outskirts look like sky, so a cell is no surer than the galaxies' light in it is faint.
             weight /= 1 + weight * local_sky.cell_averages(galaxies[part], side) ** 2
-            estimate = local_sky.flat_sky if flat else local_sky.smooth_sky
-            level, variance = estimate(local_sky.cell_averages(sky, side) + change, weight)
+            level = local_sky.cell_averages(sky, side) + change
+            if flat:
+                level, variance = local_sky.flat_sky(level, weight)
+            else:
+                level, variance = local_sky.smooth_sky(level, weight, local_sky.cell_averages(self.model[part], side))
             light += sky
             sky[:] = local_sky.enlarged(level, side, sky.shape)
             light -= sky
@@ -170,9 +173,12 @@ class PatchFit:
         """
         models, profiles, shape = self.models, self.profiles, [LOG_RADIUS, CONCENTRATION]
         snr = profiles.flux / (np.sqrt(4 * np.pi) * profiles.as_seen(self.psf).size * self._noise * self.noise_factor)
-        telling = models.is_galaxy & ~self._frozen & (snr > _TELLING_SNR)
-        offsets = (models.parameters - models.prior_mean)[telling][:, shape]
-        models.prior_mean[:, shape] += offsets.sum(0) / (telling.sum() + _PRIOR_GALAXIES)
+        rows = np.flatnonzero(models.is_galaxy & ~self._frozen & (snr > _TELLING_SNR))
+        variances = statistics.posterior_variances(self._pixels, models, rows, self._scratch)
+        # A galaxy that its prior holds back shows only this share of its true offset.
+        shown = 1 - (variances / models.prior_width[rows] ** 2)[:, shape]
+        offsets = (models.parameters - models.prior_mean)[rows][:, shape]
+        models.prior_mean[:, shape] += offsets.sum(0) / (shown.sum(0) + _PRIOR_GALAXIES)
 
     def open_windows(self, rows: Integers) -> None:
         """From now on, fit these galaxies on all the pixels in their reach."""

@@ -12,8 +12,8 @@ from nova_engine.psf.table import Psf
 
 RADIUS_PER_SIGMA = 1.4
 """The half-light radius of a disc galaxy, in sigmas of its adaptive moments."""
-TYPICAL_INDEX = 1.4
-"""Most faint galaxies are discs, of index 1, and some have bulges."""
+TYPICAL_INDEX = 2.0
+"""It lies halfway between a disc's 1 and an elliptical's 4, in the logarithm."""
 _CLEARLY_EXTENDED = 1.3
 """A source that is this much wider than a star starts as a galaxy. The fit then decides."""
 _FLATTEST_GUESS = 0.3

@@ -65,6 +65,21 @@ def fit_errors(
     return results
 
 
+@njit(cache=True, nogil=True, error_model="numpy")
+def posterior_variances(pixels: Pixels, models: Models, galaxies: Integers, scratch: Floats) -> Floats:
+    """Return the variance of each parameter of each galaxy, given its pixels and the priors."""
+    variances = models.prior_width[galaxies] ** 2
+    covariance, pull = np.empty((PARAMETERS, PARAMETERS)), np.empty(PARAMETERS)
+    for place, source in enumerate(galaxies):
+        gather(pixels, models.windows[source], True, scratch[0], scratch[1])
+        planes = planes_of(models, source)
+        normal_equations(models, source, PARAMETERS, planes, scratch[0], scratch[1], covariance, pull)
+        if invert(covariance, PARAMETERS):
+            for i in range(PARAMETERS):
+                variances[place, i] = covariance[i, i]
+    return variances
+
+
 @njit(cache=True, nogil=True, fastmath=False, error_model="numpy")
 def spreads(optics: Optics, pixels: Pixels, models: Models, sources: Integers, sigma: float, scratch: Floats) -> Floats:
     """Return how much wider than the PSF each source is, with the others subtracted, and the error of that.

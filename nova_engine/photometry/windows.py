@@ -12,12 +12,12 @@ from nova_engine.psf.table import Psf
 
 _STAR_LIMIT = 0.15
 """A star's window ends where it has faded to this many sigmas of a pixel's noise."""
-ROUGH_DEPTH, FULL_DEPTH = 2.0, 0.5
+ROUGH_DEPTH, FULL_DEPTH = 2.0, 0.25
 """A galaxy's ends where each of its Gaussians has faded to this many sigmas of the mean noise in that Gaussian's area.
 What lies beyond raises the sky, and so lowers the flux: by a fifth of its error at the rough depth."""
 _FEWEST_SIGMAS = 2.8
 """Every window reaches this many of the source's sigmas."""
-_GALAXY_REACH = (5.0, 16.0)
+_GALAXY_REACH = (8.0, 16.0)
 """The limit on a faint and on a bright galaxy's window, in its sigmas."""
 _LARGE_SIGMAS, _LARGE_PIXELS, _LARGE_PEAK = 5.0, 8.0, 5.0
 """A large galaxy has a sigma above these, in the PSF's sigmas and in pixels, and a central pixel above this S/N."""

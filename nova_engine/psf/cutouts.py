@@ -10,7 +10,7 @@ from nova_engine.psf.point_fit import fit_points
 from nova_engine.psf.stamps import evaluate_stamp
 from nova_engine.psf.table import Psf
 
-_MODEL_ERROR, _NEIGHBOUR_ERROR = 0.005, 0.03
+_MODEL_ERROR, _NEIGHBOUR_ERROR = 0.01, 0.03
 """Shares of a star's and of its neighbours' light that count as noise, so that no one bright star sets the PSF."""
 _OUTLIER = 4.0
 """The residual, in sigmas, at which a pixel has half its weight."""
@@ -19,12 +19,16 @@ _NEIGHBOUR_CONTRAST, _MOST_OVERLAP = 0.5, 0.3
 """A peak that is fainter than this share of the star's light there, or overlaps it more, may be an error of the PSF."""
 _BRIGHTEST_FEATURE = 0.05
 """As a share of the star's flux. A brighter peak is a neighbour even if every star has it, as on a regular grid."""
-_BRIGHTEST = 7
-"""How many stars show the PSF's own errors. Their median withstands three bad ones."""
+_RING_CONTRAST = 3.0
+"""A neighbour is this many times as bright as the rest of its circle round the star. An arc of a ring is not."""
+_BRIGHTEST, _BRIGHT_SHARE = 7, 0.15
+"""How many stars show the PSF's own errors, and the share of the brightest one's flux that they need."""
 _CORE_LEVEL = 0.03
 """The share of a star's peak above which its pixels judge its fit."""
-_MISFIT = 2.5
-"""The chi-square, against the typical star's, at which a star has half its say."""
+_MISFIT, _WIDER = 6.0, 2.0
+"""A star has half its say at this chi-square against the typical star's, or if it is wider by this many errors."""
+_NARROW, _WIDTH_SCATTER = 0.3, 0.02
+"""The quantile of the widths that stands for a star's, and the share by which stars' variances differ without noise."""
 _FAINTEST_LIGHT = 0.2
 """In sigmas. A neighbour is drawn out to where it is as faint as this."""
 _FITTED_SHARE, _SWEEPS = 0.8, 2
@@ -52,8 +56,8 @@ class Cutouts:
         self.residual, self.weight = self.light.copy(), self.usable.copy()
         self.variance = np.ones_like(self.light)
         """Of each pixel from noise alone. The weights also allow for errors of the model."""
-        self.noise, self.misfit = np.ones((2, len(self)), np.float32)
-        """Each cutout's own sky noise, and its star's chi-square against that of the typical star."""
+        self.noise, self.likeness = np.ones((2, len(self)), np.float32)
+        """Each cutout's own sky noise, and from 0 to 1 how like the others its star is. A galaxy or a pair is not."""
 
     @classmethod
     def of(cls, light: Floats, places: Floats, flux: Floats) -> "Cutouts":
@@ -103,29 +107,56 @@ class Cutouts:
         """Set each pixel's weight from the noise that the residuals show, and discount the outliers."""
         star = self.starlight.clip(0)
         neighbours = (self.light - self.residual - star).clip(0)
-        squares = self.residual**2 * self.usable
-        self.noise = _typical_noise(self.residual, self.usable).clip(1)
+        # What the bright stars all show is the PSF's error. Taken for noise, it would never be corrected.
+        flux, bright = self.flux[:, None, None].clip(1e-9).astype(np.float32), self._brightest
+        own = (self.residual - flux * np.median((self.residual * self.usable / flux)[bright], axis=0)) * self.usable
+        self.noise = _typical_noise(own, self.usable).clip(1)
         variance = self.noise[:, None, None] ** 2 + (_NEIGHBOUR_ERROR * neighbours) ** 2
         core = (star > _CORE_LEVEL * star.max((1, 2), keepdims=True)) & (self.usable > 0)
-        # The gain may be unknown or wrong, so the photon noise is measured. So is the PSF's own error, on the
-        # brightest stars, which would otherwise be taken for outliers and never get to correct it.
-        variance += _excess(squares, variance, star, core) * (star + neighbours)
+        # The gain may be unknown or wrong, so the photon noise is measured.
+        variance += _excess(own**2, variance, star, core) * (star + neighbours)
         self.variance = variance.copy()
-        bright = slice(_BRIGHTEST)
+        squares = self.residual**2 * self.usable
         shape_error = _excess(squares[bright], variance[bright], star[bright] ** 2, core[bright])
-        variance += (_MODEL_ERROR**2 + shape_error) * star**2
-        squares /= variance
+        variance += (_MODEL_ERROR * star) ** 2
+        squares = np.minimum(squares, own**2) / (variance + shape_error * star**2)
         misfit = (np.minimum(squares, 100) * core).sum((1, 2)) / core.sum((1, 2)).clip(1)
-        self.misfit = (misfit / max(float(np.median(misfit)), 1.0)).astype(np.float32)
+        misfit /= max(float(np.median(misfit)), 1.0)
+        self.likeness = 1 / (1 + (misfit / _MISFIT) ** 4) / (1 + (self._extra_width(variance) / _WIDER) ** 4)
         outlying = (squares / _OUTLIER**2).clip(0, 1e6)
         self.weight = self.usable / (variance * (1 + outlying**2))
         self.variance *= 1 + outlying
 
     @property
     def star_weight(self) -> Floats:
-        """Each star's say in the PSF. A galaxy or a close pair fits badly, and has little."""
+        """Each star's say in the PSF."""
         has_stayed = (self.flux > 0) & (abs(self.offsets).max(1) < self.light.shape[1] / 8)
-        return has_stayed / (1 + (self.misfit / _MISFIT) ** 4)
+        return has_stayed * self.likeness
+
+    @property
+    def _brightest(self) -> Integers:
+        """The few stars that are bright enough to show the PSF's own errors."""
+        flux = self.flux[:_BRIGHTEST]
+        return np.flatnonzero(flux >= min(_BRIGHT_SHARE * flux.max(), flux.max()))
+
+    def _extra_width(self, variance: Floats) -> Floats:
+        """Return by how many errors each star is wider than the narrow ones, since nothing is narrower than a star."""
+
+        def products(first: Floats, second: Floats) -> Floats:
+            return (first * second * self.usable / variance).sum((1, 2))
+
+        # Blurring a star by a share t of its variance adds t sigma^2 / 2 times its Laplacian.
+        star, flux = self.model[:, 0], self.flux.clip(1e-9)
+        blur = ndimage.laplace(star, axes=(1, 2)) / (8 * np.pi * max((star[0] ** 2).sum(), 1e-30))
+        blur -= star * (products(blur, star) / products(star, star).clip(1e-30))[:, None, None]
+        norm = products(blur, blur).clip(1e-30)
+        spread = products(blur, self.residual) / (norm * flux)
+        precision = 1 / (1 / (norm * flux**2) + _WIDTH_SCATTER**2)
+        sigmas = (spread - np.quantile(spread, _NARROW, weights=precision, method="inverted_cdf")) * np.sqrt(precision)
+        # Where the PSF varies, the stars scatter by more than their errors, to the narrow side as well.
+        narrow = sigmas < 0
+        scatter = np.average(sigmas[narrow] ** 2, weights=precision[narrow]) if narrow.sum() > 2 else 1
+        return sigmas.clip(0) / np.sqrt(max(scatter, 1))
 
     def add_neighbours(self, psf: Psf) -> None:
         """Add a source at each clear peak of the residuals, filtered with the PSF."""
@@ -143,7 +174,8 @@ class Cutouts:
         # What the bright stars all show at the same offset is a part of the PSF that is yet to be learnt.
         common = np.median(((flux - 2 * noise).clip(0) / own)[:_BRIGHTEST], axis=0)
         floor = _NEIGHBOUR_CONTRAST * overlap + np.minimum(3 * common, _BRIGHTEST_FEATURE)
-        peak = (flux > _NEIGHBOUR_SNR * noise + own * floor) & (overlap < _MOST_OVERLAP)
+        least = _NEIGHBOUR_SNR * noise + own * floor + _RING_CONTRAST * _ring_medians(flux).clip(0)
+        peak = (flux > least) & (overlap < _MOST_OVERLAP)
         owner, y, x = np.nonzero(peak & (flux == ndimage.maximum_filter(flux, (1, 3, 3))))
         self.sources = np.vstack([self.sources, np.column_stack([x, y, flux[owner, y, x]])])
         self.owner = np.append(self.owner, owner)
@@ -168,6 +200,13 @@ class Cutouts:
             x, y = self.sources[star, :2]
             evaluate_stamp(tables[star % len(tables)], psf.oversampling, np.ones(1), x, y, model)
         self.residual -= self.starlight
+
+
+def _ring_medians(stack: Floats) -> Floats:
+    """Return, at each pixel of each cutout, the median of the pixels that are as far from its middle."""
+    offsets = np.arange(stack.shape[1]) - stack.shape[1] // 2
+    ring = np.rint(np.hypot(offsets, offsets[:, None])).astype(int)
+    return np.array([np.median(stack[:, ring == each], axis=1) for each in range(ring.max() + 1)]).T[:, ring]
 
 
 def _excess(squares: Floats, variance: Floats, pattern: Floats, used: Mask) -> float:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import ndimage
 
 from nova_engine.geometry.cutting import cut_out
 from nova_engine.geometry.ellipses import Ellipses, Floats, Mask
@@ -75,13 +76,24 @@ def measure_psf(snr_image: Floats, saturated: Mask | None = None) -> PsfMeasurem
         area, most, useful_range = _LIMITS_IF_VARYING if varies else _LIMITS
         stars = stars[: np.clip(area // (2 * guess.radius + 1) ** 2, _FEWEST_STARS, most)]
         stars = stars[stars.snr > stars.snr[:_FEWEST_STARS].min() / useful_range]
-        pixels, unmended = (cut_out(each, stars, guess.radius - 1) for each in (mended, image))
-        light = np.where(pixels == unmended, pixels, np.nan) - stars.sky.astype(np.float32)[:, None, None]
+        light = _starlight(image, mended, stars, guess.radius - 1)
         cutouts = Cutouts.of(light, stars.centres, stars.peak / guess.basis.max())
         psf = _fit_table(guess, cutouts, lobes_reach)
         if psf is not None and not _may_be_a_galaxy(psf, stars):
             return PsfMeasurement(psf, cutouts.starlight, np.where(cutouts.usable > 0, cutouts.residual, np.nan))
     return PsfMeasurement(Psf.moffat(ASSUMED_FWHM), *np.empty((2, 0, 0, 0)))
+
+
+def _starlight(image: Floats, mended: Floats, stars: Candidates, radius: int) -> Floats:
+    """Return a cutout of each star less its sky, with NaN for the hot pixels and cosmic rays.
+
+    A diffraction ring can be as thin as those, but it has as much light on the star's other side.
+    """
+    sky = stars.sky.astype(np.float32)[:, None, None]
+    light, without_defects = (cut_out(each, stars, radius) - sky for each in (image, mended))
+    opposite = ndimage.maximum_filter(np.nan_to_num(light[:, ::-1, ::-1], posinf=0), (1, 3, 3))
+    opposite[:, radius - 1 : radius + 2, radius - 1 : radius + 2] = 0
+    return np.where((light == without_defects) | (light < 2 * opposite), light, np.nan)
 
 
 def _first_guess(image: Floats, stars: Candidates, lobes_reach: float) -> Psf:
