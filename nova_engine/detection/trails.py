@@ -1,9 +1,11 @@
 """Recognising detections that are only beads on a long, thin line: a satellite's trail, a spike or a readout streak."""
 
+import cmath
+
 import numpy as np
+from numba import njit
 
 from nova_engine.geometry.ellipses import Ellipses, Floats, Mask
-from nova_engine.parallel import in_threads
 
 RIDGE_SHARE = 0.25
 """A detection is part of a line that is at least this share as bright as its peak. A brighter one is a star on it."""
@@ -11,48 +13,66 @@ SHORTEST_LINE, LINE_SIGMAS = 90.0, 10.0
 """The line must go on for this many pixels, and this many of the detection's sigmas. An asteroid's trail is shorter."""
 _FAINTEST_PEAK = 4.0
 """In sigmas. Beside a fainter peak, the slopes of its neighbours can pass for a line."""
-_DIRECTIONS = np.arange(24) * np.pi / 24
-_FINE_TURNS = np.linspace(-1, 1, 11) * np.pi / 40
-_SECTION = (-1, 0, 1), (-6, -4.5, 4.5, 6)
-"""Where the crest and the flanks of a line are sampled, in sigmas across it."""
-_NEAR_SIGMAS, _SAMPLES, _AT_ONCE = np.array([3.5, 5, 6.5, 8]), 24, 1000
+_DIRECTIONS = np.exp(1j * np.arange(48) * np.pi / 24)
+_FINE_TURNS = np.exp(1j * np.linspace(-1, 1, 11) * np.pi / 40)
+_NEAR_SIGMAS = (3.5, 5.0, 6.5, 8.0)
+_CREST, _FLANKS = (-1.0, 0.0, 1.0), (-6.0, -4.5, 4.5, 6.0)
+"""Where a line is sampled, in sigmas across it. The seeing makes a trail wobble, so its crest has some width."""
+_ALONG, _MOST_GAPS = np.linspace(0.15, 1, 24), 6
+"""Where it is sampled along its length. Three quarters of it must stand out, which no chance row of stars does."""
 
 
 def on_trails(found: Ellipses, snr_image: Floats) -> Mask:
     """Return which detections lie on a line that is as narrow as they are, and nearly as bright."""
-    is_bead, bright = np.zeros(len(found), bool), np.flatnonzero(found.values_in(snr_image) > _FAINTEST_PEAK)
-    groups = np.split(bright, range(_AT_ONCE, len(bright), _AT_ONCE)) if len(bright) else []
-    for rows, answer in zip(groups, in_threads(lambda rows: _on_trails(found[rows], snr_image), groups), strict=True):
-        is_bead[rows] = answer
+    return _on_trails(np.ascontiguousarray(snr_image, np.float32), found.x + 1j * found.y, *found.columns[2:])
+
+
+@njit(cache=True, nogil=True)
+def _on_trails(image: Floats, centres: Floats, a: Floats, b: Floats, theta: Floats) -> Mask:
+    is_bead, near = np.zeros(len(centres), np.bool_), np.empty((len(_DIRECTIONS), len(_NEAR_SIGMAS)))
+    for row, centre in enumerate(centres):
+        peak = _sample(image, centre)
+        if peak <= _FAINTEST_PEAK:
+            continue
+        # The pixels close by give the line's direction. The directions start at the detection's own, since a long
+        # piece of a line points along it very exactly.
+        own, best, direction = cmath.exp(1j * theta[row]), -np.inf, 0j
+        for turn, samples in enumerate(near):
+            lowest = second = np.inf
+            for step, sigmas in enumerate(_NEAR_SIGMAS):
+                samples[step] = _sample(image, centre + sigmas * a[row] * own * _DIRECTIONS[turn])
+                lowest, second = min(lowest, samples[step]), min(second, max(lowest, samples[step]))
+            if second > best:
+                best, direction = second, own * _DIRECTIONS[turn]
+        level = np.median(near)
+        least = RIDGE_SHARE * (peak - level)
+        if best - level > least / 2 and peak - level > _FAINTEST_PEAK:
+            length, least = max(SHORTEST_LINE, LINE_SIGMAS * a[row]), max(least, _FAINTEST_PEAK / 2)
+            for fine in _FINE_TURNS:
+                for along in (direction * fine, -direction * fine):
+                    is_bead[row] |= _is_ridge(image, centre, along * length, 1j * along * b[row], least)
     return is_bead
 
 
-def _on_trails(found: Ellipses, image: Floats) -> Mask:
-    centres, peak = found.x + 1j * found.y, np.nan_to_num(found.values_in(image))
-    # A look at the pixels close by gives the line's direction, and rules out nearly every source.
-    # The directions start at the detection's own, since a long piece of a line points along it very exactly.
-    directions = found.theta[:, None] + _DIRECTIONS
-    offsets = (found.a[:, None] * np.exp(1j * directions))[..., None] * np.r_[_NEAR_SIGMAS, -_NEAR_SIGMAS]
-    near = _sample(image, centres[:, None, None] + offsets)
-    sides = np.sort(near.reshape(len(found), len(_DIRECTIONS), 2, -1))[..., 1].max(2)
-    level = np.median(near, axis=(1, 2))
-    least = RIDGE_SHARE * (peak - level)
-    rows = np.flatnonzero((sides.max(1) - level > 0.5 * least) & (peak - level > _FAINTEST_PEAK))
-
-    along = np.exp(1j * (directions[rows, sides[rows].argmax(1), None] + _FINE_TURNS))[..., None, None] * [[1], [-1]]
-    length = np.maximum(SHORTEST_LINE, LINE_SIGMAS * found.a[rows])[:, None, None, None]
-    line = centres[rows, None, None, None] + along * length * np.linspace(0.15, 1, _SAMPLES)
-    across = 1j * along * found.b[rows, None, None, None]
-    # The seeing makes a trail wobble, so its crest is sought a sigma to either side too.
-    crest, flank = (np.max([_sample(image, line + step * across) for step in steps], 0) for steps in _SECTION)
-    ridge = crest - flank
-    # Three quarters of the line must stand out, which no chance row of stars does.
-    is_line = np.sort(ridge)[..., _SAMPLES // 4].max(axis=(1, 2), initial=0) > least[rows].clip(_FAINTEST_PEAK / 2)
-    return np.isin(np.arange(len(found)), rows[is_line])
+@njit(cache=True, nogil=True)
+def _is_ridge(image: Floats, start: complex, along: complex, across: complex, least: float) -> bool:
+    """Return whether most of a line stands above its flanks by more than `least`."""
+    gaps = 0
+    for share in _ALONG:
+        crest = flank = -np.inf
+        for sigmas in _CREST:
+            crest = max(crest, _sample(image, start + share * along + sigmas * across))
+        for sigmas in _FLANKS:
+            flank = max(flank, _sample(image, start + share * along + sigmas * across))
+        gaps += crest - flank <= least
+        if gaps > _MOST_GAPS:
+            return False
+    return True
 
 
-def _sample(image: Floats, points: Floats) -> Floats:
-    """Return the pixels nearest to complex points x + iy, with 0 where there is none."""
-    x, y = np.rint(points.real).astype(int), np.rint(points.imag).astype(int)
-    inside = (x >= 0) & (x < image.shape[1]) & (y >= 0) & (y < len(image))
-    return np.nan_to_num(image[y * inside, x * inside]) * inside
+@njit(cache=True, nogil=True, inline="always")
+def _sample(image: Floats, point: complex) -> float:
+    """Return the pixel nearest to the point x + iy, or 0 where there is none."""
+    x, y = point.real + 0.5, point.imag + 0.5
+    value = image[int(y), int(x)] if 0 <= x < image.shape[1] and 0 <= y < len(image) else 0.0
+    return 0.0 if np.isnan(value) else value

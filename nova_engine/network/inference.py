@@ -45,7 +45,8 @@ def scan(
 
     def work(tile: Tile) -> Sources:
         # Whole tiles share out better than the network's many small steps, and one can decode while another computes.
-        torch.set_num_threads(cores // threads)
+        # A team of threads on every core would stall at each of those steps if one core were busy with something else.
+        torch.set_num_threads(max(1, (cores - 1) // threads))
         pixels = magnified(tile.cut(snr_image)) if magnify else tile.cut(snr_image)
         return tile.own(decode(_forward(network, pixels), network.levels, floor).rescaled(1 / zoom))
 

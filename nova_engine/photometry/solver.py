@@ -142,6 +142,21 @@ def weighted_sum(first: Floats, second: Floats, weight: Floats) -> float:
     return total
 
 
+@njit(cache=True, nogil=True, fastmath=True, inline="always")
+def _four_sums(first: Floats, planes: Floats, lowest: int, weight: Floats, sums: Floats) -> None:
+    """Set four of `sums` to the `weighted_sum` of an array with each of four planes, in one pass over the pixels."""
+    for plane in range(lowest, lowest + 4):
+        sums[plane] = 0
+    for start in range(0, planes.shape[1], _RUN):
+        a = b = c = d = np.float32(0)
+        for pixel in range(np.uintp(start), np.uintp(min(start + _RUN, planes.shape[1]))):
+            weighted = first[pixel] * weight[pixel]
+            a, b = a + weighted * planes[lowest, pixel], b + weighted * planes[lowest + 1, pixel]
+            c, d = c + weighted * planes[lowest + 2, pixel], d + weighted * planes[lowest + 3, pixel]
+        for plane, run in enumerate((a, b, c, d)):
+            sums[lowest + plane] += run
+
+
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy", inline="always")
 def normal_equations(
     models: Models,
@@ -155,13 +170,16 @@ def normal_equations(
 ) -> None:
     """Fill the curvature and the downhill slope of chi-squared, with the priors, for the first `free` parameters."""
     flux = models.parameters[source, FLUX]
+    for lowest in range(0, free, 4):
+        _four_sums(residual, planes, lowest, weight, pull)
+        for i in range(lowest, free):
+            _four_sums(planes[i], planes, lowest, weight, matrix[i])
     for i in range(free):
         # The planes are for unit flux. A source with no flux has no position or shape.
         scale = 1.0 if i <= FLUX else max(flux, 0.0)
         for j in range(i + 1):
-            overlap = weighted_sum(planes[i], planes[j], weight)
-            matrix[i, j] = matrix[j, i] = overlap * scale * (1.0 if j <= FLUX else scale)
-        pull[i] = scale * weighted_sum(planes[i], residual, weight)
+            matrix[i, j] = matrix[j, i] = matrix[i, j] * scale * (1.0 if j <= FLUX else scale)
+        pull[i] *= scale
     for i in range(free):
         pull[i] += (max(flux, models.lowest_flux) - flux) * matrix[i, FLUX]
     for i in range(free):
