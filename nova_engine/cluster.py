@@ -9,6 +9,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 CONNECT_SECONDS = 10
+"""A scheduler that is running answers well within this time."""
 
 
 def on_cluster(

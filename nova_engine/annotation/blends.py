@@ -22,11 +22,13 @@ from nova_engine.project.labels import Label, Square, Verdict
 from nova_engine.project.project import ImageReference, Project
 
 _FITTED_SIGMAS = 3.5
+"""The pixels out to here hold nearly all of a Gaussian, and some sky."""
 _MOST_PIXELS = 3000
 """A larger source is fitted on a sample of its pixels, so that the gesture stays instant."""
 _WIDEST_MERGE = 300.0
 """In pixels. Sources further apart than this have been selected by mistake."""
 _MOST_STEPS = 25
+"""The fit stops after this many steps, so that the gesture stays instant."""
 _ROUND, _BETTER_FIT = 1.1, 0.7
 """A source with a lower axis ratio is split only if two Gaussians leave less than this share of one's variance."""
 

@@ -118,8 +118,7 @@ def _of_files(sources: Path, images: list[Path], options: dict[str, Any]) -> "Fo
     if not images:
         raise click.UsageError("Give at least one IMAGE to measure.")
     photometry = nova.Photometry.parse(given({name: options.pop(name) for name in nova.Photometry.model_fields}))
-    project, model = options.pop("project"), options.pop("model")
-    model = common.chosen_model(project, model) if project or model else None
+    model = common.chosen_model(options.pop("project"), options.pop("model"))
     with progress_bar() as progress:
         return nova.measure(
             sources, images, photometry=photometry, model=model, progress=progress, notify=_say, **options
@@ -187,8 +186,7 @@ def cross_match(
     """
     from nova_engine.io.files import frame_name
 
-    model = common.chosen_model(project, model) if project or model else None
-    match = nova.cross_match(catalogue, reference, model=model, **options)
+    match = nova.cross_match(catalogue, reference, model=common.chosen_model(project, model), **options)
     click.echo(match)
     for path in match.write(folder, frame_name(catalogue).partition(".cat")[0], format) if folder else ():
         click.echo(path)

@@ -51,7 +51,7 @@ def _list_images(project: "nova.Project") -> None:
 @click.option("--image", help="Give the gain, zero point, saturation and PSF to this image alone. [default: to all]")
 @click.option("--clumps/--no-clumps", default=None, help="Whether to list the clumps of large galaxies.")
 @click.option("--device", metavar="D", help="Where the network runs, unless a command says: auto, cpu, cuda or mps.")
-@click.option("--reset", is_flag=True, help="First go back to the defaults.")
+@click.option("--reset", is_flag=True, help="Go back to the defaults before any other option is applied.")
 def settings(
     project: "nova.Project",
     threshold: float | None,

@@ -14,7 +14,7 @@ from nova_engine.cli.common import PATH, given, progress_bar
 @common.folder_option
 @click.option("-n", "count", default=1, show_default=True, type=click.IntRange(min=1), help="How many fields.")
 @click.option("--kind", help="survey, crowded or nebula. [default: any kind that the bundled model knows]")
-@click.option("--size", default=512, show_default=True, type=click.IntRange(32, 4096), help="In pixels.")
+@click.option("--size", default=512, show_default=True, type=click.IntRange(32, 4096), help="The side, in pixels.")
 @common.seed_option
 def simulate(folder: Path, count: int, kind: str | None, size: int, seed: int) -> None:
     """Write simulated fields, each with a table of its true sources."""
@@ -29,7 +29,7 @@ def simulate(folder: Path, count: int, kind: str | None, size: int, seed: int) -
 
 @click.command()
 @click.argument("model", type=PATH)
-@click.option("--from", "start", type=PATH, metavar="MODEL", help="Go on from this model's weights, not random ones.")
+@click.option("--from", "start", type=PATH, metavar="MODEL", help="Start from this model's weights, not random ones.")
 @common.steps_option
 @common.seed_option
 @common.device_option
@@ -57,7 +57,7 @@ def pretrain(model: Path, start: Path | None, steps: int | None, seed: int, devi
     "--remove", "removed", type=float, default=0.0, metavar="PERCENT", help="How many of the labels to remove."
 )
 @common.steps_option
-@click.option("--seed", type=click.IntRange(min=0), help="In place of the configuration's.")
+@click.option("--seed", type=click.IntRange(min=0), help="The random seed. [default: the configuration's]")
 @common.device_option
 def train(
     data: Path, folder: Path, config: str, split: int, removed: float, steps: int | None, seed: int | None, device: str

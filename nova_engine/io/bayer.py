@@ -15,6 +15,7 @@ from nova_engine.io.samples import SIGMA_PER_MAD, find_peaks, level_and_noise, s
 
 _PHASES = [np.s_[row::2, column::2] for row in (0, 1) for column in (0, 1)]
 _SHORTEST_SIDE = 16
+"""A smaller frame has too few groups of 2 x 2 pixels to show a pattern."""
 _SIGNIFICANCE = 8.0
 """A pattern in the sky has to stand this many standard errors from zero."""
 _OVERLAP_FACTOR = 16 / 6
@@ -31,6 +32,7 @@ _CELL_SIDE, _CELL_SAMPLES = 32, 16
 _STAMP_RADIUS = 3
 """A star's colours are compared within this many 2 x 2 groups of its peak."""
 _MOST_STARS, _FEWEST_STARS = 200, 3
+"""The responses are medians over at most the first number of stars. Fewer than the second give no error."""
 _RESPONSE_SIGNIFICANCE, _SMALLEST_RESPONSE_STEP = 4.0, 0.05
 """The responses differ if one is this many standard errors, and this share, from the mean."""
 _RESPONSES = 0.4, 2.5

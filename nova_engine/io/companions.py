@@ -7,7 +7,9 @@ from pathlib import Path
 
 from nova_engine.io.roles import Role
 
-_ENDING = re.compile(r"(\.(fits|fit|fts))?(\.(gz|bz2|fz|xz|zip))*$", re.IGNORECASE)
+FITS_SUFFIX, PACKED_SUFFIX = r"\.(fits|fit|fts)", r"\.(gz|bz2|fz|xz|zip)"
+"""Patterns for the suffix of a FITS file, and for that of a compressed file."""
+_ENDING = re.compile(rf"({FITS_SUFFIX})?({PACKED_SUFFIX})*$", re.IGNORECASE)
 _USUAL_ENDINGS = (".fits", ".fits.fz", ".fits.gz")
 """An archive often compresses a mask and not its image."""
 _TAGS = {

@@ -16,6 +16,7 @@ _LARGEST_ASINH = 30.0
 """This stands for 1e12 times BSOFTEN. A frame with larger values is linear already, and has only kept the cards."""
 
 _FEWEST_DARK_STARS = 5
+"""Fewer dark spots may be dust, or defects of the detector."""
 _DARK_TO_BRIGHT = 4
 """A negative has this many times as many dark spots as bright ones. A difference image has both alike."""
 _WINGS, _WING_REACH = (0.2, 0.8), 8

@@ -11,7 +11,7 @@ from astropy.io import fits
 
 from nova_engine.errors import NovaError
 from nova_engine.io.colours import COLOURS
-from nova_engine.io.companions import is_companion
+from nova_engine.io.companions import FITS_SUFFIX, PACKED_SUFFIX, is_companion
 from nova_engine.io.fits import NO_SKY_POSITIONS, Hdu, read_fits, with_header_wcs
 from nova_engine.io.fits_file import FitsFile, open_fits
 from nova_engine.io.frame import IN_MEMORY, Frame, refusal
@@ -24,9 +24,10 @@ __all__ = ["GivenWcs", "Hdu", "ImageSource", "as_frames", "frame_name", "image_f
 
 ImageSource: TypeAlias = str | Path | InMemory
 
-_SUFFIXES = re.compile(r"(\.(fits|fit|fts|png|jpe?g|tiff?))?(\.(gz|bz2|fz|xz|zip))*$", re.IGNORECASE)
-_IMAGE_FILE = re.compile(r"[^.].*\.((fits|fit|fts)(\.(gz|bz2|xz|zip))?|fz|png|jpe?g|tiff?)", re.IGNORECASE)
-_NOVAS_OWN = re.compile(r".*\.((cat|sep|model|residual|sky)\.fits|completeness\.png)")
+_PICTURE_SUFFIX = r"\.(png|jpe?g|tiff?)"
+_SUFFIXES = re.compile(rf"({FITS_SUFFIX}|{_PICTURE_SUFFIX})?({PACKED_SUFFIX})*$", re.IGNORECASE)
+_IMAGE_FILE = re.compile(rf"[^.].*({FITS_SUFFIX}({PACKED_SUFFIX})?|\.fz|{_PICTURE_SUFFIX})", re.IGNORECASE)
+_NOVAS_OWN = re.compile(r".*\.((cat|sep|model|residual|sky)\.fits|(completeness|match)\.png)")
 
 
 def frame_name(path: Path) -> str:

@@ -18,10 +18,12 @@ _AREA_SIDE = 5
 _SEARCH_STEP = 4
 """Constant areas are looked for in every fourth row and column."""
 _MOST_VALUES = 4
+"""A frame seldom has more than one or two fill values, and each one that is tried costs a pass over the pixels."""
 _CORNERS = [0, 0, -1, -1], [0, -1, 0, -1]
 _SHORTEST_LINE = 24
 """Noise does not make a row of this length constant."""
 _LINE_PROBES = 64
+"""A row is read in full only if this many pixels along it are equal."""
 _LOCAL_MINIMA = 0.05
 """Noise makes at least this share of a row's pixels local minima: a third if it is white, a sixth if resampled."""
 _MOST_MIXED = 0.15

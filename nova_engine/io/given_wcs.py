@@ -23,6 +23,7 @@ GivenWcs: TypeAlias = BaseHighLevelWCS | fits.Header
 _COMMENTARY = ("", "COMMENT", "HISTORY")
 _LOOKUP_TABLES = ("WCSDVARR", "D2IMARR")
 _FIT_GRID, _FIT_DEGREES = 16, (1, 3, 5)
+"""A WCS is sampled at this many points along each side, and fitted with these degrees in turn."""
 _FIT_TOLERANCE = 0.01
 """A polynomial may stand in for a WCS if it is this close to it, in pixels."""
 

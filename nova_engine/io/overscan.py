@@ -20,6 +20,7 @@ _NARROWEST_MARGIN = 3
 _SHORTEST_SIDE = 32
 """A smaller frame has too few pixels in a column for its median to show a margin."""
 _PROFILE_LINES = 128
+"""The median of this many rows has about a tenth of the noise of one pixel."""
 _STEP_SIGMAS = 3.0
 """A margin lies this far below the sky, in units of the noise of one pixel."""
 _STEP_WIDTH = 2

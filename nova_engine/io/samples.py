@@ -25,6 +25,7 @@ COARSE_STEPS = 1, 3, 9
 _BLOCK_SIDE = 16
 """The brightest pixel of each such block is a candidate for a peak."""
 _MOST_CANDIDATES = 3000
+"""More candidates would only cost time, since a sample of the sources is enough."""
 _RING_RADIUS = 8
 """The sky around a peak is taken on a square this far out."""
 _MOST_ON_RING = 3

@@ -26,6 +26,7 @@ _TEXT_SIGNATURES = {
     "cds": r"(?s).*?\nByte-by-byte Description",
 }
 _SIGNATURE_LENGTH = 200_000
+"""The format is told from this many characters, since a journal's table may begin with a long description."""
 _POSITION_UCDS = {"RA": ("pos.eq.ra;meta.main", "pos_eq_ra_main"), "DEC": ("pos.eq.dec;meta.main", "pos_eq_dec_main")}
 
 

@@ -17,6 +17,7 @@ from nova_engine.geometry.ellipses import Floats
 from nova_engine.label_files.columns import column_key
 
 MOST_ROWS = 2_000_000
+"""Importing this many rows takes a minute or two."""
 _NO_VALUE = frozenset({"", "-", "--", "---", "na", "n/a", "#n/a", "null", "none", "indef"})
 _TYPOGRAPHY = str.maketrans("\N{MINUS SIGN}\N{EN DASH}\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}", "--  ")
 _LARGEST_GROUPED = 30_000

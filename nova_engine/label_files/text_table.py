@@ -16,6 +16,7 @@ LINES_ABOVE_HEADER = 2000
 """VizieR describes each column in a line of its own, and a catalogue can have a thousand."""
 _SEPARATORS = ",;\t| "
 _LONGEST_HEADER = 100_000
+"""In characters. It keeps a line under the csv module's limit for one cell."""
 _RULE = re.compile(r"[-=+|: \t]*")
 _NUMBER = re.compile(
     r"'?[-+\N{MINUS SIGN}\N{EN DASH}]?\s?[.,]?\d[\d\s.,:hdms°'\"\N{PRIME}\N{DOUBLE PRIME}]*(e[-+]?\d+)?", re.IGNORECASE

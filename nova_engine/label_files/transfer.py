@@ -32,6 +32,7 @@ IMPORT_PATTERNS = tuple(
 )
 """For a file dialog. `import_labels` itself tells a file's format from its content."""
 _DECIMALS = 4
+"""Rounding to this many decimals is far below the error of any position or axis."""
 
 
 def import_labels(

@@ -20,6 +20,7 @@ LEAST_IMAGES = 5
 OUTLIER_SIGMAS = 5.0
 """A comparison star that is this far off on an image, as when a cosmic ray hits it, is left out of that image."""
 _PASSES = 6
+"""Each pass goes half of the way to the stars' measured scatter, so six come within 2% of it."""
 
 
 @contextmanager

@@ -16,6 +16,7 @@ from nova_engine.multi_image.comparison import LEAST_IMAGES, Ensemble, ignoring_
 MOST_CANDIDATES, MOST_COMPARISON_STARS = 80, 30
 """Fainter stars than these add almost no weight."""
 LOWEST_COMPARISON_SNR = 10.0
+"""A fainter star cannot be checked for a variation of a tenth."""
 LEAST_COVERAGE = 0.5
 """The share of the images on which a comparison star must be measured and unsaturated."""
 VARIABLE = 3.0
@@ -26,7 +27,9 @@ LEAST_SOURCES_PER_IMAGE = 20
 """With fewer, the scatter of one image is too uncertain to scale its errors."""
 _ERROR_FACTORS = np.geomspace(0.5, 10, 62)
 _ERROR_FLOORS = np.append(0, np.geomspace(1e-4, 0.1, 50))
+"""The factors and relative floors that are tried for the errors. The factors are 5% apart."""
 _MOST_CALIBRATORS = 500
+"""Two numbers are fitted, so more sources would only cost time."""
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from nova_engine.multi_image.transform import Correction, Transform
 MOST_STARS = 1000
 """The brightest stars of an image that are paired. More add nothing to the precision."""
 VOTING_STARS = 60
+"""A shift is sought among all pairs of this many of each image's brightest stars."""
 PATTERN_STARS = (20, 50)
 """The sizes of the patterns that are tried in turn. A search that fails takes time as the fourth power of this."""
 FALSE_ALARM = 1e-3

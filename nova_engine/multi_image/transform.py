@@ -14,6 +14,7 @@ from nova_engine.multi_image.star_field import StarField
 # a shift, then a rotation and a scale, then a shear, and then distortions of the second and the third degree.
 _POWERS = np.array([(0, 0), (1, 0), (0, 1), (2, 0), (1, 1), (0, 2), (3, 0), (2, 1), (1, 2), (0, 3)])
 _TERM_COUNTS = (0, 1, 2, 3, 6, 10)
+"""The numbers of those terms that are tried, from no correction to the third degree."""
 _AFFINE_TERMS = 3
 STARS_PER_DISTORTION_TERM = 5
 """Fewer would let a distortion bend freely between them."""

@@ -12,6 +12,7 @@ from nova_engine.geometry.ellipses import Floats, Mask
 CLEAR_SNR = 20.0
 """A zero point rests on sources above this S/N, or on the better half, since noise biases the faint ones."""
 LEAST_CALIBRATORS = 3
+"""A median needs three values to outvote a wrong one."""
 _REAL_MAGNITUDES = (-30.0, 50.0)
 """Catalogues write values such as 99 and -9999 for a missing magnitude."""
 

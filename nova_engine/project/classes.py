@@ -15,6 +15,7 @@ KEYS = "123456789"
 COLOURS = ("#00e0b0", "#ff9f40", "#ff6ee6", "#8fd8ff", "#a6f04d", "#ffffff", "#c98b5a", "#3fae5a", "#ffd9b8")
 """The colours that new classes get in turn. They are light, so that they show against the night sky."""
 LONGEST_NAME = 40
+"""A longer text in a class column is a remark, and would not fit in the panel."""
 MOST_CLASSES = 50
 """A table with more names than this in its class column holds something else there, such as identifiers."""
 _CURRENT = "SELECT number, name, colour, key FROM current_classes ORDER BY number"

@@ -8,10 +8,11 @@ from pathlib import Path, PureWindowsPath
 from unicodedata import normalize
 
 from nova_engine.errors import NovaError, printable
+from nova_engine.io.companions import PACKED_SUFFIX
 from nova_engine.io.files import frame_name
 from nova_engine.project.images import ProjectImage
 
-_COMPRESSION = re.compile(r"\.(gz|bz2|fz|xz|zip)$", re.IGNORECASE)
+_COMPRESSION = re.compile(f"{PACKED_SUFFIX}$", re.IGNORECASE)
 _CHOICES_SHOWN = 8
 
 

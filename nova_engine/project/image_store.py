@@ -4,8 +4,9 @@ import os
 import sqlite3
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import count
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import Self, cast
 
 from nova_engine.display.quadrants import Quadrant
@@ -17,9 +18,7 @@ from nova_engine.project.database import Database
 from nova_engine.project.images import ProjectImage
 
 _SELECT = "SELECT id, name, path, relative_path, hdu, plane, height, width, checksum, done FROM images WHERE"
-_LABELLED = (
-    "(EXISTS (SELECT 1 FROM labels WHERE image = images.id) OR EXISTS (SELECT 1 FROM areas WHERE image = images.id))"
-)
+_LABELLED = "(EXISTS (SELECT 1 FROM labels WHERE image = images.id) OR id IN (SELECT image FROM areas))"
 
 
 @dataclass(frozen=True)
@@ -66,7 +65,7 @@ class ImageStore:
 
     def matching(self, frame: Frame) -> ProjectImage | None:
         """Return the image that has this frame's pixel values and name, wherever the file is now."""
-        for checksum in ImageEntry.of(frame, self.labelled()).checksums:
+        for checksum in ImageEntry.of(frame, self._labelled_like(frame, frame_name(frame.path))).checksums:
             for image in self._select("NOT removed AND checksum = ?", checksum):
                 if frame_name(image.places[1]) == frame_name(frame.path):
                     return image
@@ -74,8 +73,7 @@ class ImageStore:
 
     def add(self, frames: Iterable[Frame]) -> list[ProjectImage]:
         """Add all the frames or none. One that has been here before keeps its labels, and its new place is noted."""
-        labelled = self.labelled()
-        return self.store([ImageEntry.of(frame, labelled) for frame in frames])
+        return self.store([ImageEntry.of(frame, self._labelled_like(frame)) for frame in frames])
 
     def store(self, entries: list[ImageEntry]) -> list[ProjectImage]:
         """Record the images in one transaction, and return their records."""
@@ -103,9 +101,18 @@ class ImageStore:
         with self.database.transaction() as connection:
             connection.execute("UPDATE images SET removed = 1 WHERE id = ?", [image.id])
 
+    @cached_property
+    def _folder(self) -> Path:
+        return self.database.path.parent
+
+    def _labelled_like(self, frame: Frame, name: str = "") -> list[ProjectImage]:
+        """Return the labelled images with this frame's checksum, or else with its size and `name` in their paths."""
+        alike = f"(height, width) = (?, ?) AND instr(CAST(path AS BLOB), ?) AND {_LABELLED}"
+        same = self._select(f"checksum = ? AND {_LABELLED}", frame.checksum)
+        return same or self._select(alike, *frame.pixels.shape, os.fsencode(name))
+
     def _relative(self, path: Path) -> str:
-        folder = self.database.path.parent
-        return Path(os.path.relpath(path, folder) if path.drive == folder.drive else path).as_posix()
+        return Path(os.path.relpath(path, self._folder) if path.drive == self._folder.drive else path).as_posix()
 
     def _select(self, condition: str, *values: object) -> list[ProjectImage]:
         return [self._record(row) for row in self.database.read(f"{_SELECT} {condition} ORDER BY id", *values)]
@@ -113,8 +120,9 @@ class ImageStore:
     def _record(self, row: tuple[int, str, str, str, int, int, int, int, str, int]) -> ProjectImage:
         id_, name, path, relative, hdu, plane, height, width, checksum, done = row
         # Only the last part of a stored name is used, so someone else's project cannot export outside its folder.
-        texts = PurePath(os.fsdecode(name)).name, os.fsdecode(path), os.fsdecode(relative)
-        return ProjectImage(self.database.path.parent, id_, *texts, hdu, plane, (height, width), checksum, done)
+        name = os.path.basename(os.fsdecode(name))  # noqa: PTH119 - pathlib would double the time for a long list.
+        texts = name, os.fsdecode(path), os.fsdecode(relative)
+        return ProjectImage(self._folder, id_, *texts, hdu, plane, (height, width), checksum, done)
 
     def _earlier_id(self, connection: sqlite3.Connection, entry: ImageEntry) -> int | None:
         """Return the id of the same pixels in an earlier place, or of a rewritten file that has no label."""

@@ -147,6 +147,7 @@ class _Row(NamedTuple):
 
     @property
     def ellipse(self) -> tuple[float | None, ...]:
+        """The position and the shape."""
         return self.x, self.y, self.a, self.b, self.theta
 
 

@@ -82,7 +82,8 @@ class Cases(Ellipses):
         """Return no cases."""
         kinds = {"image": int, "listed": bool, "reason": int}
         columns: dict[str, Any] = {field.name: np.empty(0, kinds.get(field.name, float)) for field in fields(cls)}
-        return cls(**columns | {"features": np.empty((0, len(FEATURES)), np.float32)})
+        columns["features"] = np.empty((0, len(FEATURES)), np.float32)
+        return cls(**columns)
 
 
 def visibility(snr: Floats, least_snr: float = VISIBLE_SNR) -> Floats:

@@ -67,7 +67,7 @@ class Pool:
 
     cases: Cases
     audits: Cases
-    """Unlabelled detections in a random order. Every one in the project had the same chance of being here."""
+    """Unlabelled detections in a random order. Every detection in the project is equally likely to be drawn."""
 
     @classmethod
     def gather(
@@ -82,16 +82,16 @@ class Pool:
     ) -> Self:
         """Find the cases of a project's images, or of a random `MOST_IMAGES` of them, keeping `at_least` of each."""
         share = max(_POOL // max(min(len(project.images.all()), MOST_IMAGES), 1), at_least)
-        kept, drawn, lots = [], [], [np.empty(0)]
+        kept, drawn, keys = [], [], [np.empty(0)]
         for cases in each_images_cases(project, rng, device, progress, notify):
             answers = Answers.read(project, cases)
             kept.append(cases[_most_useful(cases, answers, share, rng)])
-            # The lowest lots of each image include the lowest of the whole project.
+            # Each detection gets a random key. Each image's lowest keys include the lowest of the whole project.
             rows = np.flatnonzero(cases.listed & answers.is_open)
-            lot = rng.random(len(rows))
-            drawn.append(cases[rows[np.argsort(lot)[:audits]]])
-            lots.append(np.sort(lot)[:audits])
-        return cls(Cases.join(kept), Cases.join(drawn)[np.argsort(np.concatenate(lots))[:audits]])
+            key = rng.random(len(rows))
+            drawn.append(cases[rows[np.argsort(key)[:audits]]])
+            keys.append(np.sort(key)[:audits])
+        return cls(Cases.join(kept), Cases.join(drawn)[np.argsort(np.concatenate(keys))[:audits]])
 
 
 def each_images_cases(

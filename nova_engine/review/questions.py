@@ -63,11 +63,12 @@ class Question:
 
     @property
     def ellipse(self) -> Ellipses:
+        """The case's ellipse."""
         return Ellipses.of(self.x, self.y, *self.shape)
 
     @property
     def place(self) -> tuple[int, float, float]:
-        """What tells two questions about one case from those about different ones."""
+        """The image and the position, which identify the case."""
         return self.image, self.x, self.y
 
 

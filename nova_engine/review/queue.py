@@ -29,7 +29,7 @@ def review_queue(
     progress: Progress = silent,
     notify: Notify = warn,
 ) -> Table:
-    """List the unlabelled places where an answer would tell most.
+    """List the unlabelled places where the model is most likely to be wrong, or where the class is in doubt.
 
     The list depends on every label so far, so a few short queues find more than one long one.
 
@@ -42,7 +42,7 @@ def review_queue(
     device : str
         "auto", "cpu", "cuda" or "mps".
     seed : int
-        Of the random audit.
+        The seed with which the audited detections are drawn.
     about : {"all", "mistakes", "classes"}
         What to ask about. With "all", classes are asked about once a label has a class.
     progress : callable, optional
