@@ -9,7 +9,7 @@ from pathlib import Path
 from astropy.table import Table
 
 from nova_engine.cluster import on_cluster
-from nova_engine.errors import NovaError
+from nova_engine.errors import NovaError, counted
 from nova_engine.io.files import Hdu, ImageSource
 from nova_engine.label_files.positions import read_positions
 from nova_engine.multi_image.cross_match import CrossMatch, compare
@@ -160,7 +160,7 @@ def _measure_all(
             notify(failure)
         progress(_LISTING_SHARE + (1 - _LISTING_SHARE) * len(outcomes) / len(inputs), f"Measured {image.name}")
     if untold := sum(max(0, count - _NOTICES_OF_A_KIND) for count in told.values()):
-        notify(f"Other images gave {untold} more notices of these kinds.")
+        notify(f"Other images gave {counted(untold, 'more notice')} of these kinds.")
     results = [result for image in inputs for result in outcomes[image].results]
     failures = tuple(failure for image in inputs for failure in outcomes[image].failures)
     if not results:

@@ -31,6 +31,10 @@ if TYPE_CHECKING:
 
 READ_AHEAD_BYTES = 200_000_000
 """A larger file is not read while another is worked on, which would double the memory that is needed."""
+FILES_TO_A_WORKER, MOST_WORKERS = 10, 8
+"""A process takes as long to start as about this many small files take, and each holds half a gigabyte."""
+SMALL_FILE_BYTES = 20_000_000
+"""A larger frame has enough tiles to keep the cores busy by itself."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,12 @@ class Survey:
         """Refuse once what would fail for every file."""
         if self.model is not None:
             self.detector()
+
+    def suits_workers(self, tasks: "list[Task]") -> bool:
+        """Return whether the files are small, and would be searched on the CPU."""
+        if any(task.image.is_file() and task.image.stat().st_size > SMALL_FILE_BYTES for task in tasks):
+            return False
+        return self.model is None or self.detector().model.network.device.type == "cpu"
 
     def detector(self) -> "Detector":
         """Return the survey's model with its settings. The network is loaded once in each process."""
@@ -139,7 +149,18 @@ def _distinct_names(images: Iterable[Path]) -> dict[Path, str]:
 
 
 def run_here(survey: Survey, tasks: list[Task]) -> Iterator[Outcome]:
-    """Yield the outcome of each task in turn. The next file is read while this one is worked on."""
+    """Yield the outcome of each task in turn. Many small files are shared out among a process for each core."""
+    workers = min(len(tasks) // FILES_TO_A_WORKER, MOST_WORKERS)
+    if workers > 1 and survey.suits_workers(tasks):
+        from joblib import Parallel, cpu_count, delayed
+
+        if (workers := min(workers, cpu_count())) > 1:
+            return iter(Parallel(workers, return_as="generator")(delayed(run_task)(survey, task) for task in tasks))
+    return _run_in_turn(survey, tasks)
+
+
+def _run_in_turn(survey: Survey, tasks: list[Task]) -> Iterator[Outcome]:
+    """Work in this process, and read the next file while this one is worked on."""
 
     def begin(task: Task) -> Iterator[Frame]:
         frames = as_frames(task.image, survey.hdu, survey.plane)

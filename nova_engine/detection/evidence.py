@@ -9,6 +9,7 @@ import numpy as np
 from scipy import special
 
 from nova_engine.detection.residuals import Residual
+from nova_engine.detection.surroundings import local_evidence, noise_evidence
 from nova_engine.exposure import Exposure
 from nova_engine.geometry.density import Density
 from nova_engine.geometry.ellipses import Ellipses, Floats, Mask, Rows
@@ -18,7 +19,10 @@ from nova_engine.sources import Sources
 
 SURE, DENSITY_CELL = 0.9, 192
 """Detections above this confidence are counted in cells of this side, to tell how rare sources are."""
-OF_FRAME = ("correlation", "faint_share", "galaxy_share", "typical_misfit", "psf_size", "psf_stars", "slope")
+OF_FRAME = (
+    *("correlation", "faint_share", "galaxy_share", "typical_misfit", "psf_size", "psf_stars", "slope"),
+    *("hot_pixels", "high_tail", "low_tail", "wide_correlation"),
+)
 """The measurements that are the same for every source of a frame."""
 _RING = 2 * np.column_stack([np.cos(np.arange(8) * np.pi / 4), np.sin(np.arange(8) * np.pi / 4)])
 
@@ -88,14 +92,14 @@ def fit_evidence(exposure: Exposure, found: Sources, scene: Scene, residual: Res
     independence = _independence(compact, flux)
     density = Density.of(seen.centres[alone > 5], exposure.pixels.shape, round(32 * psf.star.size[0]), prior=1.0)
     likely, bright = alone[found.confidence > 0.5], alone > 15
-    of_frame = (
-        np.log(residual.correlation),
-        (np.sum(likely < 8) + 1) / (len(likely) + 3),
-        (np.sum(profiles.is_galaxy[bright]) + 1) / (bright.sum() + 3),
-        np.log(np.nanmedian(np.append(scene.chi2[alone > 30], 1)).clip(0.05, 30)),
-    )
+    of_frame = noise_evidence(residual, float(psf.star.size[0])) | {
+        "correlation": np.log(residual.correlation),
+        "faint_share": (np.sum(likely < 8) + 1) / (len(likely) + 3),
+        "galaxy_share": (np.sum(profiles.is_galaxy[bright]) + 1) / (bright.sum() + 3),
+        "typical_misfit": np.log(np.nanmedian(np.append(scene.chi2[alone > 30], 1)).clip(0.05, 30)),
+    }
     beside = [seen.shifted(*step * seen.size).values_in(residual.snr) for step in _RING[..., None]]
-    return {name: np.full(len(found), value) for name, value in zip(OF_FRAME, of_frame, strict=False)} | {
+    return {name: np.full(len(found), value) for name, value in of_frame.items()} | {
         "fitted": np.isfinite(scene.flux) * 1.0,
         "snr": np.arcsinh(snr / 3),
         "isolated_snr": np.arcsinh(alone / 3),
@@ -112,6 +116,7 @@ def fit_evidence(exposure: Exposure, found: Sources, scene: Scene, residual: Res
         "scatter": np.log(residual.scatter_at(seen).clip(0.5, 20)),
         "crowding": np.log(density.at(seen.centres) * psf.noise_area),
         "saturated": np.zeros(len(found)) if exposure.saturated is None else seen.values_in(exposure.saturated) * 1.0,
+        **local_evidence(seen, residual),
         **_brightest_neighbour(seen, alone / seen.size * psf.star.size, profiles.is_galaxy),
     }
 

@@ -23,8 +23,10 @@ _CELL_SIGMAS, _SAMPLES_ACROSS = 24, 16
 
 @dataclass(frozen=True)
 class Residual:
-    """A residual image, filtered with the PSF."""
+    """A residual image, and the same filtered with the PSF."""
 
+    pixels: Floats
+    """Over each pixel's noise, with NaN where a pixel is unusable."""
     snr: Floats
     """The S/N that one more star would have at each pixel, against the scatter of the whole frame's residual."""
     correlation: float
@@ -49,7 +51,7 @@ class Residual:
         typical = max(float(np.median(scatter[scatter > 0])), _LEAST_SCATTER) if (scatter > 0).any() else 1.0
         snr /= typical
         scatter = ndimage.uniform_filter(np.nan_to_num(scatter / typical, nan=1), 3, mode="nearest")
-        return cls(snr, typical, scatter, (height, width))
+        return cls(residual_snr, snr, typical, scatter, (height, width))
 
     def scatter_at(self, places: Ellipses) -> Floats:
         row, column = (places.centres[:, ::-1] // self.cell).clip(0, np.array(self.scatter.shape) - 1).astype(int).T

@@ -7,6 +7,7 @@ from numba import njit
 
 from nova_engine.background.scales import SMALLEST_SIDE, bin_pixels
 from nova_engine.geometry.ellipses import Ellipses, Floats, Integers, Mask
+from nova_engine.io.samples import SIGMA_PER_MAD
 from nova_engine.psf.moments import fit_gaussian
 
 _BINNING, _LEVELS = 3, 4
@@ -24,7 +25,6 @@ _NOISE_SAMPLES, _NOISE_LAG = 4000, 5
 """Noise is measured between so many sets of places, this many pixels apart, which is beyond its correlation."""
 _FEWEST_SAMPLES = 100
 """A stamp with fewer has too little sky beside its star to measure."""
-_QUARTILE_SIGMAS = 0.6745
 _FRAGMENT_SIGMAS = 1.5
 _SHARPEST_STAR = 16.0
 """A star's peak rises above its neighbours by less than this times their own rise. It is 7 at a FWHM of 1 px."""
@@ -103,7 +103,7 @@ def _effective_noise(image: Floats) -> float:
         return 0.0
     # For noise alone, the difference is independent of the level.
     darker = known & (level <= np.quantile(level[known], 0.25))
-    return float(np.median(difference[darker])) / (6 * _QUARTILE_SIGMAS)
+    return float(np.median(difference[darker])) * SIGMA_PER_MAD / 6
 
 
 def _ring_sky(image: Floats, x: Integers, y: Integers) -> Floats:

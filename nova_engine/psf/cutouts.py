@@ -6,6 +6,7 @@ import numpy as np
 from scipy import fft, ndimage
 
 from nova_engine.geometry.ellipses import Floats, Integers, Mask
+from nova_engine.io.samples import SIGMA_PER_MAD
 from nova_engine.psf.point_fit import fit_points
 from nova_engine.psf.stamps import evaluate_stamp
 from nova_engine.psf.table import Psf
@@ -33,7 +34,6 @@ _FAINTEST_LIGHT = 0.2
 """In sigmas. A neighbour is drawn out to where it is as faint as this."""
 _FITTED_SHARE, _SWEEPS = 0.8, 2
 """A source is fitted on the pixels that hold this share of its flux, this many times in each round."""
-_QUARTILE_SIGMAS = 0.6745
 
 
 @dataclass(eq=False)
@@ -109,7 +109,7 @@ class Cutouts:
         neighbours = (self.light - self.residual - star).clip(0)
         # What the bright stars all show is the PSF's error. Taken for noise, it would never be corrected.
         flux, bright = self.flux[:, None, None].clip(1e-9).astype(np.float32), self._brightest
-        own = (self.residual - flux * np.median((self.residual * self.usable / flux)[bright], axis=0)) * self.usable
+        own = (self.residual - flux * _shared((self.residual * self.usable / flux)[bright])) * self.usable
         self.noise = _typical_noise(own, self.usable).clip(1)
         variance = self.noise[:, None, None] ** 2 + (_NEIGHBOUR_ERROR * neighbours) ** 2
         core = (star > _CORE_LEVEL * star.max((1, 2), keepdims=True)) & (self.usable > 0)
@@ -202,6 +202,12 @@ class Cutouts:
         self.residual -= self.starlight
 
 
+def _shared(stack: Floats) -> Floats:
+    """Return what most of some cutouts show. A lone one must show it on both sides, as a neighbour would not."""
+    stack = np.concatenate([stack, stack[:, ::-1, ::-1]]) if len(stack) == 1 else stack
+    return np.median(np.concatenate([stack, 0 * stack[:1]]) if len(stack) == 2 else stack, axis=0)
+
+
 def _ring_medians(stack: Floats) -> Floats:
     """Return, at each pixel of each cutout, the median of the pixels that are as far from its middle."""
     offsets = np.arange(stack.shape[1]) - stack.shape[1] // 2
@@ -211,7 +217,7 @@ def _ring_medians(stack: Floats) -> Floats:
 
 def _excess(squares: Floats, variance: Floats, pattern: Floats, used: Mask) -> float:
     """Return the multiple of `pattern` that the variance lacks, for the typical pixel among those that are used."""
-    excess = (squares[used] / _QUARTILE_SIGMAS**2 - variance[used]) / pattern[used].clip(1e-30)
+    excess = (squares[used] * SIGMA_PER_MAD**2 - variance[used]) / pattern[used].clip(1e-30)
     return max(float(np.median(excess)), 0.0) if excess.size else 0.0
 
 

@@ -33,6 +33,8 @@ would add little but time."""
 _FEWEST_ROUNDS, _FEWEST_IF_VARYING, _MOST_ROUNDS, _ROUNDS_WITH_NEW_NEIGHBOURS = 3, 5, 7, 2
 _SETTLED = 0.01
 """The fit ends once a round changes the table's rms by less than this share."""
+_LARGEST_CHANGE = 10.0
+"""A fit has run away if the area of its star differs from the first guess's by more than this factor."""
 _FEWEST_ALIKE, _CLEAR_SNR = 2, 20.0
 """So many peaks, bright enough to show their shape, prove that a shape is the PSF however odd it is."""
 _LONE_AXIS_RATIO, _LONE_WIDEST, _LONE_REACH, _LONE_MARGIN = 0.6, 6.0, 3.0, 4.0
@@ -120,6 +122,7 @@ def _edge_width(image: Floats, stars: Candidates, radius: int) -> float:
 
 def _fit_table(psf: Psf, cutouts: Cutouts, lobes_reach: float) -> Psf | None:
     """Fit the stars and their neighbours with the PSF, and the PSF to the stars, in turn. Return None if it fails."""
+    first_area = psf.noise_area
     cutouts.subtract(psf)
     table, variation = psf.basis[0] + median_residual(psf, cutouts, lobes_reach), constant(float(psf.star.size[0]))
     psf = replace(psf, basis=table[None])
@@ -140,6 +143,8 @@ def _fit_table(psf: Psf, cutouts: Cutouts, lobes_reach: float) -> Psf | None:
         before, table = table, extended[inner_part(psf)]
         cutouts.rescale(flux)
         psf = replace(psf, basis=np.ascontiguousarray(variation.basis(table, psf.axis)))
+        if not 1 / _LARGEST_CHANGE < psf.noise_area / first_area < _LARGEST_CHANGE:
+            return None
         is_settled = np.linalg.norm(table - before) < _SETTLED * np.linalg.norm(table)
         if is_settled and turn + 1 >= (_FEWEST_IF_VARYING if psf.degree else _FEWEST_ROUNDS):
             break

@@ -1,0 +1,58 @@
+"""What the residual of the fit shows round each detection and over the frame: defects, lines and odd noise."""
+
+import numpy as np
+from astropy.stats import mad_std
+
+from nova_engine.detection.residuals import Residual
+from nova_engine.geometry.cutting import cut_out
+from nova_engine.geometry.ellipses import Ellipses, Floats
+
+_RING_SIGMAS, _RING_POINTS = 3.5, 12
+_HOT_SIGMAS, _TAIL_SIGMAS = 4.5, 3.0
+"""How far a hot pixel stands above its neighbours, and where the tails of the filtered residual begin."""
+_BOX_SIGMAS = 7
+"""The side, in the PSF's sigmas, of the boxes in which the noise of a wide source is measured."""
+_SAMPLE = 400_000
+"""About this many pixels are examined, in strips that are spread over the frame."""
+
+
+def local_evidence(seen: Ellipses, residual: Residual) -> dict[str, Floats]:
+    """Describe the residual's pixels under each source, and the filtered residual on a ring round it."""
+    stamps = np.nan_to_num(cut_out(residual.pixels, seen, 2))
+    core, across, down = stamps[:, 1:-1, 1:-1], np.diff(stamps, 2, 2)[:, 1:-1], np.diff(stamps, 2, 1)[..., 1:-1]
+    roughness = np.sort(np.log(np.mean(np.square([across, down]), axis=(2, 3)) / 6 + 0.05), axis=0)
+    points = Ellipses.circles(seen.grown(_RING_SIGMAS).outlines(_RING_POINTS)[:, :-1].reshape(-1, 2))
+    is_blank = np.isnan(points.values_in(residual.pixels)) | ~points.on_frame(residual.pixels.shape)
+    ring = np.arcsinh(points.values_in(residual.snr) / 2).reshape(-1, _RING_POINTS)
+    return {
+        "highest_pixel": np.arcsinh(core.max((1, 2)) / 2),
+        "lowest_pixel": np.arcsinh(core.min((1, 2)) / 2),
+        "smoother_axis": roughness[0],
+        "rougher_axis": roughness[1],
+        "ring_highest": ring.max(1),
+        "ring_lowest": ring.min(1),
+        "ring_median": np.median(ring, axis=1),
+        "ring_line": ring.reshape(-1, 2, _RING_POINTS // 2).min(1).max(1),
+        "ring_blank": is_blank.reshape(-1, _RING_POINTS).mean(1),
+    }
+
+
+def noise_evidence(residual: Residual, star_sigma: float) -> dict[str, float]:
+    """Return the logs of the ways in which a frame's residual differs from white, Gaussian noise."""
+    box = int(np.clip(_BOX_SIGMAS * star_sigma, 2, min(residual.snr.shape)))
+    rows, columns = (side // box for side in residual.snr.shape)
+    pixels, snr = (
+        image[: rows * box, : columns * box].reshape(rows, box, -1)[:: image.size // _SAMPLE + 1]
+        for image in (residual.pixels, residual.snr)
+    )
+    known = ~np.isnan(pixels)
+    beside = np.max([pixels[:, 1:-1, :-2], pixels[:, 1:-1, 2:], pixels[:, :-2, 1:-1], pixels[:, 2:, 1:-1]], axis=0)
+    counts = (
+        np.sum(pixels[:, 1:-1, 1:-1] - beside > _HOT_SIGMAS),
+        *(np.sum(side * snr > _TAIL_SIGMAS) for side in (1, -1)),
+    )
+    shares = np.log(np.array(counts) / (known.sum() + 1) + (3e-5, 3e-4, 3e-4))
+    sums = np.nan_to_num(pixels).reshape(len(pixels), box, columns, box).sum((1, 3))
+    wide = mad_std(sums[sums != 0]) / (box * residual.correlation) if sums.any() else 1.0
+    names = "hot_pixels", "high_tail", "low_tail", "wide_correlation"
+    return dict(zip(names, (*shares, np.log(np.clip(wide, 0.2, 5))), strict=True))
