@@ -126,6 +126,10 @@ def _of_files(sources: Path, images: list[Path], options: dict[str, Any]) -> "Fo
 
 
 def _of_project(folder: Path, images: tuple[Path, ...], options: dict[str, Any]) -> "ForcedPhotometry":
+    from nova_engine.project.project import DATABASE_NAME
+
+    if images and not (folder / DATABASE_NAME).exists():
+        raise click.UsageError(f"{folder} is a folder. As SOURCES, give one image to detect on, or a table.")
     project, image = nova.Project.open(folder), options.pop("reference")
     usable = {name: options.pop(name) for name in ("comparison", "aligned", "device", "scheduler")}
     if images or any(value not in (False, ()) for value in given(options).values()):

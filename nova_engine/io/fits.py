@@ -45,11 +45,11 @@ def read_fits(file: FitsFile, wanted: Hdu, plane: int | None) -> Iterator[Frame]
     with ExitStack() as stack:
         beside = _open_companions(file, stack)
         for index in chosen:
-            frame = _read(file, index, plane, beside)
+            frame = _read(file, index, plane, beside, len(chosen))
             if len(chosen) > 1 and index == chosen[0]:
                 listed = f"{name_of(file.path)} holds {len(chosen)} images: HDUs {', '.join(map(str, chosen))}."
                 frame = replace(frame, notices=(listed, *frame.notices))
-            yield replace(frame, hdus=file.listing, chips=len(chosen))
+            yield replace(frame, hdus=file.listing)
 
 
 def _choose(file: FitsFile, wanted: Hdu) -> list[int]:
@@ -82,12 +82,12 @@ def _open_companions(file: FitsFile, stack: ExitStack) -> _Beside:
     return _Beside(files, head_name, heads)
 
 
-def _read(file: FitsFile, index: int, plane: int | None, beside: _Beside) -> Frame:
+def _read(file: FitsFile, index: int, plane: int | None, beside: _Beside, chips: int) -> Frame:
     with reading(file.path):
         header = inherited_header(file.hdus[index].header, file.hdus[0].header, len(file.skies) == 1)
         if index in beside.heads:
             header = with_head_cards(header, beside.heads[index])
-    frame = with_header_wcs(_read_pixels(file, index, plane, header), file.hdus)
+    frame = with_header_wcs(replace(_read_pixels(file, index, plane, header), chips=chips), file.hdus)
     if index in beside.heads:
         frame = frame.with_notice(f"The cards of {beside.head_name} take the place of its own, as in SExtractor.")
     elif beside.head_name:

@@ -94,6 +94,11 @@ class Frame:
     unconverted: Floats | None = None
 
     @property
+    def title(self) -> str:
+        """What a notice calls the frame: its file's name, and its HDU if it is one chip of several."""
+        return name_of(self.path) + f": HDU {self.hdu}" * (self.chips > 1)
+
+    @property
     def stored_pixels(self) -> Floats:
         """The values as the file holds them."""
         return self.pixels if self.unconverted is None else self.unconverted
@@ -140,7 +145,7 @@ class Frame:
 
     def with_notice(self, notice: str) -> Self:
         """Return the frame with one more notice, which is put after the image's name."""
-        return replace(self, notices=(*self.notices, f"{name_of(self.path)}: {notice}"))
+        return replace(self, notices=(*self.notices, f"{self.title}: {notice}"))
 
     def with_flags(self, bad: Mask | None = None, saturated: Mask | None = None) -> Self:
         """Return the frame with more pixels marked as bad or as saturated."""

@@ -131,10 +131,10 @@ class ColumnChoice:
                 return replace(known, names=pair)
         if self.coordinates:
             return PositionColumns(pair, self.coordinates)
-        if re.fullmatch(r"_?(x|x?pix|x?pos|col(?!\d)).*|.*[\W_]x", pair[0].casefold()) and "world" not in keys[0]:
-            return PositionColumns(pair, "pixel")
         if re.fullmatch(r"_?(ra|alpha).*|.*(ra|alpha)", keys[0]) and "1950" not in keys[0]:
             return PositionColumns(pair, "icrs")
         raise UnknownColumnsError(
-            f"say with --coordinates what {pair[0]} and {pair[1]} are: {', '.join(COORDINATES)}.", names
+            f"say with --coordinates what {pair[0]} and {pair[1]} are: pixel if they count from 1, pixel0 if they count"
+            f" from 0, or one of {', '.join(list(COORDINATES)[2:])}.",
+            names,
         )

@@ -129,5 +129,7 @@ def test_what_is_no_image_is_refused(image, wcs, cause):
 
 def test_a_notice_about_one_chip_of_a_mosaic_names_it():
     chips = [fits.ImageHDU(pixels, name="SCI") for pixels in (SCIENCE, np.full(SCIENCE.shape, np.nan))]
-    _, dead = as_frames(fits.HDUList([fits.PrimaryHDU(), *chips]))
+    chips[0].header["DATASEC"] = f"[1:{SCIENCE.shape[1] - 2},1:{SCIENCE.shape[0]}]"
+    live, dead = as_frames(fits.HDUList([fits.PrimaryHDU(), *chips]))
+    assert "HDU 1: Pixels that the header marks as overscan" in live.notices[-1]
     assert "HDU 2: It is blank" in Exposure(dead).notices[-1]

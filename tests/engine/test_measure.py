@@ -179,6 +179,7 @@ def test_a_second_run_passes_over_its_own_output_in_the_folder(nova, bands):
     for _ in range(2):
         assert "2 sources on 2 images" in nova("measure stars.fits . -o out.fits --plot 1").output
     assert (bands[0].parent / "out.1.png").exists()
+    assert "give one image to detect on" in nova("measure . . -o out.fits", status=2).output
     assert "2 sources on 1 image\n" in nova("measure stars.fits red.fits -o out.fits").output
 
 

@@ -149,7 +149,7 @@ def test_physical_positions_follow_the_binning_of_the_image(read, image):
 @pytest.mark.parametrize(
     ("text", "options"),
     [
-        ("n,x,y\n1,31.5,27\n2,100,50.25", {"columns": "x,y"}),
+        ("n,x,y\n1,31.5,27\n2,100,50.25", {"columns": "x,y", "coordinates": "pixel"}),
         ("n,x,y\n1,30.5,26\n2,99,49.25", {"columns": ("X", "Y"), "coordinates": "pixel0"}),
         ("31.5 27\n100 50.25", {"columns": "1,2", "coordinates": "pixel"}),
         ("alpha,delta\n" + rows("{},{}"), {"columns": "alpha,delta"}),
@@ -158,6 +158,11 @@ def test_physical_positions_follow_the_binning_of_the_image(read, image):
 )
 def test_the_user_can_name_the_columns(read, frame, text, options):
     assert read(text, **options).on(frame) == pytest.approx(POINTS, abs=0.01)
+
+
+def test_plain_x_and_y_are_not_assumed_to_count_from_one(read):
+    with pytest.raises(NovaError, match="pixel0 if they count from 0"):
+        read("x,y\n30.5,26", columns="x,y")
 
 
 @pytest.mark.parametrize("options", [{}, {"columns": "u,w"}, {"columns": "u,v"}])
