@@ -32,8 +32,8 @@ def read_head_file(path: Path) -> list[fits.Header]:
     """Read a SCAMP header file, which has a card on each line, and END after the cards of each image."""
     sections = [fits.Header()]
     with reading(path, "a header"):
-        # SCAMP's comments hold letters that are not ASCII. Latin-1 can decode any bytes.
-        for line in path.read_text(encoding="latin-1").splitlines():
+        # SCAMP's comments hold letters that are not ASCII, and an editor may add a byte order mark.
+        for line in path.read_text(encoding="utf-8-sig", errors="replace").splitlines():
             if line.strip() == "END":
                 sections.append(fits.Header())
             elif line[8:9] == "=" or line.startswith("HIERARCH"):

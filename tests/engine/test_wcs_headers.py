@@ -114,6 +114,11 @@ def test_each_chip_gets_its_own_section_of_a_scamp_header(tmp_path, shifts):
     assert max(error(first, X + 1), error(second, X + 2)) < 1e-6
 
 
+def test_an_editors_byte_order_mark_hides_no_card_of_a_scamp_header(tmp_path):
+    (tmp_path / "a.head").write_text("CRPIX1  = 63.0\nEND\n", encoding="utf-8-sig")
+    assert error(through_file(tmp_path, **TAN), X + 1) < 1e-6
+
+
 @pytest.mark.skipif(not shutil.which("source-extractor"), reason="needs SExtractor")
 @pytest.mark.parametrize(
     ("cards", "head", "tolerance"),
