@@ -1,5 +1,6 @@
 """`nova gui`: napari with the panel open."""
 
+import gc
 import os
 import sys
 from pathlib import Path
@@ -27,6 +28,8 @@ def open_window(paths: list[Path]) -> tuple[napari.Viewer, NovaDock]:
     viewer = napari.Viewer(title="Nova")
     dock = show_panel(viewer)
     _make_room(dock)
+    # napari searches for garbage whenever a layer goes. Among all that is imported, each search would stall the window.
+    gc.freeze()
     if projects:
         dock.controller.open_project(projects[0].folder)
     elif paths:

@@ -9,7 +9,7 @@ from psygnal import Signal
 from nova_engine.annotation import editing
 from nova_engine.classification.classifier import Classification, Classifier
 from nova_engine.classification.training import Examples, classify, train_classifier
-from nova_engine.errors import NovaError
+from nova_engine.errors import NovaError, counted
 from nova_engine.jobs.review import MeasureFeatures
 from nova_engine.project.analysis import Analysis, Detections
 from nova_engine.project.classes import SourceClass
@@ -19,7 +19,7 @@ from nova_engine.project.labels import ImageLabels, Verdict
 from nova_napari.background import Background
 from nova_napari.controller import Controller
 from nova_napari.editing import Editor
-from nova_napari.notices import counted, inform
+from nova_napari.notices import inform
 
 
 @dataclass(frozen=True)

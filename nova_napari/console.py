@@ -5,6 +5,7 @@ from napari.layers import Points
 from qtpy.QtCore import QEventLoop, QTimer
 
 from nova_engine.errors import NovaError
+from nova_napari.background import Background
 from nova_napari.controller import Controller
 from nova_napari.layers.markers import DETECTIONS
 from nova_napari.layers.view import swap_axes
@@ -19,7 +20,7 @@ def measured_table(controller: Controller) -> Table:
     """Return a copy of the catalogue of the image on show. The window goes on working while it is measured."""
     measurements, asked = controller.measurements, False
     while not (measurements.is_current and measurements.catalog):
-        if not controller.jobs.under_way():
+        if not (controller.jobs.under_way() or Background.any_is_busy()):
             if asked or not controller.overlays.detections:
                 raise NovaError("There is no catalogue. Open an image in the Nova panel, and let it find the sources.")
             measurements.request(at_once=True)

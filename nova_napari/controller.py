@@ -1,7 +1,10 @@
 """One viewer's project, and the image on show."""
 
 from bisect import bisect_left
+from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +15,9 @@ from psygnal import Signal
 
 from nova_engine.annotation import editing
 from nova_engine.display.quadrants import Quadrant
-from nova_engine.errors import USER_ERRORS
+from nova_engine.errors import USER_ERRORS, counted
 from nova_engine.geometry.ellipses import Floats
-from nova_engine.io.files import image_files, read_frame
+from nova_engine.io.files import image_files
 from nova_engine.io.frame import Frame
 from nova_engine.jobs.job import Changes, Event, Job, Lane, Outcome
 from nova_engine.jobs.projects import AddImages, CopyProject
@@ -27,8 +30,9 @@ from nova_napari.keys import Keys
 from nova_napari.layers.canvas import Canvas
 from nova_napari.layers.display import Display
 from nova_napari.layers.stack import HIDDEN_AT_FIRST
+from nova_napari.loading import Loader, Request
 from nova_napari.measurements import Measurements
-from nova_napari.notices import counted, inform, refusals_shown
+from nova_napari.notices import inform, refusals_shown
 from nova_napari.overlays import Overlays
 from nova_napari.picture import Picture
 
@@ -41,7 +45,7 @@ class Controller:
 
     def __init__(self, viewer: ViewerModel) -> None:
         self.viewer = viewer
-        self.canvas, self.jobs, self.keys = Canvas(viewer), Jobs(), Keys(viewer)
+        self.canvas, self.jobs, self.keys, self.loader = Canvas(viewer), Jobs(), Keys(viewer), Loader()
         self.picture, self.overlays = Picture(self.canvas), Overlays(self.canvas, self.jobs)
         self.measurements = Measurements(self.overlays, self.jobs)
         self.project: Project | None = None
@@ -66,13 +70,24 @@ class Controller:
     @refusals_shown()
     def open_files(self, paths: list[Path]) -> None:
         """Open images, or folders of them."""
-        files = image_files(paths)
-        for place, path in enumerate(files):
-            if place and self.project and self.frame and len(files) > OPENED_AT_ONCE:
-                self.jobs.submit(AddImages(self.project, tuple(file.absolute() for file in files[place:])))
-                return
-            with refusals_shown():
-                self.open_frame(read_frame(path))
+        if len(files := image_files(paths)) > OPENED_AT_ONCE:
+            self._open_first_of(files)
+            return
+        for file in files:
+            self.loader.load(Request.for_file(file, self.open_frame))
+
+    def _open_first_of(self, files: list[Path]) -> None:
+        """Show the first file that can be read, and have a worker add those after it."""
+
+        def opened(frame: Frame) -> None:
+            self.open_frame(frame)
+            if self.project and files[1:]:
+                self.jobs.submit(AddImages(self.project, tuple(file.absolute() for file in files[1:])))
+
+        if files:
+            self.loader.load(
+                replace(Request.for_file(files[0], opened), otherwise=partial(self._open_first_of, files[1:]))
+            )
 
     @refusals_shown()
     def open_frame(self, frame: Frame, placement: Floats | None = None) -> None:
@@ -97,16 +112,18 @@ class Controller:
     def open_part(self, hdu: int, plane: int) -> None:
         """Open another HDU or plane of the file on show, which joins the project as an image of its own."""
         if self.frame:
-            self.open_frame(read_frame(self.frame.path, hdu, plane))
+            self.loader.load(Request.for_file(self.frame.path, self.open_frame, hdu, plane))
 
     @refusals_shown()
     def open_project(self, folder: Path) -> None:
-        self._enter(project := Project.open(folder))
+        project = Project.open(folder)
+        self.loader.cancel()
+        self._enter(project)
         self._show(None, None)
         if self.images:
             last = project.settings.get().view.get("image")
-            self.show_image(next((image for image in self.images if image.id == last), self.images[0]).id)
-            self._restore_view()
+            image = next((image for image in self.images if image.id == last), self.images[0])
+            self.show_image(image.id, self._restore_view)
 
     def save_project_as(self, folder: Path) -> None:
         """Copy the project, and go on in the copy. A worker copies the large files, so the window does not wait."""
@@ -123,6 +140,7 @@ class Controller:
             self.jobs.submit(CopyProject(project, folder.absolute()), finish)
 
     def close_project(self) -> None:
+        self.loader.cancel()
         self._enter(None)
         self._show(None, None)
 
@@ -130,18 +148,29 @@ class Controller:
         if self.jobs.under_way(Lane.TRAINING, Lane.GENERAL):
             show_info("Closing the panel stopped its work. Your labels are saved.")
         self.close_project()
+        self.canvas.stack.remove_cleared()
         self.jobs.close()
 
     # Images and quadrants
 
     @refusals_shown()
-    def show_image(self, image_id: int) -> None:
+    def show_image(self, image_id: int, then: Callable[[], object] = lambda: None) -> None:
+        """Show one of the project's images, and call `then` once it is on show."""
+
+        def show(frame: Frame) -> None:
+            self._show(image, frame)
+            then()
+
         if self.project:
-            image, frame = self.project.images.get(image_id), None
-            try:
-                frame = image.read()
-            finally:  # An image that cannot be read is still selected, so that it can be removed.
-                self._show(image, frame)
+            image = self.project.images.get(image_id)
+            # An image that cannot be read is still selected, so that it can be removed.
+            self.read_image(image, show, partial(self._show, image, None))
+
+    def read_image(
+        self, image: ProjectImage, then: Callable[[Frame], object], otherwise: Callable[[], object] = lambda: None
+    ) -> None:
+        """Read one of the project's images, unless the user asks for another meanwhile."""
+        self.loader.load(Request(image.file_name, image.read, then, otherwise, only_to_show=True))
 
     @refusals_shown()
     def remove_image(self) -> None:
@@ -207,8 +236,10 @@ class Controller:
         view = self.project.settings.get().view if self.project else {}
         self.canvas.hide_only(set(view.get("hidden", HIDDEN_AT_FIRST)))
         if self.image and self.frame and view.get("image") == self.image.id:
-            self.picture.display = Display.parse(view["display"])
-            self.show_quadrant(Quadrant(view["quadrant"]))
+            display, quadrant = Display.parse(view["display"]), Quadrant(view["quadrant"])
+            if (display, quadrant) != (self.picture.display, self.picture.quadrant):
+                self.picture.display = display
+                self.show_quadrant(quadrant)
             if view["camera"]:
                 self.canvas.view.look_at(*view["camera"])
 

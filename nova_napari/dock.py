@@ -9,6 +9,7 @@ from qtpy.QtGui import QHideEvent, QShowEvent
 from qtpy.QtWidgets import QDockWidget, QLineEdit, QMainWindow, QOpenGLWidget, QTabWidget, QVBoxLayout, QWidget
 
 from nova_engine.errors import NovaError
+from nova_napari.background import Background
 from nova_napari.controller import Controller
 from nova_napari.editing import Editor
 from nova_napari.gestures import Gestures
@@ -68,6 +69,12 @@ class NovaDock(QWidget):
         self.destroyed.connect(controller.jobs.close)
         self._show_project()
 
+    @property
+    def is_busy(self) -> bool:
+        """Whether a job is under way, or anything is still to be read, worked out or drawn."""
+        jobs, canvas = self.controller.jobs.under_way(), self.controller.canvas
+        return bool(jobs or Background.any_is_busy() or self.editor.held or canvas.stack.cleared or not canvas.is_drawn)
+
     def tab(self, title: str) -> Tab:
         """Bring a tab to the front, and return it."""
         if not (tab := self._tabs[title]).sections:
@@ -112,6 +119,7 @@ class NovaDock(QWidget):
 
     def hideEvent(self, event: QHideEvent | None) -> None:  # noqa: N802
         super().hideEvent(event)
+        self.editor.held.store()
         self.controller.save_view()
         for listener in self._listeners:
             listener.detach()

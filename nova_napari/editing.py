@@ -1,19 +1,22 @@
 """The user's labelling of the image on show, and what is selected there."""
 
+from functools import partial
+
 import numpy as np
 from psygnal import Signal
 
 from nova_engine.annotation import editing
-from nova_engine.errors import NovaError
+from nova_engine.errors import NovaError, counted
 from nova_engine.geometry.ellipses import DRAWN_SIGMAS, Ellipses, Floats
 from nova_engine.geometry.polygons import box_outline, inside_polygon
 from nova_engine.project.analysis import Analysis
 from nova_engine.project.labels import AreaKind, Label, Verdict
 from nova_engine.sources import Sources
 from nova_napari.controller import Controller
+from nova_napari.held_clicks import HeldClicks
 from nova_napari.layers import markers
 from nova_napari.layers.markers import CANDIDATES, DETECTIONS, SEP_ONLY, SHAPES
-from nova_napari.notices import counted, inform, refusals_shown
+from nova_napari.notices import inform, refusals_shown
 
 _CLICKABLE = (DETECTIONS, markers.UNEXPLAINED, SEP_ONLY, CANDIDATES, markers.BELOW_THRESHOLD)
 """The markers that a click snaps to, in the order in which they are tried."""
@@ -32,6 +35,7 @@ class Editor:
         """The sources that are selected, on the image, in the table or in the plot."""
         self.focus: Sources | None = None
         """The one source that is being inspected."""
+        self.held = HeldClicks(controller.jobs, controller.overlays)
         self._showing: Analysis | None = None
         controller.changed.connect(self._drop_stale_selection)
 
@@ -47,7 +51,7 @@ class Editor:
         focus = Sources.at(Ellipses.of(x, y, _SAME_SOURCE, _SAME_SOURCE), score=0)
         for ellipses in (found.scored if found else None, self._overlays.marked.get(SHAPES)):
             if ellipses:
-                distance = np.hypot(ellipses.x - x, ellipses.y - y)
+                distance = np.sqrt((ellipses.x - x) ** 2 + (ellipses.y - y) ** 2)  # np.hypot is many times slower.
                 row = int(distance.argmin())
                 if distance[row] < (DRAWN_SIGMAS * ellipses.a[row] + 1 if drawn else _SAME_SOURCE):
                     focus = ellipses[[row]] if isinstance(ellipses, Sources) else focus.with_geometry(ellipses[[row]])
@@ -82,8 +86,13 @@ class Editor:
         """Label a place on the part of the frame that is on show. A click beside it does nothing."""
         if (analysis := self._overlays.analysis) and self._canvas.view.holds(Ellipses.of(x, y)).all():
             shown = [self._canvas.on_show(marker) for marker in _CLICKABLE]
-            label = editing.click(analysis.project, analysis.image, x, y, verdict, shown, slack, analysis.frame.pixels)
-            self._overlays.load_labels(label)
+            store = partial(
+                editing.click, analysis.project, analysis.image, x, y, verdict, shown, slack, analysis.frame.pixels
+            )
+            if self.held or self._controller.jobs.is_importing:
+                self.held.hold(Label(analysis.image.id, x, y, verdict), store)
+                return
+            self._overlays.load_labels(label := store())
             self.inspect_at(label.x, label.y, drawn=False)
 
     def label_focus(self, verdict: Verdict) -> None:

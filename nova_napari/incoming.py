@@ -1,6 +1,7 @@
 """Images that reach the panel through napari: dropped files, files from File > Open, and the user's own layers."""
 
 from fnmatch import fnmatch
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,9 +12,11 @@ from qtpy.QtWidgets import QWidget
 
 from nova_engine.errors import NovaError
 from nova_engine.io.files import as_frames, read_frame
+from nova_engine.io.frame import Frame
 from nova_napari import workspace
 from nova_napari.controller import Controller
 from nova_napari.layers.stack import ROLE_KEY
+from nova_napari.loading import Request
 from nova_napari.reader import FRAME_KEY, file_patterns
 
 
@@ -59,7 +62,9 @@ class IncomingFiles(QObject):
     def _open_read_layers(self) -> None:
         for layer in [layer for layer in self._layers if FRAME_KEY in layer.metadata]:
             self._controller.canvas.stack.discard(layer)
-            self._controller.open_frame(layer.metadata[FRAME_KEY])
+            frame, controller = layer.metadata[FRAME_KEY], self._controller
+            read = partial(lambda known: known, frame)  # Its checksum is still to be worked out.
+            controller.loader.load(Request(frame.path.name, read, controller.open_frame))
 
 
 def users_images(controller: Controller) -> list[Image]:
@@ -73,9 +78,14 @@ def open_layer(controller: Controller, layer: Image) -> None:
         raise NovaError(f"'{layer.name}' is not an image.")
     index = np.rint(layer.world_to_data(controller.viewer.dims.point)[:-2]).astype(int)
     plane = tuple(np.clip(index, 0, np.array(data.shape[: len(index)]) - 1).astype(int))
-    pixels = np.asanyarray(data[plane])
-    [frame] = as_frames(pixels[..., :3].mean(axis=-1) if layer.rgb else pixels)
     # The layer's own place in napari's world, from where three of its pixels lie.
     origin, along_x, along_y = (np.array(layer.data_to_world((*plane, y, x)))[:-3:-1] for x, y in np.eye(3, 2, -1))
     placement = np.vstack([np.column_stack([along_x - origin, along_y - origin, origin]), [0, 0, 1]])
-    controller.open_frame(read_frame(workspace.saved_copy(frame, layer.name)), placement)
+    name, is_rgb = layer.name, layer.rgb
+
+    def read() -> Frame:
+        pixels = np.asanyarray(data[plane])
+        [frame] = as_frames(pixels[..., :3].mean(axis=-1) if is_rgb else pixels)
+        return read_frame(workspace.saved_copy(frame, name))
+
+    controller.loader.load(Request(name, read, partial(controller.open_frame, placement=placement)))

@@ -7,7 +7,9 @@ from psygnal import Signal
 from qtpy import QtCore
 
 from nova_engine.jobs.job import Event, Finished, Job, Lane, Outcome, Progressed, Result
+from nova_engine.jobs.projects import ImportLabels
 from nova_engine.jobs.worker import Worker
+from nova_engine.project.database import write_refusal
 from nova_napari.notices import refusals_shown
 
 
@@ -32,13 +34,18 @@ class Jobs:
         """Return the jobs whose outcome has not been reported yet, in these lanes or else in all."""
         return [job for job, _ in self._pending if job.lane in (lanes or Lane)]
 
+    @property
+    def is_importing(self) -> bool:
+        """Whether a worker may be holding the project's database for a long time."""
+        return any(isinstance(job, ImportLabels) for job in self.under_way())
+
     def submit(self, job: Job[Result], then: Callable[[Result], object] | None = None) -> None:
         """Run a job, unless an equal one is under way. If it succeeds, `then` gets its result on Qt's thread."""
         if job not in self.under_way():
             self._pending.append((job, then))
             self.workers[job.lane].submit(job)
             self.reported.emit(job, Progressed(0, job.title))
-            self.started_or_ended.emit()
+            self._announce()
 
     def withdraw(self, lane: Lane) -> None:
         """Drop a lane's jobs that have not started, so that they can be asked for again at once."""
@@ -47,8 +54,14 @@ class Jobs:
 
     def close(self) -> None:
         self._pending.clear()
+        write_refusal.set("")
         for worker in self.workers.values():
             worker.close()
+
+    def _announce(self) -> None:
+        # A change to the project would have to wait for the import, and the whole window with it.
+        write_refusal.set("Labels are being imported. Try again when that has ended." if self.is_importing else "")
+        self.started_or_ended.emit()
 
     @refusals_shown()
     def _receive(self, job: Job[Any], event: Event) -> None:
@@ -58,6 +71,6 @@ class Jobs:
             self._pending = [entry for entry in self._pending if entry[0] is not job]
         self.reported.emit(job, event)
         if isinstance(event, Outcome):
-            self.started_or_ended.emit()
+            self._announce()
         if isinstance(event, Finished) and sequels[0]:
             sequels[0](event.result)

@@ -24,7 +24,7 @@ class Keys:
         """Bind a key, written as napari does: "G", "Shift-N" or "Enter"."""
         self._actions[key] = action
         for owner in self._bound_in:
-            owner.bind_key(key, lambda _owner: self.press(key), overwrite=True)
+            self._bind_key(owner, key)
 
     def unbind(self, key: str) -> None:
         if self._actions.pop(key, None):
@@ -36,16 +36,29 @@ class Keys:
         self._actions[key]()
 
     def attach(self) -> None:
-        self.detach()
-        active = self._viewer.layers.selection.active
-        self._bound_in = [self._viewer, *([active] if active and ROLE_KEY in active.metadata else [])]
-        for key, action in self._actions.items():
-            self.bind(key, action)
-        self._viewer.layers.selection.events.active.connect(self.attach)
+        self._bind_in(self._viewer)
+        self._follow_selection()
+        self._viewer.layers.selection.events.active.connect(self._follow_selection)
 
     def detach(self) -> None:
-        self._viewer.layers.selection.events.active.disconnect(self.attach)
+        self._viewer.layers.selection.events.active.disconnect(self._follow_selection)
         for owner in self._bound_in:
             for key in self._actions:
                 owner.bind_key(key, None, overwrite=True)
         self._bound_in = []
+
+    def _follow_selection(self) -> None:
+        # A layer keeps the keys once it has them, since napari selects each layer that is added and binding is slow.
+        layers = self._viewer.layers
+        self._bound_in = [owner for owner in self._bound_in if owner is self._viewer or owner in layers]
+        if (active := layers.selection.active) and ROLE_KEY in active.metadata:
+            self._bind_in(active)
+
+    def _bind_in(self, owner: Any) -> None:
+        if not any(owner is other for other in self._bound_in):
+            self._bound_in.append(owner)
+            for key in self._actions:
+                self._bind_key(owner, key)
+
+    def _bind_key(self, owner: Any, key: str) -> None:
+        owner.bind_key(key, lambda _owner: self.press(key), overwrite=True)

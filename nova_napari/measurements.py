@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,7 @@ from nova_engine.errors import NovaError
 from nova_engine.geometry.ellipses import Ellipses, Floats, Integers, Mask
 from nova_engine.jobs.catalogs import MeasureImage
 from nova_engine.sources import Sources
+from nova_napari.background import Background
 from nova_napari.jobs import Jobs
 from nova_napari.overlays import Overlays
 
@@ -48,6 +49,11 @@ class Catalog:
     @cached_property
     def columns(self) -> pd.DataFrame:
         return pd.DataFrame(self.arrays, copy=False)
+
+    def indexed(self) -> Self:
+        """Work out the cached properties, which is slow for a long table, and return the catalogue."""
+        _ = self.columns, self._tree
+        return self
 
     def rows_of(self, sources: Ellipses) -> Integers:
         """Return the rows that stand for these sources. A source that has none is left out."""
@@ -90,7 +96,7 @@ class Measurements:
         """The last one measured for the image on show. It may not reflect the latest labels yet."""
         self._analysis: object = None
         self._asked = self._measured = self._state()
-        self._pause = QTimer()
+        self._indexer, self._pause = Background(), QTimer()
         self._pause.setSingleShot(True)
         self._pause.timeout.connect(self._measure)
         overlays.changed.connect(self._drop_stale_catalog)
@@ -116,12 +122,12 @@ class Measurements:
             return
         self._asked = state = self._state()
 
-        def take(table: Table) -> None:
+        def take(catalog: Catalog) -> None:
             if analysis is self._overlays.analysis:
-                self.catalog, self._measured = Catalog(table), state
+                self.catalog, self._measured = catalog, state
                 self.changed.emit()
 
-        self._jobs.submit(job, take)
+        self._jobs.submit(job, lambda table: self._indexer.run(Catalog(table).indexed, take))
 
     def _drop_stale_catalog(self) -> None:
         if self._analysis is not self._overlays.analysis:

@@ -1,5 +1,7 @@
 """The project's sources as measured on all its images, and which of them is being inspected."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -64,19 +66,19 @@ class Measuring:
         [row] = self.result.sources.rows_of([number])
         holding = self._images_holding(number)
         if holding and self._on_show() not in holding:
-            self.show_image(holding[0].name)
-        if (image := self._on_show()) and image in holding:
+            self.show_image(holding[0].name, partial(self.inspect, number, reveal))
+        elif (image := self._on_show()) and image in holding:
             x, y = (float(image.columns[name][row]) - 1 for name in ("X_IMAGE", "Y_IMAGE"))
             if reveal:
                 self._controller.reveal(x, y, max(_LEAST_ZOOM, self._controller.canvas.view.zoom))
             self._editor.inspect_at(x, y)
         self._set_number(number)
 
-    def show_image(self, name: str) -> None:
-        """Show the image of this name, if it is still in the project."""
+    def show_image(self, name: str, then: Callable[[], object] = lambda: None) -> None:
+        """Show the image of this name, if it is still in the project, and then call `then`."""
         for image in self._controller.images:
             if image.name == name:
-                switch_to(self._controller, image)
+                switch_to(self._controller, image, then)
 
     def _state(self) -> str:
         project = self._controller.project

@@ -32,8 +32,3 @@ def refusals_shown() -> Iterator[None]:
         yield
     except USER_ERRORS as error:
         refuse(str(error))
-
-
-def counted(count: int, noun: str) -> str:
-    """Write a count with its noun, as in "1 label" and "2,000 labels"."""
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

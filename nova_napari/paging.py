@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 from psygnal import Signal
 
-from nova_engine.errors import NovaError
+from nova_engine.errors import NovaError, counted
 from nova_engine.geometry.ellipses import Floats, Integers
 from nova_engine.jobs.review import FindSimilar
 from nova_engine.project.curation import labels_of
@@ -22,10 +22,11 @@ from nova_napari.background import Background
 from nova_napari.classifying import Classifying
 from nova_napari.controller import Controller
 from nova_napari.editing import Editor
-from nova_napari.notices import counted, inform
+from nova_napari.notices import inform
 from nova_napari.queueing import QueueSource
 
 PAGE = 16
+"""The fewest stamps on a full page."""
 _MOST_LISTED = 2000
 """Nobody pages through more of a class or a selection than this."""
 
@@ -69,6 +70,8 @@ class Page:
         self._controller, self._editor, self._classifying, self._queue = controller, editor, classifying, queue
         self.contents: Contents | str = Contents.QUEUE
         """A text is the name of a class."""
+        self.size = PAGE
+        """The number of stamps on the next page. The gallery raises it to fill its last row."""
         self.tiles: list[Tile] = []
         self.hovered: Tile | None = None
         self.is_loaded = False
@@ -100,9 +103,9 @@ class Page:
         self._seen += tuple(tile.question for tile in self.tiles)
         self._set([], is_loaded=False)
         if self.contents in _TOPICS:
-            self._queue.ask(PAGE, _TOPICS[self.contents], self._seen, partial(self._fill, self.contents))
+            self._queue.ask(self.size, _TOPICS[self.contents], self._seen, partial(self._fill, self.contents))
         else:
-            questions, self._listed = self._listed[:PAGE], self._listed[PAGE:]
+            questions, self._listed = self._listed[: self.size], self._listed[self.size :]
             self._fill(self.contents, questions)
 
     def accept(self) -> None:

@@ -17,7 +17,7 @@ from nova_napari.layers.display import Display, Rendering
 from nova_napari.layers.stack import FRAME
 
 _RENDERED_AT_ONCE = 1_000_000
-"""An image of more pixels is rendered again in a thread, since smoothing it would stall the window."""
+"""An image of more pixels is stretched and smoothed on a thread, since that would stall the window."""
 _CONTRAST_RANGE = 8.0
 """A drag across the whole canvas changes the contrast by this factor squared."""
 
@@ -33,11 +33,7 @@ class Picture:
         self.substitute: tuple[str, Floats] | None = None
         """The name and pixels of an image that is shown in place of the frame, such as the residual."""
         self._placement: Floats | None = None
-        self._background = Background()
-
-    @property
-    def is_rendered(self) -> bool:
-        return not self._background.is_busy
+        self._background, self._blinker = Background(), Background()
 
     def show(self, frame: Frame | None, placement: Floats | None = None) -> None:
         """Show a whole frame. `placement` is an affine matrix of (x, y) that lines it up with a layer of the user's."""
@@ -80,19 +76,28 @@ class Picture:
 
     def blink_with(self, other: Frame, to_frame: Floats) -> None:
         """Blink another frame, whose (x, y) become this one's by the affine matrix `to_frame`."""
-        self._canvas.blink_frame(self.display.render(other, Quadrant.WHOLE, other.pixels), to_frame)
-        self.changed.emit()
+        frame = self.frame
+
+        def blink(rendering: Rendering) -> None:
+            if self.frame is frame:
+                self._canvas.blink_frame(rendering, to_frame)
+                self.changed.emit()
+
+        render = partial(self.display.render, other, Quadrant.WHOLE, other.pixels)
+        self._blinker.run(render, blink, at_once=other.pixels.size <= _RENDERED_AT_ONCE)
 
     def _render(self, keep_place: bool) -> None:
         self._background.cancel()
         if self.frame:
             name, pixels = self.substitute or ("", self.frame.pixels)
-            render = partial(self.display.render, self.frame, self.quadrant, pixels, name == "model")
-            draw = partial(self._draw, self.frame, name, pixels, keep_place)
-            if keep_place and pixels.size > _RENDERED_AT_ONCE:
-                self._background.run(render, draw)
-            else:
-                draw(render())
+            render = partial(Display.render, frame=self.frame, quadrant=self.quadrant, pixels=pixels)
+            render, draw = partial(render, like_frame=name == "model"), partial(self._draw, self.frame, name, pixels)
+            # A new view of a large image is first shown plain, which costs little, so that it never lags the markers.
+            is_small, plain = pixels.size <= _RENDERED_AT_ONCE, self.display.replace(stretch="zscale", smoothing=0)
+            if is_small or not keep_place:
+                draw(keep_place, render(self.display if is_small else plain))
+            if not is_small and (keep_place or plain != self.display):
+                self._background.run(partial(render, self.display), partial(draw, True))
         self.changed.emit()
 
     def _draw(self, frame: Frame, name: str, pixels: Floats, keep_place: bool, rendering: Rendering) -> None:

@@ -54,8 +54,8 @@ class QueueSource:
     def visit(self) -> None:
         """Show the quadrant with the most likely mistakes."""
         if self.worth_visiting:
-            self._controller.show_image(self.worth_visiting[0])
-            self._controller.show_quadrant(self.worth_visiting[1])
+            image, quadrant = self.worth_visiting
+            self._controller.show_image(image, partial(self._controller.show_quadrant, quadrant))
 
     def _take_pool(self, made_for: object, pool: Pool) -> None:
         if made_for == self._state():

@@ -4,12 +4,12 @@ from functools import partial
 
 from psygnal import Signal
 
-from nova_engine.errors import NovaError
 from nova_engine.geometry.ellipses import Ellipses
 from nova_engine.project.classes import KEYS
 from nova_engine.project.labels import Verdict
 from nova_engine.review.answers import Answer, store_answers
 from nova_engine.review.questions import Question, Topic
+from nova_engine.sources import Sources
 from nova_napari.classifying import Classifying
 from nova_napari.controller import Controller
 from nova_napari.editing import Editor
@@ -101,13 +101,16 @@ class Reviewer:
     def show_place(self, case: Question) -> None:
         """Centre the image on a case, and inspect it."""
         controller = self._controller
-        if not controller.image or controller.image.id != case.image:
-            controller.show_image(case.image)
-        if not controller.frame:
-            raise NovaError("The image of this case cannot be read.")
-        controller.reveal(case.x, case.y, ZOOM * min(1, _WIDEST_AT_ZOOM / case.shape[0]))
-        self._editor.inspect_at(case.x, case.y, drawn=False)
-        self._editor.inspect(self._editor.focus)
+
+        def go_there() -> None:
+            controller.reveal(case.x, case.y, ZOOM * min(1, _WIDEST_AT_ZOOM / case.shape[0]))
+            self._editor.inspect(Sources.at(case.ellipse, score=case.score))
+
+        if controller.frame and controller.image and controller.image.id == case.image:
+            go_there()
+        else:
+            self._editor.inspect(None)
+            controller.show_image(case.image, go_there)
 
     def _finish_case(self) -> None:
         if project := self._controller.project:

@@ -1,6 +1,7 @@
 """Going from one image to another of the same sky, and blinking the two, without losing the place."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -15,21 +16,23 @@ from nova_napari.layers.stack import OTHER_FRAME
 from nova_napari.layers.view import scale_of, transformed
 
 
-def switch_to(controller: Controller, image: ProjectImage) -> None:
-    """Show another image. If the view is zoomed in on a place that the image also holds, stay there."""
+def switch_to(controller: Controller, image: ProjectImage, then: Callable[[], object] = lambda: None) -> None:
+    """Show another image, and call `then`. If the view is zoomed in on a place that the image holds, stay there."""
     view, earlier, earlier_frame = controller.canvas.view, controller.image, controller.frame
     centre, zoom, was_fitted, reach = view.centre, view.zoom, view.is_fitted, _reach(controller)
-    controller.show_image(image.id)
-    frame = controller.frame
 
-    def stay(matrix: Floats | None) -> None:
+    def stay(frame: Frame, matrix: Floats | None) -> None:
         if matrix is not None and controller.frame is frame and view.is_fitted:
             x, y = transformed(matrix, centre)
             if Ellipses.of(x, y).on_frame(image.shape).all():
                 view.look_at(x, y, zoom / scale_of(matrix))
 
-    if earlier and earlier_frame and frame and not was_fitted:
-        _relate(controller, (earlier, earlier_frame), (image, frame), centre, reach, stay)
+    def shown() -> None:
+        if earlier and earlier_frame and (frame := controller.frame) and not was_fitted:
+            _relate(controller, (earlier, earlier_frame), (image, frame), centre, reach, partial(stay, frame))
+        then()
+
+    controller.show_image(image.id, shown)
 
 
 def step(controller: Controller, by: int) -> None:
@@ -50,15 +53,18 @@ def toggle_blink(controller: Controller) -> None:
     if not image or not frame or len(controller.images) < 2:
         raise NovaError("Blinking needs two images. Open another one of the same sky.")
     other = neighbour(controller)
-    other_frame = other.read()
 
-    def blink(matrix: Floats | None) -> None:
+    def blink(other_frame: Frame, matrix: Floats | None) -> None:
         if matrix is None:
             raise NovaError(f"{other.name} does not show the same sky as {image.name}.")
         if controller.frame is frame:
             controller.picture.blink_with(other_frame, np.linalg.inv(matrix))
 
-    _relate(controller, (image, frame), (other, other_frame), controller.canvas.view.centre, _reach(controller), blink)
+    def line_up(other_frame: Frame) -> None:
+        centre, reach = controller.canvas.view.centre, _reach(controller)
+        _relate(controller, (image, frame), (other, other_frame), centre, reach, partial(blink, other_frame))
+
+    controller.read_image(other, line_up)
 
 
 def _reach(controller: Controller) -> float:

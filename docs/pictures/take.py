@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+import time
 from pathlib import Path
 
 os.environ["NAPARI_CONFIG"] = ""
@@ -11,7 +12,8 @@ from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QApplication
 
 from nova_engine import Verdict
-from nova_engine.geometry.ellipses import Ellipses, Floats
+from nova_engine.geometry.ellipses import Ellipses, Mask
+from nova_engine.geometry.matching import strongest
 from nova_napari import app, workspace
 from nova_napari.dock import NovaDock
 from nova_napari.layers.markers import SEP_ONLY
@@ -20,21 +22,20 @@ from nova_napari.paging import Contents
 from nova_napari.widgets.training import RetrainSection
 
 FOLDER = Path(__file__).parent
-CLICKS = 8
+CLICKS = {Verdict.SOURCE: 15, Verdict.REJECT: 40}
+SMALL, LARGE = 1.6, 2.4
+"""Sigmas in pixels. The simulated user is sure of a source's kind only outside this range."""
+APART = 8
+"""In pixels. Of two sources that are closer, only the larger is clicked."""
 ANIMATION_WIDTH, FRAME_MS = 1024, 1800
 
 
 def settle(panel: NovaDock) -> None:
-    controller = panel.controller
     for _ in range(3):
         QTest.qWait(200)
-        while (
-            controller.jobs.under_way()
-            or not controller.canvas.is_drawn
-            or panel.reviewer.classifying.is_busy
-            or panel.reviewer.queue.is_busy
-        ):
-            QTest.qWait(100)
+        while panel.is_busy:
+            time.sleep(0.02)  # Qt's own wait would keep the panel's threads from running.
+            QTest.qWait(0)
 
 
 def take(panel: NovaDock, name: str = "") -> Image.Image:
@@ -45,18 +46,23 @@ def take(panel: NovaDock, name: str = "") -> Image.Image:
     return picture
 
 
-def correct(panel: NovaDock) -> None:
-    """Mark the brightest places in view that only SEP has found, and reject the faintest detections."""
-    controller = panel.controller
+def is_wanted(sources: Ellipses) -> Mask:
+    return sources.size > LARGE
 
-    def by_brightness(ellipses: Ellipses) -> Floats:
-        seen = ellipses[controller.canvas.view.within(ellipses, 0.85)]
-        return seen.centres[np.argsort(seen.values_in(controller.frame.pixels))]
 
-    for x, y in by_brightness(controller.overlays.marked[SEP_ONLY])[-CLICKS:]:
-        panel.editor.click(x, y, Verdict.SOURCE, 1)
-    for x, y in by_brightness(controller.overlays.listed)[:CLICKS]:
-        panel.editor.click(x, y, Verdict.REJECT, 1)
+def teach(panel: NovaDock) -> None:
+    """Click as a user would who wants only the large sources: mark some in view, and reject some small sources."""
+    listed = panel.controller.overlays.listed
+    seen = listed[panel.controller.canvas.view.within(listed, 0.9)]
+    seen = seen[strongest(seen.grown(1, APART), seen.size)]
+    seen = seen[np.random.default_rng(0).permutation(len(seen))]
+    for verdict, chosen in ((Verdict.SOURCE, seen[is_wanted(seen)]), (Verdict.REJECT, seen[seen.size < SMALL])):
+        for x, y in chosen.centres[: CLICKS[verdict]]:
+            panel.editor.click(x, y, verdict, 1)
+
+
+def describe(listed: Ellipses) -> str:
+    return f"{np.sum(is_wanted(listed))} large and {np.sum(listed.size < SMALL)} small sources among {len(listed)}"
 
 
 def main() -> None:
@@ -68,16 +74,17 @@ def main() -> None:
     frames.insert(0, take(panel))
     controller.canvas.toggle_overlays()
     inform("")
-    correct(panel)
+    before = controller.overlays.listed
+    teach(panel)
     frames.append(take(panel, "labelled"))
-    place = controller.canvas.view.state()
 
     learn = panel.section(RetrainSection)
     learn.retrain.native.click()
     settle(panel)
-    if learn.see_changes.native.isVisible():
-        learn.see_changes.native.click()
-    controller.canvas.view.look_at(*place)
+    if not controller.project.models.in_use().number:
+        raise SystemExit(f"The pictures are meant to show a Retrain that helps, but: {learn.report.text()}")
+    controller.canvas.set_visible(SEP_ONLY.name, False)
+    print(f"Before Retrain: {describe(before)}. After it: {describe(controller.overlays.detections.accepted)}.")
     inform("")
     frames.append(take(panel, "retrained"))
     size = ANIMATION_WIDTH, ANIMATION_WIDTH * frames[0].height // frames[0].width
@@ -85,7 +92,11 @@ def main() -> None:
         frame.resize(size, Image.Resampling.LANCZOS).quantize(256, Image.Quantize.FASTOCTREE) for frame in frames
     )
     first.save(FOLDER / "loop.gif", save_all=True, append_images=rest, duration=FRAME_MS, loop=0)
-    controller.overlays.compare_with(None)
+    controller.project.models.roll_back()
+    while controller.project.labels.undo():
+        pass
+    controller.canvas.set_visible(SEP_ONLY.name, True)
+    controller.reload_results()
 
     panel.toggle_browser()
     settle(panel)

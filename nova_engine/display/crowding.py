@@ -10,6 +10,10 @@ CROWD_CELL, CROWD = 32, 6
 """More than `CROWD` outlines in a square of `CROWD_CELL` screen pixels hide the sky between them."""
 LARGE = 7.0
 """An outline of a larger radius, in screen pixels, leaves its source clear even in a crowd."""
+CROWD_RADII, LARGE_RADII = 6, 2
+"""Where the usual outline is wide, the square and a large outline are instead these multiples of its radius."""
+FEW = 150
+"""So few sources are all outlined, so that zooming in always brings a source's ellipse."""
 DOT_CELL = 3
 """Dots closer than this many screen pixels cannot be told apart."""
 _COARSER = 1.25
@@ -20,10 +24,13 @@ def outlines_and_dots(places: Floats, brightness: Floats, radii: Floats) -> tupl
 
     In a crowd only the brightest source and the large ones are outlined. Sources too close to tell apart share a dot.
     """
+    if len(places) <= FEW:
+        return np.arange(len(places)), np.empty(0, int)
     order = np.argsort(-np.nan_to_num(brightness, nan=-np.inf))
     places = places[order]
-    cells = _cells(places, CROWD_CELL)
-    outlined = (np.bincount(cells)[cells] <= CROWD) | (radii[order] > LARGE)
+    usual = float(np.median(radii))
+    cells = _cells(places, max(CROWD_CELL, CROWD_RADII * usual))
+    outlined = (np.bincount(cells)[cells] <= CROWD) | (radii[order] > max(LARGE, LARGE_RADII * usual))
     outlined[_first_in_each(cells)] = True
     outlined &= np.cumsum(outlined) <= MOST_OUTLINES
     rest, side = np.flatnonzero(~outlined), float(DOT_CELL)

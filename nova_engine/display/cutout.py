@@ -24,7 +24,13 @@ class Cutout:
     """Its values are in sigmas of the sky."""
 
     window: Window
-    stamp: Floats
+    """The square that shows the source."""
+    surroundings: Floats
+    """The part of the frame that holds the window and some sky round it."""
+    corner: tuple[int, int]
+    """The frame's (x, y) of the first pixel of `surroundings`."""
+    brightest: float
+    """The highest value in the window."""
     radii: Floats
     """Each pixel's radius in the source's own ellipse, scaled to a circle of the same area."""
     values: Floats
@@ -44,12 +50,15 @@ class Cutout:
         inside = footprints(placed.grown(_PROFILE_SIGMAS), stamp.shape)
         snr = float(matched_snr(stamp, placed)[0])
         inside = inside[:: len(inside.x) // _MOST_POINTS + 1]
+        inside = inside[np.isfinite(inside.values_in(stamp))]
         size = float(source.size[0])
         return cls(
             window,
-            stamp,
+            around,
+            (left, bottom),
+            float(np.nan_to_num(stamp).max()),
             _PROFILE_SIGMAS * size * inside.radius,
-            np.nan_to_num(inside.values_in(stamp)),
+            inside.values_in(stamp),
             snr / (np.sqrt(np.pi) * size),
             snr,
         )

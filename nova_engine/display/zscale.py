@@ -4,16 +4,16 @@ import numpy as np
 from astropy.visualization import ZScaleInterval
 
 from nova_engine.background.sky import blank_pixels
-from nova_engine.geometry.ellipses import Floats
+from nova_engine.geometry.ellipses import Floats, Mask
 
 SAMPLES = 2000
 
 
-def zscale(pixels: Floats) -> tuple[float, float]:
-    """Return the limits for the pixels that hold data. The two always differ."""
+def zscale(pixels: Floats, bad: Mask | None = None) -> tuple[float, float]:
+    """Return the limits for the pixels that hold data and are not `bad`. The two always differ."""
     # astropy's own sample has a fixed stride, which on a frame 1000 pixels wide is a single column.
     step = max(1, min(pixels.shape) // 512)
-    thinned = pixels[::step, ::step]
+    thinned = pixels[::step, ::step] if bad is None else np.where(bad[::step, ::step], np.nan, pixels[::step, ::step])
     good = thinned[~blank_pixels(thinned)]
     if not good.size:
         return 0.0, 1.0

@@ -6,8 +6,10 @@ from pathlib import Path
 from astropy.table import Table
 
 from nova_engine.catalog.formats import catalog_path, write_catalog
+from nova_engine.errors import counted
 from nova_engine.jobs.images import ImageJob
 from nova_engine.jobs.job import Job, Lane
+from nova_engine.label_files.tables import check_holds_no_image
 from nova_engine.progress import Notify, Progress
 from nova_engine.project.export import export, image_catalog
 
@@ -33,12 +35,12 @@ class WriteTable(Job[int]):
     file: Path
 
     def run(self, progress: Progress, notify: Notify) -> int:
-        self.project.check_not_an_image(self.file)
+        check_holds_no_image(self.file)
         write_catalog(self.table, self.file)
         return len(self.table)
 
     def describe(self, result: int) -> str:
-        return f"Wrote {result:,} sources to {self.file.name}."
+        return f"Wrote {counted(result, 'source')} to {self.file.name}."
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ class SaveCatalog(ImageJob[int]):
         return WriteTable(self.project, image_catalog(self.analysis()), self.file).run(progress, notify)
 
     def describe(self, result: int) -> str:
-        return f"Wrote {result:,} sources to {self.file.name}."
+        return f"Wrote {counted(result, 'source')} to {self.file.name}."
 
 
 @dataclass(frozen=True)

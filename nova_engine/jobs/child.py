@@ -48,6 +48,14 @@ def _failure(error: Exception) -> Failed:
     return Failed(f"The job failed with {type(error).__name__}: {error}")
 
 
+def outcome_of(request: bytes, send: Callable[[Event], None]) -> Finished | Failed:
+    """Run a pickled job, sending its progress and its notices as it goes."""
+    try:
+        return Finished(pickle.loads(request).run(_throttled(send), lambda message: send(Noticed(message))))
+    except Exception as error:
+        return _failure(error)
+
+
 def main() -> None:
     # The pipes move off the standard streams, where a library's printing or probing would disturb them.
     requests, events = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
@@ -64,10 +72,10 @@ def main() -> None:
         events.flush()
 
     while True:
-        request = jobs.get()
+        outcome = outcome_of(jobs.get(), send)
         try:
-            send(Finished(pickle.loads(request).run(_throttled(send), lambda message: send(Noticed(message)))))
-        except Exception as error:
+            send(outcome)
+        except Exception as error:  # The result cannot be pickled.
             send(_failure(error))
 
 

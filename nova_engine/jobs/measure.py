@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nova_engine.errors import USER_ERRORS, UnknownColumnsError
+from nova_engine.errors import USER_ERRORS, UnknownColumnsError, counted
 from nova_engine.geometry.ellipses import Floats
 from nova_engine.geometry.windows import Window
 from nova_engine.jobs.images import ImageJob
@@ -32,7 +32,7 @@ class MeasureAllImages(ImageJob["ForcedPhotometry"]):
         return measure_project(self.project, f"#{self.image}", progress=progress, notify=notify)
 
     def describe(self, result: "ForcedPhotometry") -> str:
-        return f"Measured {result.sources.listed:,} sources on {len(result.images):,} images."
+        return f"Measured {counted(result.sources.listed, 'source')} on {counted(len(result.images), 'image')}."
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from nova_engine.errors import NovaError, NoVerdictError, UnknownColumnsError
+from nova_engine.errors import NovaError, NoVerdictError, UnknownColumnsError, counted
 from nova_engine.jobs.images import ImageJob
 from nova_engine.jobs.job import Changes, Job
 from nova_engine.progress import Notify, Progress
@@ -30,11 +30,11 @@ class AddImages(Job[int]):
                 problems.append(str(error))
         if problems:
             named = " ".join(problems[:_PROBLEMS_NAMED])
-            raise NovaError(f"Added {added} images, and could not read {len(problems)}. {named}")
+            raise NovaError(f"Added {counted(added, 'image')}, and could not read {len(problems)}. {named}")
         return added
 
     def describe(self, result: int) -> str:
-        return f"Added {result} images."
+        return f"Added {counted(result, 'image')}."
 
 
 ImportResult = int | UnknownColumnsError | NoVerdictError
@@ -82,7 +82,7 @@ class ExportLabels(ImageJob[int]):
         return export_labels(self.project, self.file, f"#{self.image}" if self.file.suffix == ".reg" else None)
 
     def describe(self, result: int) -> str:
-        return f"Wrote {result:,} labels to {self.file.name}."
+        return f"Wrote {counted(result, 'label')} to {self.file.name}."
 
 
 @dataclass(frozen=True)

@@ -9,18 +9,24 @@ from nova_engine.display.crowding import outlines_and_dots
 from nova_engine.display.stretch import Stretch
 from nova_engine.geometry.ellipses import DRAWN_SIGMAS, Ellipses, Floats
 from nova_engine.sources import Sources
-from nova_napari.layers import heatmap
+from nova_napari.background import Background
+from nova_napari.layers import heatmap, markers
 from nova_napari.layers.display import Rendering
 from nova_napari.layers.markers import Marker, dots_at, emboldened, sides_of
 from nova_napari.layers.stack import FRAME, HEATMAP, OTHER_FRAME, Stack
 from nova_napari.layers.view import View, placement, swap_axes
 
 _REST_MS, _BLINK_MS = 80, 600
+_TURN_MS = 4
+"""The pause between two layers, in which the window paints and answers the user."""
+_MADE_EARLY = (markers.SOURCES, markers.REJECTIONS)
+"""Their layers are made with the frame's, so that the first click is as quick as any other."""
+_OF_CLICKS = (markers.UNSURE, markers.LATEST, markers.FOCUS)
 _MARGIN = 1.3
 """Overlays are drawn over this multiple of the view, so that a short pan does not show an empty edge."""
 _DRAWN_AT_ONCE = 500
 """More markers than this wait for their turn, so that no one step holds up the window."""
-_HEATMAP_OPACITY, _DOT_OPACITY = 0.45, 0.65
+_HEATMAP_OPACITY, _DOT_OPACITY = 0.45, 0.75
 
 
 class Canvas:
@@ -42,6 +48,7 @@ class Canvas:
         self._outlines: dict[Marker, list[Floats]] = {}
         self._hidden_before: set[str] | None = None
         self._stale: list[Marker | str] = []
+        self._painter = Background()
         self._redraw, self._blink = QTimer(), QTimer()
         self._redraw.setSingleShot(True)
         self._redraw.timeout.connect(self._draw_one_stale)
@@ -85,7 +92,10 @@ class Canvas:
     def show_markers(self, marker: Marker, ellipses: Ellipses, colours: Floats | None = None) -> None:
         """Draw markers of one kind, in its own colour or with a row of RGBA for each."""
         self._marked[marker] = ellipses, colours
-        (self._draw if len(ellipses) < _DRAWN_AT_ONCE else self._draw_soon)(marker)
+        if len(ellipses) < _DRAWN_AT_ONCE and (marker in _OF_CLICKS or marker.name in self.stack.layers):
+            self._draw(marker)
+        else:
+            self._draw_soon(marker)
 
     def show_outlines(self, marker: Marker, polygons: list[Floats]) -> None:
         self._outlines[marker] = polygons
@@ -103,6 +113,10 @@ class Canvas:
             return Ellipses.empty()
         ellipses = self._marked[marker][0]
         return ellipses if (held := self.view.holds(ellipses)).all() else ellipses[held]
+
+    def is_stale(self, marker: Marker) -> bool:
+        """Tell whether markers of a kind still wait to be drawn."""
+        return marker in self._stale
 
     def is_visible(self, role: str) -> bool:
         return role not in self.stack.hidden
@@ -146,6 +160,7 @@ class Canvas:
         self.blink(())
         self.view.leave()
         self._stale, self.pixels, self.stretch = [], None, None
+        self._painter.cancel()
         self.stack.clear()
         self._on_contrast()
 
@@ -168,19 +183,33 @@ class Canvas:
     def _draw_soon(self, *keys: Marker | str) -> None:
         self._stale += [key for key in keys if key not in self._stale]
         if not self._redraw.isActive():
-            self._redraw.start(0)
+            self._redraw.start(_TURN_MS)
 
     def _draw_one_stale(self) -> None:
-        if self._stale:
-            self._draw(self._stale[0])
-            self._redraw.start(0)
-        else:
+        if not self._stale:
             self.settled.emit()
+            return
+        # Adding a layer takes napari as long as filling a large one, so it has a turn of its own.
+        while self._stale and not self._add_layer_for(key := self._stale[0]):
+            has_layer = _role(key) in self.stack.layers
+            self._draw(key)
+            if has_layer:
+                break
+        self._redraw.start(_TURN_MS)
+
+    def _add_layer_for(self, key: Marker | str) -> bool:
+        """Add a marker's layer if it needs one, and tell whether it did."""
+        if isinstance(key, str) or key.name in self.stack.layers or self.pixels is None:
+            return False
+        has_markers = key in self._marked and len(self._marked[key][0])
+        if is_needed := self.is_visible(key.name) and bool(has_markers or key in _MADE_EARLY):
+            self.stack.add_lines(key.name)
+        return is_needed
 
     def _draw(self, key: Marker | str) -> None:
         if key in self._stale:
             self._stale.remove(key)
-        if self.pixels is None or not self.is_visible(key if isinstance(key, str) else key.name):
+        if self.pixels is None or not self.is_visible(_role(key)):
             return
         if isinstance(key, str):
             self._draw_heatmap()
@@ -199,8 +228,9 @@ class Canvas:
         places = np.clip(near.centres, *self.view.pixels_within(2 * _MARGIN)) * zoom
         outlined, dotted = outlines_and_dots(places, near.values_in(pixels), DRAWN_SIGMAS * zoom * near.a)
         segments, owners = marker.segments(near[outlined], zoom)
-        dots = dots_at(near.centres[dotted], zoom), colours[dotted] * (1, 1, 1, _DOT_OPACITY)
-        self._draw_lines(marker, segments, colours[outlined][owners], dots)
+        dots, dot_owners = dots_at(near[dotted], zoom)
+        faint = colours[dotted][dot_owners] * (1, 1, 1, _DOT_OPACITY)
+        self._draw_lines(marker, segments, colours[outlined][owners], (dots, faint))
 
     def _draw_lines(
         self, marker: Marker, segments: Floats, colours: Floats, dots: tuple[Floats, Floats] | None = None
@@ -216,9 +246,16 @@ class Canvas:
             return
         corner, far = self.view.pixels_within(_MARGIN)
         step = max(1, int(_MARGIN / self.view.zoom))
-        near = self.scored[self.view.within(self.scored, _MARGIN)].shifted(*-corner).rescaled(1 / step)
-        heat = heatmap.heatmap(near, tuple(np.maximum((far - corner)[::-1] // step, 1)))
-        style = {"colormap": heatmap.COLOURS, "contrast_limits": heatmap.LIMITS, "opacity": _HEATMAP_OPACITY}
-        self.stack.show_image(
-            HEATMAP, heat, **placement(corner, step), **({} if HEATMAP in self.stack.layers else style)
-        )
+        scored, rows = self.scored, self.view.within(self.scored, _MARGIN)
+        shape = tuple(np.maximum((far - corner)[::-1] // step, 1))
+
+        def show(heat: Floats) -> None:
+            style = {"colormap": heatmap.COLOURS, "contrast_limits": heatmap.LIMITS, "opacity": _HEATMAP_OPACITY}
+            is_new = HEATMAP not in self.stack.layers
+            self.stack.show_image(HEATMAP, heat, **placement(corner, step), **(style if is_new else {}))
+
+        self._painter.run(lambda: heatmap.heatmap(scored[rows].shifted(*-corner).rescaled(1 / step), shape), show)
+
+
+def _role(key: Marker | str) -> str:
+    return key if isinstance(key, str) else key.name

@@ -13,7 +13,7 @@ from nova_engine.geometry.ellipses import Floats
 from nova_engine.io.frame import Frame
 from nova_engine.settings import Settings
 
-LARGEST_TEXTURE, SMALLEST_LEVEL = 4096, 1024
+LARGEST_TEXTURE, SMALLEST_LEVEL = 2048, 1024
 """A larger frame is drawn from thinned copies, of which napari sends only the part in view to the screen."""
 _SPARSE = np.s_[::8, ::8]
 
@@ -43,11 +43,11 @@ class Display(Settings):
         pixels = smoothed(pixels, self.smoothing)
         sampled = (quadrant if self.per_quadrant else Quadrant.WHOLE).slices(pixels.shape)
         measured = (frame.pixels if like_frame else pixels)[sampled]
-        low, high = zscale(measured if frame.bad is None else np.where(frame.bad[sampled], np.nan, measured))
+        low, high = zscale(measured, None if frame.bad is None else frame.bad[sampled])
         sky = float(np.nanmedian(frame.pixels[sampled][_SPARSE] - pixels[sampled][_SPARSE])) if like_frame else 0
         stretch = Stretch(self.stretch, low - sky, high - sky)
         levels = [stretch.shades(pixels[quadrant.slices(pixels.shape)])]
-        if max(levels[0].shape) > LARGEST_TEXTURE:
+        if max(pixels.shape) > LARGEST_TEXTURE:  # Its quadrants too, since napari is slow to change a layer's kind.
             while min(levels[-1].shape) > 2 and (len(levels) == 1 or max(levels[-1].shape) > SMALLEST_LEVEL):
                 levels.append(levels[-1][::2, ::2])
         style = {

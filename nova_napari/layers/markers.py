@@ -12,10 +12,12 @@ from nova_engine.geometry.ellipses import DRAWN_SIGMAS, Ellipses, Floats, Intege
 LINE_WIDTH = 1.2
 SMALLEST_RADIUS, SYMBOL_RADIUS = 3.5, 11.0
 _SIGHTS_GAP, _SIGHTS_LENGTH = 6.0, 14.0
-_DOT_LENGTH = 1.8
+_DOT_LENGTH, _LONGEST_ARM = 1.8, 4.0
 
 _SMALLEST_SYMBOL = 5.0
 """In the frame's pixels, so that a symbol stays outside a star when the view is zoomed in."""
+_DOT_SIGMAS = 0.5
+"""A plus sign reaches no further into its source, so that the source can still be judged."""
 _CROSS_GAP = 0.35
 """The part of each arm of a cross that is left out at its centre."""
 _POLYGONS = {
@@ -87,9 +89,12 @@ def sides_of(corners: Floats) -> Floats:
     return np.stack([corners, np.roll(corners, 1, axis=0)], axis=1)
 
 
-def dots_at(points: Floats, zoom: float) -> Floats:
-    """Return a segment for each point that is short enough to look like a dot."""
-    return points[:, None] + np.array([[-1, 0], [1, 0]]) * _DOT_LENGTH / (2 * zoom)
+def dots_at(sources: Ellipses, zoom: float) -> tuple[Floats, Integers]:
+    """Return segments that look like a dot on each source, and their rows. A wide source has a small plus sign."""
+    arm = np.clip(_DOT_SIGMAS * zoom * sources.b, _DOT_LENGTH / 2, _LONGEST_ARM)
+    rows = np.append(np.arange(len(sources)), np.flatnonzero(arm > _DOT_LENGTH))
+    along = np.where(np.arange(len(rows))[:, None] < len(sources), [1, 0], [0, 1]) * arm[rows, None] / zoom
+    return sources.centres[rows, None] + np.stack([-along, along], axis=1), rows
 
 
 def emboldened(segments: Floats, colours: Floats, zoom: float) -> tuple[Floats, Floats]:
@@ -109,6 +114,7 @@ DETECTIONS = Marker("Detections", "#00e0b0", "○", "ellipse")
 SOURCES = Marker("Marked by you", "#f0e442", "□", "square", bold=True)
 REJECTIONS = Marker("Rejected by you", "#ff4d4d", "✕", "cross", bold=True)
 UNSURE = Marker("Unsure", "#cccccc", "◇", "diamond", bold=True)
+LATEST = Marker("Latest clicks", "#f0e442", "□", "square", bold=True)
 SHAPES = Marker("Ellipses of marks", "#f0e442", "○", "ellipse")
 GAINED = Marker("Gained", "#56b4e9", "△", "up", bold=True)
 LOST = Marker("Lost", "#ff6a2a", "▽", "down", bold=True)
@@ -121,6 +127,6 @@ LEGEND = (DETECTIONS, SOURCES, REJECTIONS, UNSURE, UNEXPLAINED, SEP_ONLY, CANDID
 """The kinds that the user can switch in the panel."""
 MARKERS = (
     *(CANDIDATES, SEP_ONLY, BELOW_THRESHOLD, UNEXPLAINED, DETECTIONS, SELECTED, SHAPES, SOURCES, REJECTIONS, UNSURE),
-    *(GAINED, LOST, REVIEWED, IGNORED, SELECTION, FOCUS),
+    *(LATEST, GAINED, LOST, REVIEWED, IGNORED, SELECTION, FOCUS),
 )
 """From the bottom of the layer list to the top."""

@@ -6,6 +6,7 @@ import numpy as np
 from napari.components import ViewerModel
 from napari.layers import Image, Layer, Vectors
 from psygnal import Signal
+from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QOpenGLWidget
 
 from nova_engine.geometry.ellipses import Floats
@@ -18,6 +19,9 @@ ROLES = (FRAME, OTHER_FRAME, HEATMAP, *(marker.name for marker in MARKERS))
 HIDDEN_AT_FIRST = frozenset({HEATMAP, *(marker.name for marker in MARKERS if not marker.shown_at_first)})
 ROLE_KEY = "nova_role"
 """The key of a layer's metadata that tells Nova's layers from the user's."""
+_THUMBNAIL_LINES, _REMOVED_AT_ONCE = 48, 3
+"""Each takes napari a small part of a tenth of a second."""
+_CLEARED_NAME = "Closing"
 _SEE_THROUGH = 0.75
 """The frame can still be judged under a layer that is less opaque than this."""
 
@@ -33,7 +37,10 @@ class Stack:
         self.hidden = set(HIDDEN_AT_FIRST)
         self.screen: QOpenGLWidget | None = None
         """The widget that napari draws in, where there is a window."""
+        self.cleared: list[Layer] = []
         self._to_world: Floats = np.eye(3)
+        self._removal = QTimer()
+        self._removal.timeout.connect(lambda: self.remove_cleared(_REMOVED_AT_ONCE))
 
     def set_visible(self, role: str, visible: bool) -> None:
         self.hidden = self.hidden - {role} if visible else self.hidden | {role}
@@ -48,26 +55,36 @@ class Stack:
                 layer.affine = swap_axes(to_world)
 
     def show_image(self, role: str, data: Floats | list[Floats], **style: Any) -> None:
-        if (layer := self.layers.get(role)) and (layer.multiscale or isinstance(data, list)):
+        if (layer := self.layers.get(role)) and layer.multiscale != isinstance(data, list):
             self.remove(role)
         if not (layer := self.layers.get(role)):
             style = {"name": role, "affine": swap_axes(self._to_world)} | style
             self._insert(role, Image(data, rgb=False, multiscale=isinstance(data, list), **style))
             return
-        layer.data = data
-        if role == FRAME:
-            layer.reset_contrast_limits_range()
-        for name, value in style.items():
-            setattr(layer, name, value)
+        # Each change would otherwise send the pixels to the screen again.
+        with layer.events.set_data.blocker():
+            layer.data = data
+            if role == FRAME:
+                layer.reset_contrast_limits_range()
+            for name, value in style.items():
+                if name not in ("translate", "scale") or not np.array_equal(getattr(layer, name), value):
+                    setattr(layer, name, value)
+        layer.events.set_data()
+
+    def add_lines(self, role: str) -> None:
+        """Make the empty layer of a kind of marker, unless it exists."""
+        if role not in self.layers:
+            layer = Vectors(name=role, ndim=2, affine=swap_axes(self._to_world), vector_style="line", opacity=1)
+            # napari draws a thumbnail's lines one by one, and its 1,024 would take longer than all the rest of a click.
+            layer._max_vectors_thumbnail = _THUMBNAIL_LINES
+            self._insert(role, layer)
 
     def show_lines(self, role: str, segments: Floats, colours: Floats, zoom: float) -> None:
         """Draw segments, each with its own RGBA colour."""
         vectors, width = to_vectors(segments), LINE_WIDTH / zoom
-        if not (layer := self.layers.get(role)):
-            if len(vectors):
-                style = {"edge_color": colours, "edge_width": width, "vector_style": "line", "opacity": 1}
-                self._insert(role, Vectors(vectors, name=role, affine=swap_axes(self._to_world), **style))
-        elif len(vectors) or len(layer.data):
+        if len(vectors):
+            self.add_lines(role)
+        if (layer := self.layers.get(role)) and (len(vectors) or len(layer.data)):
             # Each assignment would make napari rebuild the layer's mesh.
             with layer.events.set_data.blocker(), layer.events.edge_color.blocker():
                 layer.data = vectors
@@ -92,11 +109,25 @@ class Stack:
             self._viewer.layers.events.removed.disconnect(self._on_removed)
 
     def clear(self) -> None:
-        # In a batch, napari collects garbage and rebuilds its scene once, and not for each layer.
-        if self.layers:
+        """Hide all the layers now, and remove them one at a time, since napari is slow to remove many."""
+        layers, self.layers = self.layers, {}
+        self._viewer.layers.events.removed.disconnect(self._on_removed)
+        for layer in layers.values():
+            layer.visible, layer.name = False, _CLEARED_NAME
+        self.cleared += layers.values()
+        self._removal.start(0)
+
+    def remove_cleared(self, count: int | None = None) -> None:
+        """Remove some or all of the layers that `clear` has hidden."""
+        leaving = self.cleared[:count]
+        self.cleared = self.cleared[len(leaving) :]
+        if not self.cleared:
+            self._removal.stop()
+        if leaving := [layer for layer in leaving if layer in self._viewer.layers]:
+            # In a batch, napari collects garbage and rebuilds its scene once, and not for each layer.
             with self._viewer.layers.batched_update():
-                for role in list(self.layers):
-                    self.remove(role)
+                for layer in leaving:
+                    self.discard(layer)
 
     def covering(self, position: Any = None) -> list[Layer]:
         """Return the user's images that hide the frame, at one position in napari's world or anywhere."""
@@ -129,12 +160,12 @@ class Stack:
         self.layers[role], layer.visible, layer.metadata[ROLE_KEY] = layer, role not in self.hidden, role
         layers.insert(min(above, default=max(below, default=len(layers))), layer)
         layers.selection.active = active
-        layer.events.visible.connect(lambda _event: self._on_visible(role, layer.visible))
+        layer.events.visible.connect(lambda _event: self._on_visible(role, layer))
         layers.events.removed.connect(self._on_removed)
 
-    def _on_visible(self, role: str, visible: bool) -> None:
-        if visible == (role in self.hidden):
-            self.set_visible(role, visible)
+    def _on_visible(self, role: str, layer: Layer) -> None:
+        if layer.visible == (role in self.hidden) and layer not in self.cleared:
+            self.set_visible(role, layer.visible)
             self.visibility_changed.emit()
 
     def _on_removed(self, event: Any) -> None:

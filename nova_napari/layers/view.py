@@ -115,6 +115,11 @@ class View:
         (left, bottom), (right, top) = self.corners - 0.5
         return np.array([[left, bottom], [right, bottom], [right, top], [left, top]])
 
+    def canvas_corners(self) -> Floats:
+        """Return the frame's (x, y) at the four corners of the canvas."""
+        reach = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]]) * self.size / (2 * self._camera.zoom)
+        return transformed(np.linalg.inv(self.to_world), self._camera.center[:-3:-1] + reach)
+
     def to_frame(self, position: Sequence[float]) -> Floats:
         """Turn a position in napari's world into the frame's (x, y)."""
         return transformed(np.linalg.inv(self.to_world), np.array([position[-1], position[-2]], float))

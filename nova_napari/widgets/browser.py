@@ -5,12 +5,12 @@ from pathlib import Path
 import numpy as np
 from qtpy.QtWidgets import QHBoxLayout, QLabel, QLineEdit, QSplitter, QVBoxLayout, QWidget
 
-from nova_engine.errors import NovaError
+from nova_engine.errors import NovaError, counted
 from nova_engine.geometry.ellipses import Integers
 from nova_engine.jobs.catalogs import WriteTable
 from nova_napari.console import add_points_layer
 from nova_napari.measurements import Catalog
-from nova_napari.notices import counted, refusals_shown
+from nova_napari.notices import refusals_shown
 from nova_napari.widgets.scatter import ScatterPlot
 from nova_napari.widgets.section import FileMode, MenuButton, Parts, Section
 from nova_napari.widgets.table import CatalogTable
@@ -42,10 +42,10 @@ class CatalogBrowser(Section):
         column.setContentsMargins(0, 0, 3, 0)
         column.addLayout(top)
         column.addWidget(self.table)
-        for half, share in ((left, 600), (self.scatter, 400)):
+        for half, share in ((left, 550), (self.scatter, 450)):
             halves.addWidget(half)
             halves.setStretchFactor(halves.count() - 1, share)
-        halves.setSizes([600, 400])
+        halves.setSizes([550, 450])
         self.add_row(halves)
         self._catalog: Catalog | None = None
         self._rows: Integers = np.empty(0, int)

@@ -19,13 +19,14 @@ from qtpy.QtWidgets import (
 )
 
 from nova_engine.classification.training import Examples
+from nova_engine.errors import counted
 from nova_engine.project.class_report import confusion_of
 from nova_engine.project.classes import KEYS, SourceClass
 from nova_napari.background import Background
-from nova_napari.notices import counted, refusals_shown
+from nova_napari.notices import refusals_shown
 from nova_napari.widgets.section import MenuButton, Parts, Section, keyless, note
 
-_COLUMNS, _SWATCH, _LONGEST_CAPTION = 3, 10, 12
+_COLUMNS, _SWATCH, _LONGEST_CAPTION = 3, 10, 9
 _NO_KEY = "none"
 
 
@@ -62,7 +63,9 @@ class ClassButtons(Section):
             swatch = QPixmap(_SWATCH, _SWATCH)
             swatch.fill(QColor(each.colour))
             caption = each.name if len(each.name) <= _LONGEST_CAPTION else f"{each.name[: _LONGEST_CAPTION - 1]}…"
-            made = keyless(QPushButton(QIcon(swatch), f"{caption} ({each.key})".removesuffix(" ()").replace("&", "&&")))
+            made = keyless(
+                QPushButton(QIcon(swatch), f"{caption} (key {each.key})".removesuffix(" (key )").replace("&", "&&"))
+            )
             made.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
             made.clicked.connect(refusals_shown()(lambda _checked, name=each.name: self.reviewer.give_class(name)))
             self._grid.addWidget(made, *divmod(place, _COLUMNS))

@@ -39,7 +39,7 @@ class SettingsForm:
             signal = control.native.editingFinished if isinstance(control, LineEdit) else control.changed
             signal.connect(partial(self._on_edit, name))
         self.container = Container(widgets=list(self.fields.values()))
-        self.container.native.setStyleSheet("QLabel { min-width: 150px }")
+        self.container.native.setStyleSheet("QLabel { min-width: 160px }")
         self.container.margins = (0, 0, 0, 0)
         self.container.native.layout().setSpacing(2)
 

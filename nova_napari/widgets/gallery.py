@@ -5,7 +5,7 @@ from math import ceil
 
 import numpy as np
 from qtpy.QtCore import QEvent, QLineF, QPoint, QRect, Qt
-from qtpy.QtGui import QColor, QImage, QMouseEvent, QPainter, QPaintEvent, QPen
+from qtpy.QtGui import QColor, QImage, QMouseEvent, QPainter, QPaintEvent, QPen, QResizeEvent
 from qtpy.QtWidgets import QSizePolicy, QWidget
 
 from nova_engine.geometry.ellipses import DRAWN_SIGMAS
@@ -39,11 +39,19 @@ class StampGrid(QWidget):
         self.setMinimumHeight(4 * (_SMALLEST_STAMP + self._caption_height + _GAP))
 
     def cell(self, place: int) -> QRect:
-        """Return where a stamp and its caption are drawn, with as many columns as make the stamps largest."""
-        width, height, caption = self.width() + _GAP, self.height() + _GAP, self._caption_height
-        pitch, columns = max((min(width // n, height // ceil(PAGE / n) - caption), n) for n in range(1, PAGE + 1))
-        left = (width - columns * pitch) // 2 + place % columns * pitch
+        """Return where a stamp and its caption are drawn."""
+        (pitch, columns), caption = self._layout(max(len(self._page.tiles), PAGE)), self._caption_height
+        left = (self.width() + _GAP - columns * pitch) // 2 + place % columns * pitch
         return QRect(left, place // columns * (pitch + caption), pitch - _GAP, pitch - _GAP + caption)
+
+    def resizeEvent(self, _event: QResizeEvent | None) -> None:  # noqa: N802
+        pitch, columns = self._layout(PAGE)
+        self._page.size = max(PAGE, columns * ((self.height() + _GAP) // (pitch + self._caption_height)))
+
+    def _layout(self, count: int) -> tuple[int, int]:
+        """Return the distance between columns and their number, such that so many stamps are as large as can be."""
+        width, height, caption = self.width() + _GAP, self.height() + _GAP, self._caption_height
+        return max((min(width // n, height // ceil(count / n) - caption), n) for n in range(1, count + 1))
 
     def paintEvent(self, _event: QPaintEvent | None) -> None:  # noqa: N802
         with QPainter(self) as painter:
@@ -92,9 +100,10 @@ class StampGrid(QWidget):
         source, scale = tile.stamp.ellipse, side / pixels
         x, y = cell.x() + (source.x[0] + 0.5) * scale, cell.y() + side - (source.y[0] + 0.5) * scale
         gap = min(DRAWN_SIGMAS * source.a[0] * scale + 4, side / 2 - _TICK - 2)
-        painter.setPen(QPen(colour, 1.5))
-        painter.drawLine(QLineF(x + gap, y, x + gap + _TICK, y))
-        painter.drawLine(QLineF(x, y - gap, x, y - gap - _TICK))
+        for pen in (QPen(QColor("black"), 4), QPen(colour, 2)):  # The black edge shows on a white source too.
+            painter.setPen(pen)
+            painter.drawLine(QLineF(x + gap, y, x + gap + _TICK, y))
+            painter.drawLine(QLineF(x, y - gap, x, y - gap - _TICK))
 
         caption = QRect(cell.x(), cell.y() + side, side, cell.height() - side)
         painter.fillRect(caption, colour if tile.is_corrected else QColor("black"))

@@ -3,10 +3,10 @@
 from qtpy.QtWidgets import QScrollArea
 
 from nova_engine.detection.unexplained import unexplained_notices
+from nova_engine.errors import counted
 from nova_engine.jobs.job import Lane
 from nova_napari.layers.markers import UNEXPLAINED
 from nova_napari.layers.stack import FRAME
-from nova_napari.notices import counted
 from nova_napari.widgets.section import Parts, Section, button, keep_two_lines, keyless, note
 
 LABELS_WORTH_LEARNING = 5
@@ -27,8 +27,10 @@ class GuideSection(Section):
         self._pane.hide()
         for widget in (self.next_step, self.warning, self._pane):
             self.add_row(widget)
-        for signal in (self.editor.changed, self.controller.canvas.changed, self.controller.jobs.started_or_ended):
-            self.follow(signal)
+        controller = self.controller
+        for part in (self.editor, self.reviewer, controller.canvas, controller.loader):
+            self.follow(part.changed)
+        self.follow(controller.jobs.started_or_ended)
 
     def refresh(self) -> None:
         self.next_step.setText(self._next_step())
@@ -57,17 +59,25 @@ class GuideSection(Section):
 
     def _next_step(self) -> str:
         controller = self.controller
-        if not controller.project or not controller.frame:
+        if controller.loader.under_way:
+            return "Reading the image…"
+        if not controller.project or not controller.image:
+            return "No image is on show. Choose one above, or open one."
+        if not controller.frame:
             return "This image cannot be read. Restore its file, or choose Project > Remove this image."
         if FRAME not in controller.canvas.stack.layers or not controller.canvas.is_visible(FRAME):
             return "The image's layer is hidden or deleted. Choose the image above to bring it back."
         if not controller.overlays.detections:
-            working = controller.jobs.under_way(Lane.VIEW)
+            working = controller.jobs.under_way(Lane.VIEW) or controller.overlays.is_reading
             return "Finding the sources…" if working else "Detection has stopped. Choose the image above to try again."
         if controller.jobs.under_way(Lane.TRAINING):
             return "Nova is learning from your labels. You can go on labelling meanwhile."
         if self.editor.has_selection:
             return f"{counted(len(self.editor.selection), 'source')} selected. J marks, K rejects, a click lets go."
+        if (case := self.reviewer.question) and case.classes:
+            return "What is the source between the blue ticks? Press its class's key, or K if it is no source."
+        if case:
+            return "Is there a source between the blue ticks? Press J for yes, K for no, or U if you cannot tell."
         labels = controller.overlays.labels
         if not labels or not len(labels.ids):
             return "Click a source that Nova missed. Right-click a false detection. Ctrl-click to inspect."

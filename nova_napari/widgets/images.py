@@ -8,14 +8,17 @@ from qtpy.QtCore import QAbstractListModel, QModelIndex, Qt
 from qtpy.QtWidgets import QComboBox, QListView
 
 from nova_engine.display.quadrants import FOUR_QUADRANTS
+from nova_engine.errors import counted
 from nova_engine.jobs.job import Lane
 from nova_engine.project.images import ProjectImage
 from nova_napari import stepping, workspace
 from nova_napari.controller import Controller
-from nova_napari.notices import counted
 from nova_napari.widgets.label_files import LabelFiles
 from nova_napari.widgets.opening import Opening
 from nova_napari.widgets.section import FileMode, MenuButton, Parts, Section, button, enable, keyless, narrow
+
+_LONGEST_NAME = 28
+"""In characters. A longer name loses its middle, so that the count of labels stays in sight."""
 
 
 class _ImageList(QAbstractListModel):
@@ -36,7 +39,11 @@ class _ImageList(QAbstractListModel):
         image = self.images[index.row()]
         finished = sum(map(image.is_done, FOUR_QUADRANTS))
         progress = {0: "", len(FOUR_QUADRANTS): ", finished"}.get(finished, f", {finished}/4 finished")
-        return f"{image.name}  ·  {counted(project.labels.count_on(image.id), 'label')}{progress}"
+        labels = self._controller.overlays.labels if image == self._controller.image else None
+        count = len(labels.ids) if labels else project.labels.count_on(image.id)
+        half = _LONGEST_NAME // 2
+        name = image.name if len(image.name) <= _LONGEST_NAME else f"{image.name[:half]}…{image.name[-half:]}"
+        return f"{name}  ·  {counted(count, 'label')}{progress}"
 
     def follow(self) -> None:
         if self.images is not self._controller.images:

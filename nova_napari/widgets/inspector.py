@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import pyqtgraph as pg
 from astropy.coordinates import SkyCoord
-from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QLabel
+from qtpy.QtCore import QRectF, Qt
+from qtpy.QtGui import QResizeEvent, QShowEvent
+from qtpy.QtWidgets import QBoxLayout, QLabel, QSizePolicy
 
 from nova_engine.display.coordinates import sexagesimal
 from nova_engine.display.cutout import Cutout
@@ -17,9 +18,11 @@ from nova_engine.photometry.flags import Flag
 from nova_engine.project.labels import Verdict
 from nova_engine.sources import Sources
 from nova_napari.layers.markers import DETECTIONS
+from nova_napari.widgets.plots import still_plot
 from nova_napari.widgets.section import Parts, Section, button, enable, keyless
 
-_PLOTS_HEIGHT = 160
+_LEAST_HEIGHT, _STACKED_FROM = 150, 300
+"""In screen pixels. From the second height, the cutout lies above the profile and not beside it."""
 _LINEAR_SIGMAS, _BLACK, _LEAST_WHITE = 3.0, -0.8, 1.2
 """The cutout's asinh stretch is linear out to this many sigmas of the sky, and the two limits are on that scale."""
 _FLUXES = {"FIT": "Fitted flux", "AUTO": "Kron flux", "APER": "Aperture flux"}
@@ -28,12 +31,11 @@ _FLUXES = {"FIT": "Fitted flux", "AUTO": "Kron flux", "APER": "Aperture flux"}
 class Inspector(Section):
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
-        self.plots = keyless(pg.GraphicsLayoutWidget())
-        self.plots.setFixedHeight(_PLOTS_HEIGHT)
-        self.plots.setToolTip("Drag the ellipse or its handles to mark the source with that shape")
-        self.plots.ci.setContentsMargins(0, 0, 0, 0)
-        self.view = self.plots.addViewBox(lockAspect=True, enableMouse=False, enableMenu=False)
-        self.view.setFixedWidth(_PLOTS_HEIGHT)
+        self.cutout, self.chart = keyless(pg.GraphicsView()), still_plot("radius (px)", "pixel S/N")
+        self.cutout.setToolTip("Drag the ellipse or its handles to mark the source with that shape")
+        self.view = pg.ViewBox(lockAspect=True, enableMouse=False, enableMenu=False)
+        self.view.setBackgroundColor("k")
+        self.cutout.setCentralItem(self.view)
         self.stamp = pg.ImageItem(axisOrder="row-major")
         self.handle = pg.EllipseROI((0, 0), (1, 1), pen=DETECTIONS.colour)
         self.handle.addScaleHandle((0.5, 1), (0.5, 0.5))
@@ -41,29 +43,38 @@ class Inspector(Section):
         self.handle.sigRegionChangeFinished.connect(self._on_dragged)
         for item in (self.stamp, self.handle):
             self.view.addItem(item)
-        chart = self.plots.addPlot(enableMenu=False, labels={"bottom": "radius (px)", "left": "pixel / sky noise"})
-        chart.setMouseEnabled(False, False)
-        chart.hideButtons()
-        self.profile = chart.plot(pen=None, symbol="o", symbolSize=2.5, symbolPen=None, symbolBrush="#999999")
-        self.gaussian = chart.plot(pen=DETECTIONS.colour)
-        self.add_row(self.plots)
-        self.rows.setContentsMargins(0, 0, 0, 0)
+        self.profile = self.chart.plot(pen=None, symbol="o", symbolSize=2.5, symbolPen=None, symbolBrush="#999999")
+        self.gaussian = self.chart.plot(pen=DETECTIONS.colour)
+        for widget in (self.cutout, self.chart):
+            widget.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
+            self.rows.addWidget(widget)
+        self.setMinimumHeight(_LEAST_HEIGHT)
         self._shown: Ellipses | None = None
         self.follow(self.editor.changed)
 
+    def resizeEvent(self, event: QResizeEvent | None) -> None:  # noqa: N802
+        is_tall = self.height() >= _STACKED_FROM
+        self.rows.setDirection(QBoxLayout.Direction.TopToBottom if is_tall else QBoxLayout.Direction.LeftToRight)
+        self.rows.setStretch(0, 3 if is_tall else 2)
+        self.rows.setStretch(1, 2)
+        super().resizeEvent(event)
+
     def refresh(self) -> None:
         source, frame = self.editor.focus, self.controller.frame
-        self.plots.setVisible(bool(source and frame))
+        for widget in (self.cutout, self.chart):
+            widget.setVisible(bool(source and frame))
         if source and frame and source is not self._shown:
             self._show(source, Cutout.of(frame.good_pixels, source))
         self._shown = source
 
     def _show(self, source: Sources, cutout: Cutout) -> None:
         x, y, a, b, theta = source.columns[:, 0]
-        shades, window = np.arcsinh(np.nan_to_num(cutout.stamp) / _LINEAR_SIGMAS), cutout.window
-        left, bottom, side = window.left - 0.5, window.bottom - 0.5, window.side
-        self.stamp.setImage(shades, levels=(_BLACK, max(shades.max(), _LEAST_WHITE)), rect=(left, bottom, side, side))
-        self.view.setRange(xRange=(left, left + side), yRange=(bottom, bottom + side), padding=0)
+        shades = np.nan_to_num(np.arcsinh(cutout.surroundings / _LINEAR_SIGMAS), nan=_BLACK)
+        white, window = max(np.arcsinh(cutout.brightest / _LINEAR_SIGMAS), _LEAST_WHITE), cutout.window
+        self.stamp.setImage(
+            shades, levels=(_BLACK, white), rect=(*np.subtract(cutout.corner, 0.5), *shades.shape[::-1])
+        )
+        self.view.setRange(QRectF(window.left - 0.5, window.bottom - 0.5, window.side, window.side), padding=0)
         origin = complex(x, y) - DRAWN_SIGMAS * complex(a, b) * np.exp(1j * theta)
         size = 2 * DRAWN_SIGMAS * a, 2 * DRAWN_SIGMAS * b
         self.handle.blockSignals(True)
@@ -92,8 +103,8 @@ class SourceFigures(Section):
         self.figures.setWordWrap(True)
         self.figures.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self.buttons = {
-            "Mark it as a source (J)": button("Mark", lambda: editor.label_focus(Verdict.SOURCE)),
-            "Reject it (K)": button("Reject", lambda: editor.label_focus(Verdict.REJECT)),
+            "Mark it as a source": button("Mark (J)", lambda: editor.label_focus(Verdict.SOURCE)),
+            "Call it a false detection": button("Reject (K)", lambda: editor.label_focus(Verdict.REJECT)),
             "Make two sources of it (Shift+M)": button("Split", editor.split),
             "Take away its label": button("Erase label", editor.erase),
         }
@@ -101,6 +112,13 @@ class SourceFigures(Section):
         self.add_row(*self.buttons.values())
         for signal in (editor.changed, self.controller.measurements.changed):
             self.follow(signal)
+
+    def showEvent(self, event: QShowEvent | None) -> None:  # noqa: N802
+        """With nothing to show, inspect the source nearest to the middle of the view."""
+        listed, view = self.controller.overlays.listed, self.controller.canvas.view
+        if not self.editor.focus and listed:
+            self.editor.inspect(listed[[int(((listed.centres - view.centre) ** 2).sum(axis=1).argmin())]])
+        super().showEvent(event)
 
     def refresh(self) -> None:
         source, measurements = self.editor.focus, self.controller.measurements

@@ -41,7 +41,6 @@ class SourceOnEachImage(Section):
         self.comparison = check_box("Comparison star", self._set_comparison)
         self.plot = keyless(pg.PlotWidget(enableMenu=False))
         self.plot.setFixedHeight(140)
-        self.plot.getPlotItem().layout.setContentsMargins(1, 1, 1, 6)  # Room for the tail of the J in MJD.
         self._current = pg.ScatterPlotItem(size=11, brush=None, pen=pg.mkPen("#ff6a2a", width=2))
         self.stamps = keyless(QListWidget())
         self.stamps.setViewMode(QListView.ViewMode.IconMode)

@@ -5,8 +5,9 @@ from pathlib import Path
 import numpy as np
 from qtpy.QtWidgets import QAbstractItemView, QHeaderView, QTableWidget, QTableWidgetItem
 
+from nova_engine.errors import counted
 from nova_engine.jobs.measure import LabelFromOtherFrames
-from nova_napari.notices import counted, inform
+from nova_napari.notices import inform
 from nova_napari.widgets.section import FileMode, Parts, Section, button, enable, keyless, note
 
 _RANKED = 100

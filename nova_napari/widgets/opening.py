@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from functools import partial
 
+from nova_engine.io.frame import Frame
 from nova_napari.incoming import open_layer, users_images
+from nova_napari.loading import Request
 from nova_napari.notices import inform
 from nova_napari.reader import file_patterns
 from nova_napari.samples import HUBBLE_CREDIT, HUBBLE_VIEW, hubble_file
@@ -37,7 +39,10 @@ class Opening:
         self._section.ask_for_path("Open a project", FileMode.Directory, self._controller.open_project)
 
     def open_sample(self) -> None:
-        self._controller.open_files([hubble_file()])
+        self._controller.loader.load(Request.for_file(hubble_file(), self._show_sample))
+
+    def _show_sample(self, frame: Frame) -> None:
+        self._controller.open_frame(frame)
         if (project := self._controller.project) and not project.settings.get().view:
             self._controller.picture.set_display(stretch="asinh")
             self._controller.reveal(**HUBBLE_VIEW)

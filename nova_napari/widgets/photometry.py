@@ -32,6 +32,8 @@ class PhotometrySection(Section):
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
         self.form = SettingsForm(Photometry, self._change, {name: {"label": text} for name, text in _LABELS.items()})
+        self.form.fields["psf"].line_edit.native.setPlaceholderText("measured")
+        self.form.fields["psf_oversampling"].native.setPlaceholderText("from the PSF's file")
         self.for_all = button("Use these values for all images", self._apply_to_all)
         self.add_row(self.form.container)
         self.add_row(self.for_all)

@@ -13,6 +13,8 @@ from nova_engine.geometry.ellipses import Floats
 from nova_napari.widgets.section import keyless
 
 _TICK_POINTS = 8
+_PLOT_MARGINS = (3, 3, 6, 5)
+"""pyqtgraph would cut off the tails and underscores of the axes' labels."""
 
 
 def still_plot(x_label: str, y_label: str) -> Any:
@@ -34,6 +36,8 @@ def apply_theme(parent: QWidget, theme_name: str) -> None:
             axis.setTextPen(theme.text.as_hex())
             axis.setTickFont(font)
             axis.enableAutoSIPrefix(False)
+        if isinstance(view, pg.PlotWidget):
+            view.getPlotItem().layout.setContentsMargins(*_PLOT_MARGINS)
 
 
 class Dots(pg.GraphicsObject):  # type: ignore[misc]

@@ -15,7 +15,7 @@ from nova_napari.paging import Contents
 from nova_napari.widgets.classes import ClassButtons
 from nova_napari.widgets.gallery import StampGrid
 from nova_napari.widgets.inspector import Inspector
-from nova_napari.widgets.section import MenuButton, Parts, Section, button, enable, note
+from nova_napari.widgets.section import MenuButton, Parts, Section, button, enable, keep_two_lines, note
 
 _HOW = "Click a stamp whose caption is wrong, or point at it and press a class's key. Right-click goes to it."
 
@@ -62,7 +62,8 @@ class GallerySection(Section):
         self.grid.message = "There is nothing more to show here." if page.is_loaded else "Looking…" if waiting else ""
         self.grid.update()
         # Always two lines high, so that the stamps stay where they are under the mouse.
-        self.hint.setFixedHeight(2 * self.hint.fontMetrics().lineSpacing() + 2)
+        keep_two_lines(self.hint)
+        self.hint.setMaximumHeight(self.hint.minimumHeight())
         self.hint.setText(self._described(page.hovered.question) if page.hovered else _HOW)
         empty = None if page.tiles else "There are no stamps."
         enable(self.accept, empty, "Store each stamp's caption as your label, and show the next page")
@@ -91,8 +92,8 @@ class GallerySection(Section):
         }
 
     def _described(self, case: Question) -> str:
-        name = self.project.images.get(case.image).name
-        return f"{_sentence(case.reason)} Score {case.score:.2f}, at {case.x + 1:.0f}, {case.y + 1:.0f} on {name}."
+        where = "" if case.image == self.image.id else f" On {self.project.images.get(case.image).name}."
+        return f"{_sentence(case.reason)} Score {case.score:.2f}.{where}"
 
 
 class CaseSection(Section):
@@ -111,9 +112,9 @@ class CaseSection(Section):
         self.merge = button("It is a piece of its neighbour: merge them", reviewer.merge_with_neighbour)
         self.reason, self.inspector = note(), Inspector(parts)
         self.add_row(self.back, self.next, self.gallery)
-        for row in ([self.reason], [self.inspector], self.answers.values(), [self.merge], [ClassButtons(parts)]):
+        for row in ([self.reason], self.answers.values(), [self.merge], [ClassButtons(parts)]):
             self.add_row(*row)
-        self.rows.addStretch()
+        self.rows.addWidget(self.inspector, stretch=1)
         self.rows.setContentsMargins(0, 0, 0, 0)
         for signal in (reviewer.changed, reviewer.queue.changed, self.editor.changed):
             self.follow(signal)
@@ -127,6 +128,7 @@ class CaseSection(Section):
             enable(answer, None if case else "Go to a case first.", "Answer, and go to the next case")
         self.answers[Verdict.SOURCE].text = f"{case.classes[0] if case and case.classes else 'Source'} (J)"
         self.merge.native.setVisible(bool(case and case.reason == Reason.PIECE.words))
+        keep_two_lines(self.reason)
         idle = "Looking for the next case…" if reviewer.queue.is_busy else "Press G to go on."
         self.reason.setText(f"Case {reviewer.place + 1}. {_sentence(case.reason)}" if case else idle)
 

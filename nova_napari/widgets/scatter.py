@@ -53,6 +53,13 @@ class _LassoBox(pg.ViewBox):  # type: ignore[misc]
         self._on_click(np.array([point.x(), point.y()]))
 
 
+class _Ticks(pg.AxisItem):  # type: ignore[misc]
+    """Writes a logarithmic axis in plain numbers, where pyqtgraph has 10 to a power."""
+
+    def logTickStrings(self, values: list[float], _scale: float, _spacing: float) -> list[str]:  # noqa: N802
+        return [f"{10.0**value:.4g}" for value in values]
+
+
 class Axis:
     """The choice of what an axis shows: a column, or arithmetic on columns."""
 
@@ -94,7 +101,9 @@ class ScatterPlot(QWidget):
         self._on_choice = on_choice
         self.across, self.up = Axis(self._rescale), Axis(self._rescale)
         self.box = _LassoBox(self.lasso, self._pick)
-        self.plot = keyless(pg.PlotWidget(viewBox=self.box))
+        self.plot = keyless(
+            pg.PlotWidget(viewBox=self.box, axisItems={side: _Ticks(side) for side in ("bottom", "left")})
+        )
         self.plot.hideButtons()
         self.plot.setToolTip("Drag a lasso to select, or click a point. Scroll to zoom, and right-drag to pan.")
         self.dots = Dots()

@@ -1,10 +1,14 @@
 """The model's scores: their histogram with the threshold, and their map over the view."""
 
+from functools import partial
+
 import numpy as np
 import pyqtgraph as pg
 from magicgui.widgets import FloatSpinBox
 from qtpy.QtWidgets import QSizePolicy
 
+from nova_engine.geometry.ellipses import Floats
+from nova_napari.background import Background
 from nova_napari.layers import heatmap
 from nova_napari.layers.markers import DETECTIONS, SOURCES
 from nova_napari.layers.stack import HEATMAP
@@ -21,7 +25,7 @@ class ThresholdSection(Section):
         controller = self.controller
         self.plot = still_plot("", "sources")
         self.plot.setFixedHeight(_HISTOGRAM_HEIGHT)
-        self.plot.setXRange(0, 1, padding=0.03)
+        self.plot.setXRange(0, 1, padding=0.04)
         self.plot.setToolTip("The scores of all that the model noticed. Drag the line to change the threshold.")
         self.bars = pg.BarGraphItem(x0=np.arange(_BINS) / _BINS, width=0.85 / _BINS, height=np.zeros(_BINS), pen=None)
         self.line = pg.InfiniteLine(movable=True, bounds=(0, 1), pen=pg.mkPen(SOURCES.colour, width=2))
@@ -91,6 +95,7 @@ class ConfidenceSection(Section):
         self.add_row(self.on_image)
         self.rows.setStretch(1, 1)
         self._drawn: object = None
+        self._background = Background()
         for signal in (canvas.settled, canvas.changed):
             self.follow(signal)
 
@@ -105,8 +110,12 @@ class ConfidenceSection(Section):
         low, high = np.maximum(outline.min(0), -view.size / 2), np.minimum(outline.max(0), view.size / 2)
         size = (high - low).clip(1)
         scale = _MAP_SIDE / size.max()
-        seen = view.on_screen(canvas.scored[view.within(canvas.scored, 1)]).shifted(*-low).rescaled(scale)
-        values = heatmap.heatmap(seen, tuple(np.ceil(scale * size[::-1]).astype(int)))
+        seen, shape = view.on_screen(canvas.scored), tuple(np.ceil(scale * size[::-1]).astype(int))
+        rows = view.within(canvas.scored, 1)
+        show = partial(self._show, outline, low, size)
+        self._background.run(lambda: heatmap.heatmap(seen[rows].shifted(*-low).rescaled(scale), shape), show)
+
+    def _show(self, outline: Floats, low: Floats, size: Floats, values: Floats) -> None:
         self.map.setImage(values, levels=heatmap.LIMITS, rect=(*low, *size))
         self._edge.setData(*np.vstack([outline, outline[:1]]).T)
         self._box.setRange(xRange=(low[0], low[0] + size[0]), yRange=(low[1], low[1] + size[1]), padding=0)

@@ -96,7 +96,7 @@ class Section(QWidget):
         for label, control in controls.items():
             control.label = label
         self.add_row(form := Container(widgets=list(controls.values())))
-        form.native.setStyleSheet("QLabel { min-width: 92px }")
+        form.native.setStyleSheet("QLabel { min-width: 100px }")
         form.margins = (0, 0, 0, 0)
         form.native.layout().setSpacing(2)
 
@@ -196,7 +196,11 @@ def note(text: str = "") -> QLabel:
 
 def keep_two_lines(label: QLabel) -> None:
     """Keep room for two lines in a label, so that its neighbours stay where they are when its text changes."""
-    label.setMinimumHeight(2 * label.fontMetrics().lineSpacing() + 2)
+    if not label.minimumHeight() and label.isVisible():  # Only then has napari's style given it its font and padding.
+        text = label.text()
+        label.setText("Two\nlines")
+        label.setMinimumHeight(label.heightForWidth(label.maximumWidth()))
+        label.setText(text)
 
 
 def enable(widget: Widget | QWidget, hindrance: str | None, purpose: str) -> None:

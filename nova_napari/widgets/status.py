@@ -13,6 +13,7 @@ from nova_napari.widgets.section import Parts, Section, button, keep_two_lines, 
 
 _PRECEDENCE = (Lane.GENERAL, Lane.TRAINING, Lane.VIEW)
 """Of several jobs under way, the bar shows the one in the first of these lanes, and Cancel stops it."""
+_HOW_TO_READ = "Scroll to zoom, drag to pan, and right-drag for contrast. Point at a pixel to read its value here."
 _LONGEST_MESSAGE = 300
 """In characters. The tooltip holds all of a longer one."""
 
@@ -34,14 +35,15 @@ class StatusSection(Section):
         controller.viewer.cursor.events.position.connect(self._on_pointer)
         controller.canvas.contrast_changed.connect(self._read_out)
         controller.jobs.reported.connect(self._show_job)
+        self.follow(controller.loader.changed)
         notices.posted.connect(self._show_message)
 
     def refresh(self) -> None:
         keep_two_lines(self.readout)
-        lane = self._lane_in_front()
+        lane, reading = self._lane_in_front(), self.controller.loader.under_way
         for widget in (self.progress, self.cancel.native):
-            widget.setVisible(lane is not None)
-        if lane and (step := self._steps.get(lane)):
+            widget.setVisible(bool(lane or reading))
+        if step := Progressed(0, f"Reading {reading.name}") if reading else self._steps.get(lane) if lane else None:
             self.progress.setValue(round(100 * step.share))
             self.progress.setFormat(f"{step.message}…".replace("%", "\N{FULLWIDTH PERCENT SIGN}"))
 
@@ -49,7 +51,9 @@ class StatusSection(Section):
         return next((lane for lane in _PRECEDENCE if self.controller.jobs.under_way(lane)), None)
 
     def _cancel(self) -> None:
-        if lane := self._lane_in_front():
+        if self.controller.loader.under_way:
+            self.controller.loader.cancel()
+        elif lane := self._lane_in_front():
             self.controller.jobs.workers[lane].cancel()
 
     def _on_pointer(self) -> None:
@@ -61,7 +65,7 @@ class StatusSection(Section):
         if frame and canvas.pixels is not None and self._has_pointed and self.isVisible():
             pixels = frame.stored_pixels if canvas.pixels is frame.pixels else canvas.pixels
             text = describe_place(frame, pixels, *canvas.view.to_frame(self.controller.viewer.cursor.position))
-        self.readout.setText(text)
+        self.readout.setText(text or (_HOW_TO_READ if frame else ""))
 
     def _show_message(self, message: str, is_error: bool) -> None:
         self.message.setText(message if len(message) <= _LONGEST_MESSAGE else f"{message[:_LONGEST_MESSAGE]}…")

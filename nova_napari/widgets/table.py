@@ -13,12 +13,13 @@ from nova_napari.layers.markers import SELECTED
 from nova_napari.measurements import Catalog
 
 _FIRST_COLUMNS = (
-    *("NUMBER", "CLASS", "MAG_FIT", "MAGERR_FIT", "FLUX_FIT", "FLUXERR_FIT", "SNR_WIN", "FLAGS", "SCORE"),
-    *("X_IMAGE", "Y_IMAGE", "ALPHA_J2000", "DELTA_J2000", "FWHM_IMAGE", "VERDICT"),
+    *("NUMBER", "CLASS", "ALPHA_J2000", "DELTA_J2000", "MAG_FIT", "MAGERR_FIT", "FLUX_FIT", "FLUXERR_FIT", "FLAGS"),
+    *("SNR_WIN", "SCORE", "X_IMAGE", "Y_IMAGE", "FWHM_IMAGE", "VERDICT"),
 )
 _FORMATS = {"ALPHA": ".6f", "DELTA": ".6f", "X": ".2f", "Y": ".2f", "MAG": ".3f", "SCORE": ".2f", "CLASS": ".2f"}
 """By the start of a column's name."""
-_ROW_HEIGHT, _TINT = 18, 70
+_ROW_HEIGHT, _PADDING, _TINT = 18, 20, 70
+_WIDEST_USUAL = "00000"
 
 
 class Rows(QAbstractTableModel):
@@ -65,6 +66,8 @@ class Rows(QAbstractTableModel):
         row = int(self.rows[index.row()])
         if role == Qt.ItemDataRole.BackgroundRole and row in self.tinted:
             return QColor(*QColor(SELECTED.colour).getRgb()[:3], _TINT)
+        if role == Qt.ItemDataRole.TextAlignmentRole:
+            return Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
         if role != Qt.ItemDataRole.DisplayRole or not self.catalog:
             return None
         value = self.catalog.arrays[name := self.names[index.column()]][row]
@@ -79,12 +82,13 @@ class CatalogTable(QTableView):
     def __init__(self, on_choice: Callable[[Integers], None]) -> None:
         super().__init__()
         self.rows, self._on_choice, self._following = Rows(), on_choice, False
+        self._fitted: list[str] = []
         self.setModel(self.rows)
         self.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
         across, down = cast(QHeaderView, self.horizontalHeader()), cast(QHeaderView, self.verticalHeader())
         across.setSortIndicator(0, Qt.SortOrder.AscendingOrder)
         self.setSortingEnabled(True)
-        across.setDefaultSectionSize(across.fontMetrics().horizontalAdvance("FLUXERR_FIT") + 16)
+        self.rows.modelReset.connect(self._fit_columns)
         across.setHighlightSections(False)
         down.setMinimumSectionSize(_ROW_HEIGHT)
         down.setDefaultSectionSize(_ROW_HEIGHT)
@@ -101,12 +105,22 @@ class CatalogTable(QTableView):
             self.clearSelection()
             if len(places):
                 index = self.rows.index(int(places[0]), max(self.columnAt(0), 0))
-                self.scrollTo(index)
+                self.scrollTo(index, QAbstractItemView.ScrollHint.PositionAtCenter)
                 if not len(selected):
                     self.setCurrentIndex(index)
         self._following = False
         if viewport := self.viewport():
             viewport.update()
+
+    def _fit_columns(self) -> None:
+        """Make new columns as wide as their names and first values. Qt's own way is slow for a long table."""
+        if (rows := self.rows).names != self._fitted and len(rows.rows):
+            self._fitted, width = rows.names, self.fontMetrics().horizontalAdvance
+            for column, name in enumerate(rows.names):
+                texts = [name, _WIDEST_USUAL, str(rows.index(0, column).data())]
+                self.setColumnWidth(column, max(map(width, texts)) + _PADDING)
+        elif not rows.names:
+            self._fitted = []
 
     def _picked(self) -> Integers:
         spans = self._selection.selection()

@@ -12,6 +12,7 @@ from nova_napari.widgets.inspector import Inspector, SourceFigures
 from nova_napari.widgets.legend import Legend
 from nova_napari.widgets.light_curve import SourceOnEachImage
 from nova_napari.widgets.many_images import ManyImages
+from nova_napari.widgets.overview import Overview
 from nova_napari.widgets.photometry import CompletenessSection, ExportSection, PhotometrySection
 from nova_napari.widgets.reference import ReferenceCatalog
 from nova_napari.widgets.review import ReviewTab
@@ -30,23 +31,26 @@ class Entry:
     """Whether it takes the tab's spare height."""
 
 
+_OVERVIEW = Entry(Overview, grows=True)
 TABS: dict[str, tuple[Entry, ...]] = {
     "Label": (Entry(Legend), Entry(ClassesSection), Entry(ThresholdSection), Entry(ConfidenceSection, grows=True)),
     "Review": (Entry(ReviewTab, grows=True),),
-    "Source": (Entry(Inspector), Entry(SourceFigures), Entry(SourceOnEachImage)),
-    "Learn": (Entry(RetrainSection), Entry(ConfusionSection, "Classes"), Entry(ModelsSection, "Models")),
+    "Source": (Entry(Inspector, grows=True), Entry(SourceFigures), Entry(SourceOnEachImage)),
+    "Learn": (Entry(RetrainSection), Entry(ConfusionSection, "Classes"), Entry(ModelsSection, "Models"), _OVERVIEW),
     "Measure": (
         Entry(PhotometrySection, "Photometry"),
         Entry(ExportSection, "Catalogues"),
         Entry(ManyImages, "Colours and light curves"),
         Entry(ReferenceCatalog, "Reference catalogue", folded=True),
         Entry(CompletenessSection, "Completeness", folded=True),
+        _OVERVIEW,
     ),
     "View": (
         Entry(DisplaySection),
         Entry(PlaceSection),
         Entry(SepSection, "SEP's candidates", folded=True),
-        Entry(KeysSection, "Mouse and keys"),
+        Entry(KeysSection, "Mouse and keys", folded=True),
+        _OVERVIEW,
     ),
 }
 
@@ -88,6 +92,4 @@ class Tab(QScrollArea):
             if entry.title:
                 self.headings[section] = heading = Heading(entry.title, section, entry.folded)
                 column.insertWidget(column.count() - 1, heading.button.native)
-        if not any(entry.grows for entry in self.entries):
-            column.addStretch()
         self.setWidget(page)

@@ -1,5 +1,6 @@
 """Retrain with its report, and the project's models."""
 
+from functools import partial
 from html import escape
 from pathlib import Path
 
@@ -90,9 +91,10 @@ class RetrainSection(Section):
             compare(controller, None)
             return
         if report.most_changed_image in {image.id for image in controller.images} - {self.image.id}:
-            controller.show_image(report.most_changed_image)
-        controller.canvas.view.fit()
-        compare(controller, report.compared_with)
+            controller.show_image(report.most_changed_image, partial(compare, controller, report.compared_with))
+        else:
+            controller.canvas.view.fit()
+            compare(controller, report.compared_with)
 
 
 class ModelsSection(Section):
@@ -153,7 +155,7 @@ class ModelsSection(Section):
             self._devices = found = Devices({}, "")
             self.submit(ListDevices(self.project), self._take_devices)
         best = found.descriptions.get(found.automatic)
-        names = {chosen: chosen} | {_AUTOMATIC: f"the best device: {best}" if best else "the best device"}
+        names = {chosen: chosen} | {_AUTOMATIC: f"automatic: {best}" if best else "automatic"}
         choices = [(title, name) for name, title in (names | found.descriptions).items()]
         if [(self.device.native.itemText(i), name) for i, name in enumerate(self.device.choices)] != choices:
             self.device.choices = []

@@ -88,3 +88,11 @@ def test_every_source_has_a_marker_and_the_brightest_have_outlines(count):
         assert KDTree(places[np.append(outlined, dotted)]).query(places)[0].max() < 8
     else:
         assert len(outlined) == count
+
+
+def test_wide_outlines_that_overlap_become_dots_until_few_are_in_view():
+    rng = np.random.default_rng(0)
+    places, brightness, radii = rng.uniform(0, 700, (700, 2)), rng.random(700), np.full(700, 20)
+    outlined, dotted = outlines_and_dots(places, brightness, radii)
+    assert (len(outlined) < 100, len(outlined) + len(dotted) > 680) == (True, True)
+    assert len(outlines_and_dots(places[:100] / 3, brightness[:100], radii[:100])[0]) == 100

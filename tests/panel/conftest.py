@@ -1,10 +1,11 @@
-"""One window and its workers serve all the tests, since starting them takes longer than most tests do."""
+"""One window serves all the tests, and only the walk starts worker processes, since each takes seconds to start."""
 
 import gc
 import os
 
 import pytest
 from hand import settle, store_results
+from thread_worker import ThreadWorker
 
 # Before napari loads, so that the developer's own settings are neither read nor written.
 os.environ["NAPARI_CONFIG"] = ""
@@ -27,13 +28,16 @@ def viewer(shared_viewer, qtbot):
 
 
 @pytest.fixture
-def panel(viewer):
+def panel(viewer, monkeypatch):
     from nova_napari.dock import show_panel
 
+    monkeypatch.setattr("nova_napari.jobs.Worker", ThreadWorker)
+    monkeypatch.setattr("nova_napari.layers.canvas._MADE_EARLY", ())  # Most tests have no use for those layers.
+    gc.freeze()  # napari collects garbage whenever a layer goes, which is slow among all of torch's objects.
     yield show_panel(viewer)
     panel = show_panel(viewer)
-    gc.freeze()  # napari collects garbage whenever a layer goes, which is slow among all of torch's objects.
     panel.controller.close_project()
+    panel.controller.canvas.stack.remove_cleared()
     panel.controller.overlays.generates_ellipses = False
     settle(panel)
     panel.tabs.setCurrentIndex(0)

@@ -20,20 +20,24 @@ def wait_for(condition):
     deadline = time.monotonic() + PATIENCE
     while not condition():
         assert time.monotonic() < deadline
-        QTest.qWait(10)
+        time.sleep(0.003)  # Qt's own wait would keep other threads from running Python.
+        QTest.qWait(0)
 
 
 def settle(panel):
     """Wait until no job is under way and all is drawn."""
-    controller = panel.controller
-
-    def is_idle():
-        is_busy = controller.jobs.under_way() or panel.reviewer.classifying.is_busy or panel.reviewer.queue.is_busy
-        return not is_busy and controller.canvas.is_drawn and controller.picture.is_rendered
-
     for _ in range(2):
-        QTest.qWait(10)
-        wait_for(is_idle)
+        QTest.qWait(5)
+        wait_for(lambda: not panel.is_busy)
+
+
+def open_images(panel, *files):
+    panel.controller.open_files(list(files))
+    wait_for_image(panel.controller)
+
+
+def wait_for_image(controller):
+    wait_for(lambda: not controller.loader.under_way)
 
 
 def store_results(project):

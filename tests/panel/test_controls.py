@@ -1,5 +1,7 @@
 """The panel's controls for labels, models and exports, in the real window."""
 
+import sqlite3
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
@@ -13,9 +15,9 @@ import nova_engine as nova
 from nova_engine.geometry.ellipses import Ellipses
 from nova_engine.geometry.polygons import box_outline
 from nova_engine.jobs.images import store_notices
-from nova_engine.jobs.job import Lane
 from nova_engine.sources import Sources
-from nova_napari.layers.markers import DETECTIONS, LOST, REJECTIONS, SHAPES, SOURCES, UNEXPLAINED
+from nova_napari import overlays
+from nova_napari.layers.markers import DETECTIONS, LATEST, LOST, REJECTIONS, SHAPES, SOURCES, UNEXPLAINED
 from nova_napari.widgets.photometry import CompletenessSection, ExportSection
 from nova_napari.widgets.scores import ThresholdSection
 from nova_napari.widgets.tabs import TABS
@@ -119,6 +121,32 @@ def test_labels_go_out_and_come_back(panel, shown, tmp_path):
     assert shown.overlays.marked[REJECTIONS].centres.tolist() == [list(EMPTY_SKY)]
 
 
+def test_a_click_during_an_import_shows_at_once_and_is_stored_after_it(panel, shown, project, tmp_path):
+    (tmp_path / "mine.csv").write_text("X_IMAGE,Y_IMAGE,verdict\n200,20,reject\n")
+    with closing(sqlite3.connect(project.folder / "project.sqlite")) as writer:
+        writer.execute("BEGIN IMMEDIATE")  # This holds the database, as a long import does.
+        press_and_answer(panel.images.project_menu, tmp_path / "mine.csv", "Import labels")
+        panel.editor.click(*EMPTY_SKY, nova.Verdict.SOURCE, 1)
+        assert shown.canvas.on_show(LATEST).centres.tolist() == [list(EMPTY_SKY)]
+        panel.editor.undo()
+        assert "being imported" in panel.status.message.text()
+    settle(panel)
+    assert (project.labels.on(1).verdicts.tolist(), len(shown.canvas.on_show(LATEST))) == (["reject", "source"], 0)
+    panel.editor.undo()
+    assert project.labels.counts() == {1: 1}
+
+
+def test_many_labels_and_detections_are_read_and_sorted_on_a_thread(panel, shown, monkeypatch):
+    for limit in ("_ROWS_AT_ONCE", "_PIXELS_AT_ONCE"):
+        monkeypatch.setattr(overlays, limit, -1)
+    shown.reload_results()
+    assert (shown.overlays.labels, shown.overlays.detections) == (None, None)
+    panel.editor.click(*STARS.centres[0], nova.Verdict.REJECT, 1)
+    assert len(shown.canvas.on_show(LATEST)) == 1
+    settle(panel)
+    assert [len(shown.canvas.on_show(kind)) for kind in (DETECTIONS, REJECTIONS, LATEST)] == [len(STARS) - 1, 1, 0]
+
+
 def test_the_user_names_the_columns_of_a_table_that_does_not_explain_itself(panel, shown, tmp_path):
     (tmp_path / "mine.csv").write_text("name,row,col\nfirst,135,100\n")
     press_and_answer(panel.images.project_menu, tmp_path / "mine.csv", "Import labels")
@@ -174,9 +202,8 @@ def test_exports_and_completeness(panel, shown, tmp_path, monkeypatch):
     assert Table.read(tmp_path / "project.cat.ecsv").meta["CURATED"] is False
     assert "Nova: 50% at" in completeness.limits.text()
     assert [curve.name() for curve in completeness.plot.listDataItems()] == ["Nova", "SEP"]
-    # A new worker, which looks for the hub in this test's folder and nowhere else.
+    # The hub is looked for in this test's folder and nowhere else.
     monkeypatch.setenv("SAMP_HUB", f"std-lockurl:{(tmp_path / 'no-hub.lock').as_uri()}")
-    shown.jobs.workers[Lane.GENERAL].cancel()
     section.send.native.click()
     settle(panel)
     assert "No SAMP hub" in panel.status.message.text()

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from astropy.table import Table
+from hand import wait_for_image
 from napari.components import ViewerModel
 from qtpy.QtCore import Qt
 from series import draw, night, save, star_list
@@ -34,6 +35,7 @@ def sections(qtbot, tmp_path, monkeypatch):
     def open_images(paths):
         monkeypatch.setattr(controller.jobs, "submit", submit)
         controller.open_project(nova.Project.create(tmp_path / "project", paths).folder)
+        wait_for_image(controller)
         for section in made:
             qtbot.addWidget(section)
             section.show()
@@ -67,6 +69,7 @@ def test_from_measuring_to_a_variables_light_curve_and_its_images(sections, qtbo
 
     last = inspector.stamps.visualItemRect(inspector.stamps.item(5)).center()
     qtbot.mouseClick(inspector.stamps.viewport(), Qt.MouseButton.LeftButton, pos=last)
+    wait_for_image(many.controller)
     assert many.image.name == "frame005"
     assert many.editor.focus.centres[0] == pytest.approx(POINTS[5] + shifts[5], abs=0.3)
     assert inspector.plot.isVisible()

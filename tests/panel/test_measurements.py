@@ -83,6 +83,7 @@ def test_a_zero_point_is_for_one_image_until_it_is_applied_to_all(panel, project
     project.add_images(write_image(tmp_path / "other.fits", star_field(STARS, seed=1)))
     store_results(project)
     panel.controller.open_project(project.folder)
+    settle(panel)
     section = panel.section(PhotometrySection)
     type_into(section.form.fields["gain"], "a lot")
     assert "number" in panel.status.message.text()
@@ -95,6 +96,12 @@ def test_a_zero_point_is_for_one_image_until_it_is_applied_to_all(panel, project
     wait_for(lambda: "Magnitude" in figures.text())
     magnitude = 25 - 2.5 * np.log10(200 * 2 * np.pi * 1.6**2)
     assert all(text in figures.text() for text in (f">{magnitude:.2f}"[:-1], "09:59:57.9", "Flags"))
+
+
+def test_the_source_tab_is_never_empty(panel, shown):
+    shown.canvas.view.look_at(*STARS.centres[3] + 5, 4)
+    panel.tab("Source")
+    assert panel.editor.focus.centres[0] == pytest.approx(STARS.centres[3], abs=0.3)
 
 
 def test_dragging_the_inspectors_ellipse_sets_the_labels_shape(panel, shown, project):

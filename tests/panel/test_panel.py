@@ -2,11 +2,12 @@
 
 import subprocess
 import sys
+import threading
 
 import numpy as np
 import pytest
 from astropy.table import Table
-from hand import PATIENCE, choose, pick, press_and_answer, settle, wait_for
+from hand import PATIENCE, choose, open_images, pick, press_and_answer, settle, wait_for, wait_for_image
 from napari.settings import get_settings
 from napari.utils.notifications import notification_manager
 from qtpy.QtCore import QMimeData, QPoint, QPointF, Qt, QUrl
@@ -17,10 +18,12 @@ from skies import EMPTY_SKY, STARS, distances, positions, star_field, write_imag
 import nova_napari
 from nova_engine import Project, Verdict
 from nova_engine.display.quadrants import Quadrant
+from nova_engine.io.files import read_frame
 from nova_napari import sample_data
 from nova_napari.dock import show_panel
 from nova_napari.layers.markers import DETECTIONS, SEP_ONLY, SOURCES
 from nova_napari.layers.stack import HEATMAP
+from nova_napari.loading import Request
 from nova_napari.reader import FRAME_KEY
 from nova_napari.widgets.display import DisplaySection
 
@@ -40,6 +43,7 @@ def drop(viewer, path):
 
 def test_a_dropped_file_joins_the_project_and_no_preference_changes(viewer, panel, image):
     drop(viewer, image)
+    wait_for_image(panel.controller)
     assert [layer.name for layer in viewer.layers if layer.name.startswith("stars")] == ["stars.fits"]
     assert (panel.controller.image.name, viewer.scene.camera.orientation2d) == ("stars", ("up", "right"))
     panel.controller.close_project()
@@ -104,18 +108,33 @@ def test_a_click_during_save_as_reaches_the_copy(panel, shown, tmp_path):
 
 def test_each_image_shows_its_own_labels_and_value(viewer, panel, image, other):
     controller = panel.controller
-    controller.open_files([image, other])
+    open_images(panel, image, other)
     panel.editor.click(*EMPTY_SKY, Verdict.SOURCE, 1)
     viewer.cursor.position = (26, 30)
     choose(panel.images.chooser, 0)
+    wait_for_image(controller)
     assert (controller.image.name, len(controller.overlays.marked[SOURCES])) == ("stars", 0)
     assert f"value {controller.frame.pixels[26, 30]:.7g}" in panel.status.readout.text()
     controller.keys.press("N")
+    wait_for_image(controller)
     assert (panel.images.chooser.currentText(), len(controller.overlays.marked[SOURCES])) == ("other  ·  1 label", 1)
     assert f"value {controller.frame.pixels[26, 30]:.7g}" in panel.status.readout.text()
 
 
+def test_the_window_goes_on_while_an_image_is_read(panel, shown, other):
+    may_end = threading.Event()
+    shown.loader.load(Request("slow.fits", lambda: may_end.wait() and read_frame(other), shown.open_frame))
+    panel.editor.click(*EMPTY_SKY, Verdict.SOURCE, 1)
+    assert (panel.status.progress.text(), shown.project.labels.counts()) == ("Reading slow.fits…", {1: 1})
+    panel.status.cancel.native.click()
+    may_end.set()
+    settle(panel)
+    assert (len(shown.images), panel.status.progress.isVisible()) == (1, False)
+
+
 def test_a_folder_opens_with_all_its_images(panel, tmp_path):
+    (tmp_path / "night").mkdir()
+    (tmp_path / "night/0-damaged.fits").write_text("not FITS")
     for seed in range(6):
         write_image(tmp_path / f"night/{seed}.fits", star_field(STARS, seed=seed))
     press_and_answer(panel.welcome.folder, tmp_path / "night")
@@ -124,7 +143,7 @@ def test_a_folder_opens_with_all_its_images(panel, tmp_path):
 
 
 def test_reopening_returns_to_the_place_and_the_overlays_that_were_left(viewer, panel, shown, project, other):
-    shown.open_files([other])
+    open_images(panel, other)
     shown.show_quadrant(Quadrant.UPPER_LEFT)
     panel.section(DisplaySection).done.native.click()
     shown.canvas.view.look_at(50, 120, 7)
@@ -133,6 +152,7 @@ def test_reopening_returns_to_the_place_and_the_overlays_that_were_left(viewer, 
     pick(panel.images.project_menu, "Close")
     shown.canvas.hide_only(set())
     press_and_answer(panel.welcome.projects, project.folder)
+    wait_for_image(shown)
     assert shown.picture.quadrant is Quadrant.UPPER_LEFT
     assert panel.images.chooser.currentText() == "other  ·  0 labels, 1/4 finished"
     assert (*viewer.scene.camera.center[1:], viewer.scene.camera.zoom) == pytest.approx((120, 50, 7))
@@ -141,17 +161,17 @@ def test_reopening_returns_to_the_place_and_the_overlays_that_were_left(viewer, 
 
 def test_an_image_brings_its_labels_from_an_unnamed_project(panel, project, other):
     controller = panel.controller
-    controller.open_files([other])
+    open_images(panel, other)
     panel.editor.click(*EMPTY_SKY, Verdict.SOURCE, 1)
     controller.open_project(project.folder)
-    controller.open_files([other])
+    open_images(panel, other)
     assert (controller.project, project.labels.counts()) == (project, {2: 1})
 
 
 def test_a_bad_file_is_named_at_the_start_of_its_notification(panel, tmp_path):
     (folder := tmp_path / "a night").mkdir()
     (folder / "bad.fits").write_text("not FITS")
-    panel.controller.open_files([folder / "bad.fits"])
+    open_images(panel, folder / "bad.fits")
     assert notification_manager.records[-1].message.startswith("bad.fits: ")
     assert str(folder / "bad.fits") in panel.status.message.text()
     assert panel.welcome.isVisible()
@@ -161,20 +181,21 @@ def test_a_missing_image_can_be_removed(panel, project, image, other):
     project.add_images(other)
     image.unlink()
     panel.controller.open_project(project.folder)
+    wait_for_image(panel.controller)
     assert "stars.fits is missing" in notification_manager.records[-1].message
     pick(panel.images.project_menu, "Remove")
+    wait_for_image(panel.controller)
     assert panel.controller.frame.path.name == "other.fits"
 
 
 def test_labels_in_an_unnamed_project_outlive_the_panel(viewer, panel, image):
-    panel.controller.open_files([image])
+    open_images(panel, image)
     panel.editor.click(*EMPTY_SKY, Verdict.SOURCE, 1)
     panel.toggle_browser()
     viewer.window.remove_dock_widget(panel)
     assert (list(viewer.layers), viewer.keymap, list(viewer.window.dock_widgets)) == ([], {}, [])
-    controller = show_panel(viewer).controller
-    controller.open_files([image])
-    assert controller.overlays.marked[SOURCES].centres.tolist() == [list(EMPTY_SKY)]
+    open_images(panel := show_panel(viewer), image)
+    assert panel.controller.overlays.marked[SOURCES].centres.tolist() == [list(EMPTY_SKY)]
 
 
 def test_nova_gui_gives_the_image_room_never_imports_torch_and_survives_close(tmp_path):
@@ -188,6 +209,8 @@ from nova_napari.widgets.tabs import TABS
 workspace.user_data_path = lambda *_, **__: pathlib.Path({str(tmp_path)!r})
 viewer, panel = app.open_window([])
 controller = panel.controller
+while not controller.image:
+    QTest.qWait(10)
 name = controller.image.name
 for title in TABS:
     panel.tab(title)

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 from astropy.io import fits
-from hand import choose, settle, store_results, type_into, wait_for
+from hand import choose, open_images, settle, type_into, wait_for, wait_for_image
+from qtpy.QtCore import QPointF, Qt
 from qtpy.QtWidgets import QApplication
 from skies import EMPTY_SKY, STARS, distances, star_field, tangent_wcs, write_image
 
@@ -18,6 +19,7 @@ from nova_napari.layers.stack import HEATMAP, OTHER_FRAME
 from nova_napari.widgets.display import DisplaySection, PlaceSection, SepSection
 from nova_napari.widgets.header import HeaderViewer
 from nova_napari.widgets.legend import Legend
+from nova_napari.widgets.overview import Overview
 from nova_napari.widgets.scores import ConfidenceSection
 
 
@@ -57,6 +59,7 @@ def test_seps_candidates_show_where_the_model_disagrees_and_all_by_a_key(viewer,
 
 def test_a_rejected_detection_loses_its_outline_and_marks_are_edged_with_black(viewer, panel, shown):
     panel.editor.click(*STARS.centres[0], Verdict.REJECT, 1)
+    settle(panel)
     assert distances(STARS.centres[0], drawn(viewer, DETECTIONS)) > 20
     assert {tuple(colour) for colour in viewer.layers[REJECTIONS.name].edge_color} > {(0, 0, 0, 1)}
     panel.editor.undo()
@@ -102,6 +105,7 @@ def test_deleting_layers_loses_nothing(viewer, panel, shown):
         shown.canvas.stack.discard(layer)
     assert "deleted" in panel.guide.next_step.text()
     choose(panel.images.chooser, 0)
+    wait_for_image(shown)
     panel.section(Legend).switches[SOURCES].native.click()
     settle(panel)
     assert viewer.layers[0].name == "stars.fits"
@@ -128,9 +132,9 @@ def test_stretches_and_smoothing_leave_the_readout_true(viewer, panel, shown, mo
 def test_a_large_frame_is_shown_at_several_scales(viewer, shown, monkeypatch):
     monkeypatch.setattr(display, "LARGEST_TEXTURE", 200)
     shown.show_quadrant(Quadrant.WHOLE)
-    assert viewer.layers[0].multiscale
+    layer = viewer.layers[0]
     shown.show_quadrant(Quadrant.UPPER_RIGHT)
-    assert (viewer.layers[0].multiscale, tuple(viewer.layers[0].translate)) == (False, (80, 112))
+    assert (layer.multiscale, layer.data.shape, tuple(layer.translate)) == (True, (80, 112), (80, 112))
 
 
 def test_the_residual_and_the_model_take_the_images_place(viewer, panel, shown):
@@ -145,7 +149,7 @@ def test_the_residual_and_the_model_take_the_images_place(viewer, panel, shown):
 
 def test_north_up_turns_every_layer_and_keeps_the_place(viewer, panel, tmp_path):
     controller = panel.controller
-    controller.open_files([write_turned(tmp_path / "turned.fits", star_field(STARS))])
+    open_images(panel, write_turned(tmp_path / "turned.fits", star_field(STARS)))
     settle(panel)
     assert panel.scales.directions(controller.picture.bearings)["N"] == pytest.approx((1, 0), abs=1e-3)
     controller.canvas.view.look_at(40, 60, 5)
@@ -162,8 +166,7 @@ def test_stepping_and_blinking_are_locked_on_the_sky(viewer, panel, tmp_path, wi
     controller, pixels = panel.controller, star_field(stars)
     second = tmp_path / "second.fits"
     write_turned(second, pixels) if with_wcs else write_image(second, np.rot90(pixels), wcs=False)
-    controller.open_files([second, write_image(tmp_path / "first.fits", pixels, with_wcs)])
-    store_results(controller.project)
+    open_images(panel, second, write_image(tmp_path / "first.fits", pixels, with_wcs))
     controller.canvas.view.look_at(50, 120, 6)
     controller.keys.press("B")
     settle(panel)
@@ -174,6 +177,17 @@ def test_stepping_and_blinking_are_locked_on_the_sky(viewer, panel, tmp_path, wi
     settle(panel)
     assert controller.canvas.view.state() == pytest.approx([120, 223 - 50, 6], abs=0.1)
     assert OTHER_FRAME not in viewer.layers
+
+
+def test_the_panner_shows_the_image_as_the_canvas_does_and_pans(panel, shown, qtbot):
+    overview = panel.section(Overview)
+    wait_for(lambda: not overview.boxes()[0].isEmpty())
+    box = overview.boxes()[0]
+    right, up = (STARS.centres[0] - (111.5, 79.5)) * min(box.width() / 224, box.height() / 160)
+    star = (box.center() + QPointF(right, -up)).toPoint()
+    assert overview.grab().toImage().pixelColor(star).lightness() > 240
+    qtbot.mouseClick(overview, Qt.MouseButton.LeftButton, pos=star)
+    assert shown.canvas.view.centre == pytest.approx(STARS.centres[0], abs=1.5)
 
 
 def test_go_to_and_the_header(panel, shown):
@@ -190,12 +204,14 @@ def test_go_to_and_the_header(panel, shown):
 def test_other_hdus_and_planes_join_the_project(panel, tmp_path):
     cube = np.stack([star_field(STARS, seed=seed) for seed in range(2)])
     fits.HDUList([fits.PrimaryHDU(cube), fits.ImageHDU(cube[0] + 1, name="AREA")]).writeto(tmp_path / "cube.fits")
-    panel.controller.open_files([tmp_path / "cube.fits"])
+    open_images(panel, tmp_path / "cube.fits")
     place = panel.section(PlaceSection)
     place.plane.setValue(2)
     place.plane.editingFinished.emit()
+    wait_for_image(panel.controller)
     assert np.array_equal(panel.controller.frame.pixels, cube[1])
     choose(place.hdu, "HDU 1 AREA")
+    wait_for_image(panel.controller)
     assert [image.name for image in panel.controller.images] == ["cube", "cube-plane2", "cube-hdu1"]
 
 

@@ -85,7 +85,7 @@ def test_a_new_class_recolours_its_kind_and_can_be_renamed_and_undone(panel, sky
 def test_a_page_is_corrected_by_clicks_accepted_by_one_key_and_undone_whole(panel, sky):
     grid, page = gallery_of(panel).grid, panel.reviewer.page
     tiles = page.tiles
-    assert (len(tiles), grid.cell(0).width() >= 64) == (PAGE, True)
+    assert (len(tiles) >= PAGE, grid.cell(0).width() >= 64) == (True, True)
     wrong, pointed_at = [place for place, tile in enumerate(tiles) if tile.question.is_source][:2]
     QTest.mouseClick(grid, Qt.MouseButton.LeftButton, pos=grid.cell(wrong).center())
     QTest.mouseClick(grid, Qt.MouseButton.RightButton, pos=grid.cell(pointed_at).center())
@@ -94,7 +94,7 @@ def test_a_page_is_corrected_by_clicks_accepted_by_one_key_and_undone_whole(pane
     panel.controller.keys.press("2")
     panel.controller.keys.press("Enter")
     labels = labels_of(panel)
-    assert (len(labels.ids), labels.verdicts[wrong], labels.class_names[pointed_at]) == (PAGE, "reject", "galaxy")
+    assert (len(labels.ids), labels.verdicts[wrong], labels.class_names[pointed_at]) == (len(tiles), "reject", "galaxy")
     assert sum(panel.controller.project.labels.audit(nova.Detector().checksum)) == 2
     wait_for(lambda: page.tiles)
     assert not {tile.question.place for tile in tiles} & {tile.question.place for tile in page.tiles}
@@ -114,8 +114,10 @@ def test_the_gallery_shows_look_alikes_a_class_and_the_selection(panel, sky):
     assert sorted(tile.question.x for tile in page.tiles[:7]) == pytest.approx(sorted(edge_on.x[1:]), abs=1)
     assert {tile.answer.class_name for tile in page.tiles} == {"edge-on"}
     pick(gallery.choice, "The class star")
-    gallery_of(panel).accept.native.click()
-    assert labels_of(panel).class_names.tolist().count("star") == PAGE
+    gallery_of(panel)
+    shown = len(page.tiles)
+    gallery.accept.native.click()
+    assert labels_of(panel).class_names.tolist().count("star") == shown >= PAGE
     panel.editor.select_sources(panel.controller.overlays.listed[:3])
     pick(gallery.choice, "The selected")
     gallery_of(panel)

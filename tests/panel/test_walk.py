@@ -1,6 +1,7 @@
 """The whole loop in the real window, by real mouse and key events. `--walk-image` runs it on a file of your own."""
 
 import shutil
+from functools import partial
 
 import numpy as np
 import pytest
@@ -8,18 +9,22 @@ from astropy.table import Table
 from hand import Hand, choose, settle, wait_for
 from qtpy.QtCore import QPointF
 from skies import distances, positions
+from thread_worker import ThreadWorker
 
-from nova_engine import Project
+from nova_engine import Project, retrain
 from nova_engine.display.quadrants import Quadrant
 from nova_engine.display.zscale import zscale
 from nova_engine.jobs.job import Lane
+from nova_engine.jobs.worker import Worker
 from nova_engine.simulation.files import simulate
 from nova_napari.dock import NovaDock
 from nova_napari.layers.markers import DETECTIONS, GAINED, REJECTIONS, SOURCES
 from nova_napari.layers.stack import HEATMAP
 from nova_napari.widgets.display import DisplaySection
 from nova_napari.widgets.inspector import SourceFigures
+from nova_napari.widgets.overview import Overview
 from nova_napari.widgets.photometry import ExportSection
+from nova_napari.widgets.review import ReviewTab
 from nova_napari.widgets.training import ModelsSection, RetrainSection
 
 pytestmark = pytest.mark.skipif(not shutil.which("xdotool"), reason="needs X11 and xdotool")
@@ -34,7 +39,8 @@ def loneliest(points, others, count):
 class Walk:
     """Each step starts where the one before it ended."""
 
-    def __init__(self, viewer, image, folder):
+    def __init__(self, viewer, image, folder, trainer):
+        self.trainer = trainer
         self.viewer, self.image, self.folder, self.hand = viewer, image, folder, Hand(viewer)
 
     def on_disk(self):
@@ -134,6 +140,9 @@ class Walk:
         hand.click_sky(x, y, holding="ctrl")
         assert panel.editor.focus.centres[0] == pytest.approx(self.marks[1])
         north_up.value = False
+        overview = panel.section(Overview)
+        hand.click_on(overview, overview.boxes()[0].center().toPoint())
+        assert self.controller.canvas.view.centre == pytest.approx(0.75 * np.array(self.pixels.shape[::-1]), rel=0.02)
 
     def review(self):
         hand, labels = self.hand, len(self.on_disk().points)
@@ -141,6 +150,15 @@ class Walk:
         wait_for(lambda: self.panel.reviewer.question is not None)
         hand.press("j")
         assert len(self.on_disk().points) == labels + 1
+        hand.press("ctrl+z")
+        # In the gallery, a click corrects a stamp and Enter stores the page.
+        tab, page = self.panel.section(ReviewTab), self.panel.reviewer.page
+        hand.click_on(tab.case.gallery)
+        wait_for(lambda: page.tiles)
+        hand.click_on(tab.gallery.grid, tab.gallery.grid.cell(0).center())
+        assert page.tiles[0].is_corrected
+        hand.press("Return")
+        assert len(self.on_disk().points) > labels + 1
         hand.press("ctrl+z")
         self.panel.editor.inspect(None)
 
@@ -155,6 +173,7 @@ class Walk:
         hand.click_on(panel.status.cancel)
         wait_for(lambda: panel.status.message.text() == "Cancelled.")
         assert len(self.controller.project.models.history()) == 1
+        jobs.workers[Lane.TRAINING] = self.trainer(jobs._bridge.reported.emit)
         hand.click_on(learn.retrain)
         hand.click_sky(*self.marks[0], button=3)
         assert (len(jobs.under_way(Lane.TRAINING)), len(self.on_disk().rejections)) == (1, 2)
@@ -182,18 +201,25 @@ class Walk:
         hand.answer_dialog(self.folder / "kept")
         settle(panel)
         hand.pick(panel.images.project_menu, "Close")
-        assert not self.viewer.layers
+        wait_for(lambda: not self.viewer.layers)
         hand.click_on(panel.welcome.projects)
         hand.answer_dialog(self.folder / "kept")
+        settle(panel)
         assert [len(self.overlays.marked[marker]) for marker in (SOURCES, REJECTIONS)] == [len(self.marks), 1]
         hand.open_tab(panel, "Learn")
         hand.click_on(panel.section(ModelsSection).roll_back)
         assert len(self.overlays.marked[DETECTIONS]) == len(self.before) - 1
 
 
-def test_open_label_measure_review_retrain_export_and_reopen(viewer, panel, tmp_path, pytestconfig):
+def test_open_label_measure_review_retrain_export_and_reopen(viewer, panel, tmp_path, pytestconfig, monkeypatch):
+    monkeypatch.setattr("nova_napari.jobs.Worker", Worker)
+    trainer = Worker
     if not (image := pytestconfig.getoption("walk_image")):
+        # A short training is enough for the window, and only a thread can be told to keep it short.
+        trainer = ThreadWorker
+        monkeypatch.setattr("nova_engine.retraining.retrain.retrain", partial(retrain, steps=20))
         simulate(image := tmp_path / "simulated-survey.fits", "survey", 320, seed=1)
-    walk = Walk(viewer, image, tmp_path)
+    walk = Walk(viewer, image, tmp_path, trainer)
     for step in (walk.open, walk.look, walk.label, walk.measure, walk.review, walk.retrain, walk.export_and_reopen):
         step()
+    viewer.window.remove_dock_widget(walk.panel)
