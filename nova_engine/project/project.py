@@ -206,13 +206,6 @@ class Project:
                 (copy.folder / source.name).mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(path, copy.folder / source.name / path.name)
 
-    def check_not_an_image(self, path: Path) -> None:
-        """Refuse a path that is about to be written, if it is one of the project's images."""
-        if path.exists() and any(
-            place.exists() and path.samefile(place) for image in self.images.all() for place in image.places
-        ):
-            raise NovaError(f"{path} is one of the project's images. Choose another name.")
-
     @property
     def images(self) -> ImageStore:
         """The list of the project's images."""
