@@ -19,6 +19,8 @@ _FEWEST_SIGMAS = 2.8
 """Every window reaches this many of the source's sigmas."""
 _GALAXY_REACH = (8.0, 16.0)
 """The limit on a faint and on a bright galaxy's window, in its sigmas."""
+_HALO_REACH, _HALO_PEAK = 45.0, 600.0
+"""The same limit for the very brightest, and the central S/N at which a galaxy is large however small its core."""
 _LARGE_SIGMAS, _LARGE_PIXELS, _LARGE_PEAK = 5.0, 8.0, 5.0
 """A large galaxy has a sigma above these, in the PSF's sigmas and in pixels, and a central pixel above this S/N."""
 _QUICK_REACH = 7.0
@@ -30,15 +32,18 @@ _LONGEST_REACH = 1000.0
 def large_galaxies(exposure: Exposure, profiles: Profiles) -> Mask:
     """Return the galaxies whose discs a sky of fine cells would take in. They are fitted above a flat sky."""
     size = profiles.as_seen(exposure.psf).size
-    bright = np.nan_to_num(profiles.values_in(exposure.snr_image), nan=np.inf) > _LARGE_PEAK
-    return profiles.is_galaxy & bright & (size > np.maximum(_LARGE_SIGMAS * exposure.psf.star.size, _LARGE_PIXELS))
+    peak = profiles.values_in(exposure.snr_image)
+    is_wide = ~(peak <= _LARGE_PEAK) & (size > np.maximum(_LARGE_SIGMAS * exposure.psf.star.size, _LARGE_PIXELS))
+    return profiles.is_galaxy & (is_wide | (peak > _HALO_PEAK))
 
 
 def reach_of(exposure: Exposure, profiles: Profiles, quick: bool) -> Floats:
     """Return the furthest, in pixels, that each source's window may extend, whatever the fit makes of it."""
     seen = profiles.as_seen(exposure.psf)
-    snr = np.nan_to_num(profiles.values_in(exposure.snr_image), nan=100).clip(1) * seen.size
-    sigmas = np.where(profiles.is_galaxy, np.clip(2.5 * np.log(snr), *_GALAXY_REACH), _GALAXY_REACH[1])
+    peak = np.nan_to_num(profiles.values_in(exposure.snr_image), nan=100).clip(1)
+    # A disc fades exponentially, but an elliptical's light falls only as the square of the distance from its core.
+    sigmas = np.maximum(np.clip(2.5 * np.log(peak * seen.size), *_GALAXY_REACH), np.sqrt(peak).clip(max=_HALO_REACH))
+    sigmas = np.where(profiles.is_galaxy, sigmas, _GALAXY_REACH[1])
     sigmas = np.where(profiles.is_galaxy & quick, np.minimum(sigmas, _QUICK_REACH), sigmas)
     return np.minimum(sigmas * seen.a, _LONGEST_REACH)
 

@@ -47,7 +47,7 @@ class ViewSettings(Settings):
     """The number of crops that lie round a label. The other crops lie anywhere."""
     other_crops: int = Field(default=4, ge=0)
     flips: bool = True
-    deepest_dimming: float = Field(default=0.3, gt=0, le=1)
+    deepest_dimming: float = Field(default=0.05, gt=0, le=1)
     """The least factor by which the strong view multiplies the S/N of a source."""
     faintest_source: float = Field(default=SOURCE_SNR, gt=0)
     """The least S/N at which the strong view is taught to find a source."""
@@ -65,6 +65,9 @@ class TeacherSettings(Settings):
     momentum: Share = 0.95
     tau: Share = TAU
     tau_low: Share = TAU_LOW
+    tau_sky: Share = 0.35
+    """The supervised term does not teach a pseudo-label above this as sky. At 1 it teaches all as sky, as the paper
+    does. Much lower, peaks of the noise are learned as sources."""
     pseudo_source_weight: float = Field(default=1.0, ge=0)
     """The weight of a pseudo-labelled source, where pseudo-labelled sky has 1."""
     pseudo_shape_weight: float = Field(default=0.1, ge=0)
@@ -100,8 +103,9 @@ PAPER = COMPACT.replace(
     architecture={"backbone": "resnet50"},
     loss={"classification": "focal", "regression": "overlap", "confidence_weight": 1, "per_positive": True},
     optimiser={"kind": "sgd", "learning_rate": 0.0025, "weight_decay": 1e-4, "drops": (80 / 120, 110 / 120)},
-    views={"side": 512, "labelled_crops": 2, "other_crops": 1},
+    views={"side": 512, "labelled_crops": 2, "other_crops": 1, "deepest_dimming": 0.3},
     teacher={
+        "tau_sky": 1,
         "pseudo_shape_weight": 1,
         "unsupervised_weight": 2,
         "rotation_weight": True,

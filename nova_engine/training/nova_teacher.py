@@ -45,7 +45,8 @@ class Trainer:
     config : TrainingConfig
     pretrained : bool
         A pretrained network is its own first teacher, so only labelled places count in the supervised term. From random
-        weights that term takes all else as sky, as in the paper, because nothing else could teach what is no source.
+        weights nothing else could teach what is no source, so that term takes all else as sky, except for the sources
+        that the teacher has found.
     label_frequency : float, optional
         The confidence that a pretrained network gives a clear source. From random weights it is estimated as the run
         goes: with a tenth of the sources labelled, the burn-in leaves it near 0.1.
@@ -118,13 +119,14 @@ class Trainer:
             self._estimate_label_frequency(as_mosaic(predicted[0][:count].detach()), views.weak.sources)
         grids = [Grid(views.strong.shape, level) for level in self.student.levels]
         unlabelled_is_sky = not self.pretrained or self.config.loss.unlabelled_is_sky
-        labelled = [supervision.from_labels(views, grid, unlabelled_is_sky) for grid in grids]
+        in_weak = self._pseudo_labels([maps[:count] for maps in predicted]) if has_teacher else Sources.empty()
+        likely = in_weak[in_weak.confidence > settings.tau_sky]
+        labelled = [supervision.from_labels(views, grid, unlabelled_is_sky, likely) for grid in grids]
         nothing = torch.zeros((), device=device)
         terms = {"supervised": self._loss(output, labelled), "cvcm": nothing, "teacher_student": nothing}
         if not has_teacher:
             return terms
 
-        in_weak = self._pseudo_labels([maps[:count] for maps in predicted])
         guided = [[targets] for targets in self._guidance(views, grids, in_weak, pixels[count:], source_weight)]
         terms["teacher_student"] = weight * self._loss([maps[count:] for maps in output], guided, pseudo=True)
         if exchanges:

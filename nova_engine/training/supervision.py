@@ -19,15 +19,20 @@ HARD_NEGATIVE_WEIGHT = 1.0
 """This is added to the weight of sky, so a low-confidence pseudo-label counts twice."""
 
 
-def from_labels(views: Views, grid: Grid, unlabelled_is_sky: bool = False) -> tuple[Targets, Targets]:
+def from_labels(
+    views: Views, grid: Grid, unlabelled_is_sky: bool = False, likely: Ellipses | None = None
+) -> tuple[Targets, Targets]:
     """Return the targets that the labels give the weak and the strong view.
 
-    Only labelled places and reviewed areas count, unless `unlabelled_is_sky` is set.
+    Only labelled places and reviewed areas count, unless `unlabelled_is_sky` is set. Even then, the teacher's `likely`
+    sources are left out, or a kind of source that nobody labels, such as the faint ones, could never be learned.
     """
     mosaic, coverage = views.weak, _coverage(views.weak, grid)
     sources = Sources.at(mosaic.sources, confidence=1)
     visible = views.visible(sources)
-    sky = (coverage != IGNORED if unlabelled_is_sky else coverage == REVIEWED) | grid.covered(reach(mosaic.rejections))
+    sky = (coverage == REVIEWED) | grid.covered(reach(mosaic.rejections))
+    if unlabelled_is_sky:
+        sky |= (coverage != IGNORED) & ~grid.covered(reach(likely or Ellipses.empty()))
     labelled = grid.covered(reach(sources))
     return (
         grid.paint(sources, (sky | labelled) * np.float32(1)),
