@@ -6,6 +6,8 @@ import sys
 from pathlib import Path
 
 import napari
+import numpy as np
+from napari.layers import Image
 from qtpy.QtCore import QRect, QSize, Qt
 from qtpy.QtWidgets import QDockWidget, QMainWindow
 
@@ -25,6 +27,7 @@ def open_window(paths: list[Path]) -> tuple[napari.Viewer, NovaDock]:
         raise NovaError("Give one project, or images, but not both.")
     if sys.platform == "linux" and not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
         raise NovaError("There is no display to open a window on. The other commands need none: see nova --help.")
+    Image(np.zeros((2, 2)))  # napari loads its units for its first layer, which would stall a window that is open.
     viewer = napari.Viewer(title="Nova")
     dock = show_panel(viewer)
     _make_room(dock)

@@ -19,7 +19,6 @@ from nova_engine.project.labels import ImageLabels, Verdict
 from nova_napari.background import Background
 from nova_napari.controller import Controller
 from nova_napari.editing import Editor
-from nova_napari.notices import inform
 
 
 @dataclass(frozen=True)
@@ -74,10 +73,8 @@ class Classifying:
         sources = editor.selection if editor.has_selection else editor.focus
         if not (analysis and sources):
             raise NovaError(f"Click a source or select some first, and then call them {name}.")
-        editing.label_sources(analysis.project, analysis.image, sources, Verdict.SOURCE, name)
-        inform(f"Labelled {counted(len(sources), 'source')} as {name}.")
-        editor.select(None)
-        self._overlays.load_labels()
+        edit = partial(editing.label_sources, analysis.project, analysis.image, sources, Verdict.SOURCE, name)
+        editor.edit_selection(edit, lambda _count: f"Labelled {counted(len(sources), 'source')} as {name}.")
 
     def _follow(self) -> None:
         overlays = self._overlays

@@ -145,7 +145,7 @@ class Controller:
         self._show(None, None)
 
     def close(self) -> None:
-        if self.jobs.under_way(Lane.TRAINING, Lane.GENERAL):
+        if self.jobs.under_way(Lane.TRAINING, Lane.LABELS, Lane.GENERAL):
             show_info("Closing the panel stopped its work. Your labels are saved.")
         self.close_project()
         self.canvas.stack.remove_cleared()

@@ -1,5 +1,6 @@
 """The user's labelling of the image on show, and what is selected there."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -9,6 +10,7 @@ from nova_engine.annotation import editing
 from nova_engine.errors import NovaError, counted
 from nova_engine.geometry.ellipses import DRAWN_SIGMAS, Ellipses, Floats
 from nova_engine.geometry.polygons import box_outline, inside_polygon
+from nova_engine.jobs.projects import EditLabels
 from nova_engine.project.analysis import Analysis
 from nova_engine.project.labels import AreaKind, Label, Verdict
 from nova_engine.sources import Sources
@@ -20,6 +22,8 @@ from nova_napari.notices import inform, refusals_shown
 
 _CLICKABLE = (DETECTIONS, markers.UNEXPLAINED, SEP_ONLY, CANDIDATES, markers.BELOW_THRESHOLD)
 """The markers that a click snaps to, in the order in which they are tried."""
+_STORED_AT_ONCE = 2000
+"""Storing more labels than this would stall the window."""
 _SAME_SOURCE = 2.0
 """In pixels. It is also the size that a bare place is inspected with."""
 
@@ -89,7 +93,7 @@ class Editor:
             store = partial(
                 editing.click, analysis.project, analysis.image, x, y, verdict, shown, slack, analysis.frame.pixels
             )
-            if self.held or self._controller.jobs.is_importing:
+            if self.held or self._controller.jobs.is_storing_labels:
                 self.held.hold(Label(analysis.image.id, x, y, verdict), store)
                 return
             self._overlays.load_labels(label := store())
@@ -131,14 +135,23 @@ class Editor:
         """Give one verdict to the selected sources. In an area whose detections are hidden, it goes to SEP's."""
         if not (analysis := self._overlays.analysis) or not self.has_selection:
             return
+        project, image = analysis.project, analysis.image
         if self.outline is None:
-            count = editing.label_sources(analysis.project, analysis.image, self.selection, verdict)
+            edit = partial(editing.label_sources, project, image, self.selection, verdict)
         else:
             kind = next((kind for kind in (DETECTIONS, CANDIDATES) if self._canvas.is_visible(kind.name)), SEP_ONLY)
-            count = editing.label_all(
-                analysis.project, analysis.image, self.outline, verdict, self._canvas.on_show(kind)
-            )
-        self._finish(f"Made {counted(count, 'new label')}.")
+            edit = partial(editing.label_all, project, image, self.outline, verdict, self._canvas.on_show(kind))
+        self.edit_selection(edit, lambda count: f"Made {counted(count, 'new label')}.")
+
+    def edit_selection(self, edit: Callable[[], int], describe: Callable[[int], str]) -> None:
+        """Make an edit, let go of the selection, and tell the user of the count. A large edit goes to a worker."""
+        labels, project = self._overlays.labels, self._controller.project
+        earlier = np.sum(inside_polygon(self.outline, labels.points)) if labels and self.outline is not None else 0
+        if project and max(len(self.selection), earlier) > _STORED_AT_ONCE:
+            self._controller.jobs.submit(EditLabels(project, edit), lambda count: inform(describe(count)))
+            self.select(None)
+        else:
+            self._finish(describe(edit()))
 
     @refusals_shown()
     def merge(self) -> None:
@@ -153,8 +166,10 @@ class Editor:
     @refusals_shown()
     def mark_area(self, kind: AreaKind) -> None:
         if (analysis := self._overlays.analysis) and self.outline is not None:
-            count = editing.add_area(analysis.project, analysis.image, kind, self.outline, self._overlays.listed)
-            self._finish(f"Marked the {counted(count, 'detection')} left in the area." if count else "")
+            edit = partial(
+                editing.add_area, analysis.project, analysis.image, kind, self.outline, self._overlays.listed
+            )
+            self.edit_selection(edit, lambda n: f"Marked the {counted(n, 'detection')} left in the area." if n else "")
 
     @refusals_shown()
     def erase(self) -> None:
@@ -163,7 +178,8 @@ class Editor:
         if outline is None and self.focus:
             outline = box_outline(self.focus.centres[0] - _SAME_SOURCE, self.focus.centres[0] + _SAME_SOURCE)
         if (analysis := self._overlays.analysis) and outline is not None:
-            self._finish(f"Erased {counted(editing.erase(analysis.project, analysis.image, outline), 'label')}.")
+            edit = partial(editing.erase, analysis.project, analysis.image, outline)
+            self.edit_selection(edit, lambda count: f"Erased {counted(count, 'label')}.")
 
     # Undo
 

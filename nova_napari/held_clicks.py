@@ -1,4 +1,4 @@
-"""The clicks that are made while labels are imported. They show at once, and are stored when the import has ended."""
+"""The clicks that are made while a worker stores many labels. They show at once, and are stored after those."""
 
 from collections.abc import Callable
 
@@ -34,7 +34,7 @@ class HeldClicks:
         self._overlays.show_held([label for label, _ in self._clicks])
 
     def store(self, count: int | None = None) -> None:
-        """Store the first few clicks, or all, even if that means waiting for the import."""
+        """Store the first few clicks, or all, even if that means waiting for the worker."""
         if not (clicks := self._clicks[:count]):
             return
         self._clicks, refusal = self._clicks[len(clicks) :], write_refusal.set("")
@@ -47,11 +47,11 @@ class HeldClicks:
             self._overlays.load_labels()
 
     def _store_soon(self) -> None:
-        if self._clicks and not self._jobs.is_importing:
+        if self._clicks and not self._jobs.is_storing_labels:
             self._next.start(_TURN_MS)
 
     def _store_next(self) -> None:
-        # A thread that is reading the imported labels would hold up the commit.
-        if not (self._jobs.is_importing or Background.any_is_busy()):
+        # A thread that is reading the worker's labels would hold up the commit.
+        if not (self._jobs.is_storing_labels or Background.any_is_busy()):
             self.store(1)
         self._store_soon()

@@ -7,7 +7,6 @@ from psygnal import Signal
 from qtpy import QtCore
 
 from nova_engine.jobs.job import Event, Finished, Job, Lane, Outcome, Progressed, Result
-from nova_engine.jobs.projects import ImportLabels
 from nova_engine.jobs.worker import Worker
 from nova_engine.project.database import write_refusal
 from nova_napari.notices import refusals_shown
@@ -35,9 +34,9 @@ class Jobs:
         return [job for job, _ in self._pending if job.lane in (lanes or Lane)]
 
     @property
-    def is_importing(self) -> bool:
+    def is_storing_labels(self) -> bool:
         """Whether a worker may be holding the project's database for a long time."""
-        return any(isinstance(job, ImportLabels) for job in self.under_way())
+        return bool(self.under_way(Lane.LABELS))
 
     def submit(self, job: Job[Result], then: Callable[[Result], object] | None = None) -> None:
         """Run a job, unless an equal one is under way. If it succeeds, `then` gets its result on Qt's thread."""
@@ -59,8 +58,10 @@ class Jobs:
             worker.close()
 
     def _announce(self) -> None:
-        # A change to the project would have to wait for the import, and the whole window with it.
-        write_refusal.set("Labels are being imported. Try again when that has ended." if self.is_importing else "")
+        # A change to the project would have to wait for that worker, and the whole window with it.
+        write_refusal.set(
+            "Many labels are being stored. Try again when that has ended." if self.is_storing_labels else ""
+        )
         self.started_or_ended.emit()
 
     @refusals_shown()

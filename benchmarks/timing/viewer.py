@@ -52,20 +52,21 @@ class Stopwatch:
     """Times actions in the panel, and keeps a row of the table for each."""
 
     def __init__(self, panel: NovaDock) -> None:
-        self.panel, self.rows = panel, []
+        self.panel, self.rows, self.ended = panel, [], 0.0
         self._rng = np.random.default_rng(0)
 
-    def watch(self, action: Callable[[], object]) -> np.ndarray:
-        """Return the longest time between two turns of the event loop, from an action until all is drawn."""
+    def watch(self, action: Callable[[], object], until: Callable[[], bool] | None = None) -> np.ndarray:
+        """Return the longest time between two turns of the event loop, from an action until all is drawn.
+
+        With `until`, the watch ends as soon as that is true. `ended` is then the clock's time at the end of the work.
+        """
         loop, timer, turns = QEventLoop(), QTimer(), [clocks()]
-        last_busy = np.inf
 
         def tick() -> None:
-            nonlocal last_busy
             turns.append(clocks())
-            if self.panel.is_busy or last_busy == np.inf:
-                last_busy = time.perf_counter()
-            elif time.perf_counter() > last_busy + REST_SECONDS:
+            if until or self.panel.is_busy or len(turns) == 3:
+                self.ended = time.perf_counter()
+            if until() if until else time.perf_counter() > self.ended + REST_SECONDS:
                 loop.quit()
 
         action()
@@ -167,6 +168,8 @@ def among_many_detections(watch: Stopwatch, project: nova.Project) -> None:
     panel.browser.filter.setText("SNR_WIN > 10")
     watch.stall("filtering it", panel.browser.filter.editingFinished.emit)
     watch.stall("a lasso round all", partial(panel.browser.scatter.lasso, box_outline(np.full(2, -99), np.full(2, 99))))
+    watch.stall("a Points layer of them", panel.browser.menu.entries()["Add as a Points layer"])
+    watch.watch(partial(controller.canvas.stack.discard, controller.viewer.layers[-1]))
     watch.stall("the selection in the gallery", partial(panel.reviewer.page.show, Contents.SELECTION))
     watch.stall("accepting a page", panel.reviewer.page.accept)
     panel.tab("Label")
@@ -179,7 +182,7 @@ def among_many_labels(watch: Stopwatch, table: Table, folder: Path) -> None:
     controller = watch.panel.controller
     Table(table["X_IMAGE", "Y_IMAGE"].as_array()).write(folder / "labels.fits")
     clicking = QTimer()
-    clicking.timeout.connect(lambda: watch.click() if controller.jobs.under_way(Lane.GENERAL) else None)
+    clicking.timeout.connect(lambda: watch.click() if controller.jobs.under_way(Lane.LABELS) else None)
     clicking.start(500)
     job = ImportLabels(controller.project, 1, folder / "labels.fits", "source")
     watch.stall("clicking while 100,000 labels are imported", partial(controller.jobs.submit, job))
@@ -187,6 +190,8 @@ def among_many_labels(watch: Stopwatch, table: Table, folder: Path) -> None:
     assert len(controller.overlays.labels.ids) > DETECTIONS
     watch.clicks("among those labels", 4)
     watch.stall("undo among them", watch.panel.editor.undo)
+    watch.stall("selecting all", partial(watch.panel.editor.select, controller.canvas.view.outline()))
+    watch.stall("rejecting all", partial(controller.keys.press, "K"))
 
 
 def grow_to_lamost_det(project: nova.Project) -> None:
@@ -207,7 +212,7 @@ def main(folder: Path) -> None:
     simulate(folder / "field.fits", "crowded", FIELD, seed=1)
     viewer, panel = app.open_window([folder / "field.fits"])
     controller, watch = panel.controller, Stopwatch(panel)
-    watch.watch(lambda: None)
+    watch.stall("the first image, its detection and its classes", lambda: None)
     small, (mosaic, table) = controller.project, mosaic_project(panel, folder)
     stand_in_for_the_view_worker(panel, table)
     among_many_detections(watch, mosaic)

@@ -12,11 +12,13 @@ Result = TypeVar("Result")
 
 
 class Lane(Enum):
-    """The worker that runs a job. There are three, so that neither training nor an export holds up the view."""
+    """The worker that runs a job. There are several, so that neither training nor an export holds up the user."""
 
     VIEW = auto()
     """Serves the image on show. Such a job is dropped if the user moves on before it has started."""
     TRAINING = auto()
+    LABELS = auto()
+    """Stores many labels. The project's database is locked meanwhile."""
     GENERAL = auto()
 
 

@@ -1,11 +1,12 @@
 """The jobs that bring files into a project, and copy it or its labels out."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from nova_engine.errors import NovaError, NoVerdictError, UnknownColumnsError, counted
 from nova_engine.jobs.images import ImageJob
-from nova_engine.jobs.job import Changes, Job
+from nova_engine.jobs.job import Changes, Job, Lane
 from nova_engine.progress import Notify, Progress
 
 _PROBLEMS_NAMED = 3
@@ -48,6 +49,7 @@ class ImportLabels(ImageJob[ImportResult]):
     """
 
     title = "Importing labels"
+    lane = Lane.LABELS
     changes = Changes.LABELS
 
     file: Path
@@ -66,6 +68,21 @@ class ImportLabels(ImageJob[ImportResult]):
 
     def describe(self, result: ImportResult) -> str:
         return f"New labels: {result:,}." if isinstance(result, int) else ""
+
+
+@dataclass(frozen=True, eq=False)
+class EditLabels(Job[int]):
+    """Make one edit of many labels, and count those that changed."""
+
+    title = "Storing the labels"
+    lane = Lane.LABELS
+    changes = Changes.LABELS
+
+    edit: Callable[[], int]
+    """A function of `annotation.editing`, with its arguments bound."""
+
+    def run(self, progress: Progress, notify: Notify) -> int:
+        return self.edit()
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import IO, Any, cast
 
@@ -20,7 +21,7 @@ class Worker:
 
     def __init__(self, report: Callable[[Job[Any], Event], None]) -> None:
         self._report = report
-        self._lock = threading.Lock()
+        self._lock, self._sender = threading.Lock(), ThreadPoolExecutor(1)
         self._process: subprocess.Popen[bytes] | None = None
         self._jobs: deque[Job[Any]] = deque()
 
@@ -67,10 +68,8 @@ class Worker:
             command = [sys.executable, "-P", "-m", "nova_engine.jobs.child"]
             self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
             threading.Thread(target=self._listen, args=(self._process,), daemon=True).start()
-        requests = cast(IO[bytes], self._process.stdin)
-        with suppress(OSError):  # If the process has just died, its listener says so.
-            pickle.dump(pickle.dumps(self._jobs[0]), requests)
-            requests.flush()
+        # A large job fills the pipe, and a new process takes a second to start reading it.
+        self._sender.submit(_send, cast(IO[bytes], self._process.stdin), pickle.dumps(self._jobs[0]))
 
     def _listen(self, process: subprocess.Popen[bytes]) -> None:
         with suppress(OSError, EOFError, pickle.UnpicklingError), process:
@@ -89,3 +88,9 @@ class Worker:
             lost = self._detach()[1] if process is self._process else deque()
         for job in lost:
             self._report(job, Failed(f"The worker stopped with code {process.wait()}. Your labels are safe."))
+
+
+def _send(requests: IO[bytes], job: bytes) -> None:
+    with suppress(OSError, ValueError):  # If the process has just died, its listener says so.
+        pickle.dump(job, requests)
+        requests.flush()

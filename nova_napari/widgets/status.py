@@ -11,7 +11,7 @@ from nova_napari import notices
 from nova_napari.layers.markers import REJECTIONS
 from nova_napari.widgets.section import Parts, Section, button, keep_two_lines, note
 
-_PRECEDENCE = (Lane.GENERAL, Lane.TRAINING, Lane.VIEW)
+_PRECEDENCE = (Lane.LABELS, Lane.GENERAL, Lane.TRAINING, Lane.VIEW)
 """Of several jobs under way, the bar shows the one in the first of these lanes, and Cancel stops it."""
 _HOW_TO_READ = "Scroll to zoom, drag to pan, and right-drag for contrast. Point at a pixel to read its value here."
 _LONGEST_MESSAGE = 300

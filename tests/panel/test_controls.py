@@ -15,6 +15,7 @@ import nova_engine as nova
 from nova_engine.geometry.ellipses import Ellipses
 from nova_engine.geometry.polygons import box_outline
 from nova_engine.jobs.images import store_notices
+from nova_engine.jobs.job import Lane
 from nova_engine.sources import Sources
 from nova_napari import overlays
 from nova_napari.layers.markers import DETECTIONS, LATEST, LOST, REJECTIONS, SHAPES, SOURCES, UNEXPLAINED
@@ -98,6 +99,16 @@ def test_each_button_for_a_selection(panel, shown, project):
     assert list(map(counts_after, steps)) == expected
 
 
+def test_a_large_selection_is_labelled_by_a_worker(panel, shown, project, monkeypatch):
+    monkeypatch.setattr("nova_napari.editing._STORED_AT_ONCE", 2)
+    panel.editor.select(LEFT_HALF)
+    shown.keys.press("2")
+    assert shown.jobs.under_way(Lane.LABELS)
+    settle(panel)
+    assert (project.labels.on(1).class_names.tolist(), len(shown.overlays.marked[SOURCES])) == (["galaxy"] * 3, 3)
+    assert panel.status.message.text() == "Labelled 3 sources as galaxy."
+
+
 def test_keys_merge_a_selection_and_split_a_source(panel, shown, project):
     shown.keys.press("M")
     assert "Ctrl-drag" in panel.status.message.text()
@@ -129,7 +140,7 @@ def test_a_click_during_an_import_shows_at_once_and_is_stored_after_it(panel, sh
         panel.editor.click(*EMPTY_SKY, nova.Verdict.SOURCE, 1)
         assert shown.canvas.on_show(LATEST).centres.tolist() == [list(EMPTY_SKY)]
         panel.editor.undo()
-        assert "being imported" in panel.status.message.text()
+        assert "being stored" in panel.status.message.text()
     settle(panel)
     assert (project.labels.on(1).verdicts.tolist(), len(shown.canvas.on_show(LATEST))) == (["reject", "source"], 0)
     panel.editor.undo()
