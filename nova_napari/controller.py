@@ -41,6 +41,8 @@ OPENED_AT_ONCE = 4
 
 
 class Controller:
+    """Opens projects and images, and keeps the picture and the overlays in step with them."""
+
     changed = Signal()
 
     def __init__(self, viewer: ViewerModel) -> None:

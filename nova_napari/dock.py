@@ -67,6 +67,7 @@ class NovaDock(QWidget):
         self.reviewer.asked.connect(lambda: self.tab("Review"))
         napari_viewer.events.theme.connect(self._apply_theme)
         self.destroyed.connect(controller.jobs.close)
+        self.tab(next(iter(TABS)))  # Built now, since it would lengthen the wait for the first image.
         self._show_project()
 
     @property

@@ -29,6 +29,8 @@ _SAME_SOURCE = 2.0
 
 
 class Editor:
+    """Turns clicks and keys into edits of the project, and holds the selection and the inspected source."""
+
     changed, undone = Signal(), Signal()
 
     def __init__(self, controller: Controller) -> None:

@@ -46,6 +46,8 @@ _LEFT, _RIGHT = 1, 2
 
 
 class Gestures:
+    """Binds the keys, and tells clicks from drags while it is attached to the viewer."""
+
     inspected = Signal()
     """The user has asked to see one source close up."""
 

@@ -88,6 +88,8 @@ class Catalog:
 
 
 class Measurements:
+    """Keeps the last catalogue, and asks for a new one when the labels have changed."""
+
     changed = Signal()
 
     def __init__(self, overlays: Overlays, jobs: Jobs) -> None:

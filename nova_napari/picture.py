@@ -23,6 +23,8 @@ _CONTRAST_RANGE = 8.0
 
 
 class Picture:
+    """Holds the frame and the display settings, and draws the frame again when either changes."""
+
     changed = Signal()
 
     def __init__(self, canvas: Canvas) -> None:

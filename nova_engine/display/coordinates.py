@@ -82,6 +82,8 @@ def fitted_affine(points: Floats, mapped: Floats) -> Floats | None:
 
 @dataclass(frozen=True)
 class Bearings:
+    """Holds the directions and the scale that the compass and the scale bar show."""
+
     directions: dict[str, Floats]
     """Unit (x, y) vectors: north and east, or the axes where there is no WCS."""
     arcseconds: float | None = None

@@ -8,6 +8,8 @@ from nova_engine.geometry.ellipses import Floats, Mask
 
 
 class Quadrant(Enum):
+    """Names the part of a frame that is viewed, or noted as finished."""
+
     WHOLE = "Whole"
     UPPER_LEFT = "Upper left"
     UPPER_RIGHT = "Upper right"

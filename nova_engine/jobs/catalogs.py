@@ -78,6 +78,8 @@ class SendCatalog(ImageJob[int]):
 
 @dataclass(frozen=True)
 class ExportCatalogs(Job[list[Path]]):
+    """Write the project's catalogues to a folder, and return their files."""
+
     title = "Writing catalogues"
 
     folder: Path

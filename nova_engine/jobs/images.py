@@ -30,6 +30,8 @@ class ImageJob(Job[Result]):
 
 @dataclass(frozen=True)
 class FindCandidates(ImageJob[None]):
+    """Store SEP's candidates for an image."""
+
     title = "Finding SEP's candidates"
     lane = Lane.VIEW
 
@@ -66,6 +68,8 @@ class Detect(ImageJob[None]):
 
 @dataclass(frozen=True)
 class GenerateEllipses(ImageJob[None]):
+    """Store the ellipses that Sparse Generation fits to an image's marks."""
+
     title = "Fitting ellipses to your marks"
     lane = Lane.VIEW
 

@@ -59,6 +59,8 @@ class Job(ABC, Generic[Result]):
 
 @dataclass(frozen=True)
 class Progressed:
+    """The job has got this far."""
+
     share: float
     """The part of the work that is done, from 0 to 1."""
     message: str
@@ -73,17 +75,21 @@ class Noticed:
 
 @dataclass(frozen=True)
 class Finished:
+    """The job has ended with a result."""
+
     result: Any
 
 
 @dataclass(frozen=True)
 class Failed:
+    """The job has ended with an error, which the message explains."""
+
     message: str
 
 
 @dataclass(frozen=True)
 class Cancelled:
-    pass
+    """The user has stopped the job."""
 
 
 Outcome = Finished | Failed | Cancelled

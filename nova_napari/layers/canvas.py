@@ -30,6 +30,8 @@ _HEATMAP_OPACITY, _DOT_OPACITY = 0.45, 0.75
 
 
 class Canvas:
+    """Keeps the markers of the whole frame, and draws those near the view, one layer at a time."""
+
     changed = Signal()
     """An overlay has been shown or hidden."""
     settled = Signal()

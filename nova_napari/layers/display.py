@@ -20,6 +20,8 @@ _SPARSE = np.s_[::8, ::8]
 
 @dataclass(frozen=True)
 class Rendering:
+    """Holds what napari needs to draw an image, and the stretch that leads back to its values."""
+
     data: Floats | list[Floats]
     """The layer's shades, at several scales for a large frame."""
     style: dict[str, Any]
@@ -27,6 +29,8 @@ class Rendering:
 
 
 class Display(Settings):
+    """Says how pixel values are drawn. It changes no measurement."""
+
     stretch: Curve = Field(default="zscale", title="Stretch", description="asinh and log show bright cores too")
     smoothing: float = Field(
         default=0, ge=0, le=10, title="Smoothing (px)", description="The sigma of a Gaussian, for the display only"

@@ -34,6 +34,8 @@ Shape = Literal["dashed", "ellipse", "sights", "outline", "square", "cross", "di
 
 @dataclass(frozen=True)
 class Marker:
+    """Describes how one kind of marker is drawn. Its name is also that of its layer."""
+
     name: str
     colour: str
     symbol: str

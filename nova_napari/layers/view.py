@@ -39,6 +39,8 @@ def placement(corner: Integers, step: int = 1) -> dict[str, tuple[float, float]]
 
 
 class View:
+    """Converts between the frame, napari's world and the screen, and moves the camera."""
+
     changed = Signal()
 
     def __init__(self, viewer: ViewerModel) -> None:

@@ -20,6 +20,8 @@ _FILE_TYPES = "Catalogues (*.fits *.ecsv *.csv *.vot *.reg)"
 
 
 class CatalogBrowser(Section):
+    """Filters the catalogue, and keeps the table, the plot and the image on the same selection."""
+
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
         self.table, self.scatter = CatalogTable(self._choose), ScatterPlot(self._choose)

@@ -28,6 +28,8 @@ _SEP_OPTIONS: dict[str, dict[str, Any]] = {
 
 
 class DisplaySection(Section):
+    """Chooses what the canvas shows, and how it is stretched and turned."""
+
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
         controller, picture = self.controller, self.controller.picture
@@ -124,6 +126,8 @@ class PlaceSection(Section):
 
 
 class SepSection(Section):
+    """Sets the threshold and the deblending of SEP's candidates."""
+
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
         titles = {"SExtractor": "SExtractor's defaults", "paper": "Strict: 5 sigma, 20 px"}
@@ -145,6 +149,8 @@ class SepSection(Section):
 
 
 class KeysSection(Section):
+    """Lists the mouse gestures and the keys."""
+
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
         rows = "".join(f"<tr><td><b>{keys}</b>&nbsp;</td><td>{action}</td></tr>" for keys, action in HELP.items())

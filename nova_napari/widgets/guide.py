@@ -15,6 +15,8 @@ _NOTICES_HEIGHT = 84
 
 
 class GuideSection(Section):
+    """Says what to do next, and folds out the notices about the frame."""
+
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
         self.next_step, self.notices = note(), note()

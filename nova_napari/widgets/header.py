@@ -10,6 +10,8 @@ _CARD_LENGTH, _HEIGHT = 80, 520
 
 
 class HeaderViewer(QDialog):
+    """Shows a frame's header in a window of its own, with a search field."""
+
     def __init__(self, parent: QWidget, frame: Frame) -> None:
         super().__init__(parent)
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)

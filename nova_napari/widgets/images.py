@@ -53,6 +53,8 @@ class _ImageList(QAbstractListModel):
 
 
 class ImagesSection(Section):
+    """Holds the menus, undo and redo, and the list of the project's images."""
+
     def __init__(self, parts: Parts, toggle_table: Callable[[], None]) -> None:
         super().__init__(parts)
         controller = self.controller
@@ -84,7 +86,7 @@ class ImagesSection(Section):
 
     def _project_actions(self) -> dict[str, Callable[[], object] | None]:
         controller = self.controller
-        can_copy = not controller.jobs.under_way(Lane.TRAINING)
+        can_copy = not controller.jobs.under_way(Lane.TRAINING, Lane.LABELS)
         return {
             "Save the project as…": self._ask_where_to_save if can_copy else None,
             "Import labels…": self.label_files.ask_to_import if controller.frame else None,

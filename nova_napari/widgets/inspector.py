@@ -29,6 +29,8 @@ _FLUXES = {"FIT": "Fitted flux", "AUTO": "Kron flux", "APER": "Aperture flux"}
 
 
 class Inspector(Section):
+    """Shows the inspected source's cutout and radial profile, as large as there is room for."""
+
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
         self.cutout, self.chart = keyless(pg.GraphicsView()), still_plot("radius (px)", "pixel S/N")

@@ -13,6 +13,8 @@ from nova_napari.widgets.section import FileMode, Section
 
 
 class LabelFiles:
+    """Asks for a label file, and submits the job that reads or writes it."""
+
     def __init__(self, section: Section) -> None:
         self._section = section
         self.question: Container[ComboBox] | None = None

@@ -40,6 +40,8 @@ def _icon(marker: Marker) -> QIcon:
 
 
 class Legend(Section):
+    """Lists each overlay with its count and a box that shows or hides it."""
+
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
         canvas, grid = self.controller.canvas, QGridLayout()

@@ -13,6 +13,8 @@ from nova_napari.widgets.section import FileMode, MenuButton, Parts, Section, bu
 
 
 class Opening:
+    """Offers the ways to open an image, for the welcome page and for the Open menu."""
+
     def __init__(self, section: Section) -> None:
         self._section, self._controller = section, section.controller
 
@@ -50,6 +52,8 @@ class Opening:
 
 
 class WelcomeSection(Section):
+    """Takes the place of the tabs while no project is open."""
+
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
         self.opening = opening = Opening(self)

@@ -29,6 +29,8 @@ _PLOT_HEIGHT = 150
 
 
 class PhotometrySection(Section):
+    """Edits the photometry settings, and shows the values that the image itself gives."""
+
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
         self.form = SettingsForm(Photometry, self._change, {name: {"label": text} for name, text in _LABELS.items()})
@@ -63,6 +65,8 @@ class PhotometrySection(Section):
 
 
 class ExportSection(Section):
+    """Writes the project's catalogues, or sends this image's to another program."""
+
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
         self.format = combo_box(list(_FORMATS.items()))
@@ -88,6 +92,8 @@ class ExportSection(Section):
 
 
 class CompletenessSection(Section):
+    """Has stars injected into the image, and plots the share that is recovered."""
+
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
         self.measure = button(

@@ -20,6 +20,8 @@ _MAP_SIDE, _LEAST_MAP_HEIGHT = 300, 80
 
 
 class ThresholdSection(Section):
+    """Shows the histogram of the scores, with a line that sets the threshold."""
+
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
         controller = self.controller

@@ -19,6 +19,8 @@ _LONGEST_MESSAGE = 300
 
 
 class StatusSection(Section):
+    """Shows the readout, the progress of the work in front, and the last message."""
+
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
         controller = self.controller

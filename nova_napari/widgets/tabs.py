@@ -23,6 +23,8 @@ from nova_napari.widgets.training import ModelsSection, RetrainSection
 
 @dataclass(frozen=True)
 class Entry:
+    """Describes one section of a tab."""
+
     section: Callable[[Parts], Section]
     title: str = ""
     """A section with a title folds away under it."""

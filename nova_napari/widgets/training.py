@@ -40,6 +40,8 @@ def compare(controller: Controller, model: int | None) -> None:
 
 
 class RetrainSection(Section):
+    """Starts a Retrain, and shows the report of the last one."""
+
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
         self.thorough = check_box("Train for longer")
@@ -98,6 +100,8 @@ class RetrainSection(Section):
 
 
 class ModelsSection(Section):
+    """Chooses, imports and exports the project's models, and chooses the device."""
+
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
         self.in_use, self.base = combo_box([], self._use), combo_box([], self._set_base)
