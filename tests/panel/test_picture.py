@@ -185,6 +185,7 @@ def test_the_panner_shows_the_image_as_the_canvas_does_and_pans(panel, shown, qt
     box = overview.boxes()[0]
     right, up = (STARS.centres[0] - (111.5, 79.5)) * min(box.width() / 224, box.height() / 160)
     star = (box.center() + QPointF(right, -up)).toPoint()
+    panel.window().setUpdatesEnabled(True)
     assert overview.grab().toImage().pixelColor(star).lightness() > 240
     qtbot.mouseClick(overview, Qt.MouseButton.LeftButton, pos=star)
     assert shown.canvas.view.centre == pytest.approx(STARS.centres[0], abs=1.5)

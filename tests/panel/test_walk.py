@@ -213,6 +213,7 @@ class Walk:
 
 def test_open_label_measure_review_retrain_export_and_reopen(viewer, panel, tmp_path, pytestconfig, monkeypatch):
     monkeypatch.setattr("nova_napari.jobs.Worker", Worker)
+    viewer.window._qt_window.setUpdatesEnabled(True)
     trainer = Worker
     if not (image := pytestconfig.getoption("walk_image")):
         # A short training is enough for the window, and only a thread can be told to keep it short.
