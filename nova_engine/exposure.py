@@ -7,10 +7,9 @@ from typing import TYPE_CHECKING, Self
 from nova_engine.background.arrays import Array, Arrays
 from nova_engine.background.gain import gain_card, sky_objection, stars_objection
 from nova_engine.background.saturation import find_saturation, sample_of, saturation_card
-from nova_engine.background.scales import BINNING, SMALLEST_SIDE, bin_pixels
-from nova_engine.background.sky import Sky, measure_sky, snr_image_of
+from nova_engine.background.sky import Sky, measure_sky
 from nova_engine.geometry.ellipses import Floats, Mask
-from nova_engine.io.frame import IN_MEMORY, Frame, name_of
+from nova_engine.io.frame import IN_MEMORY, Frame
 
 if TYPE_CHECKING:
     from nova_engine.psf.measure import PsfMeasurement
@@ -87,8 +86,7 @@ class Exposure:
             notices.append("It is blank, constant or under 3 px wide, so no source can be found on it.")
         elif not self.given_psf and not self.psf.stars:
             notices.append(f"No star was found to measure the PSF on, so a FWHM of {self.psf.fwhm:.1f} px is assumed.")
-        chip = f"HDU {self.frame.hdu}: " if self.frame.chips > 1 else ""
-        return tuple(f"{name_of(self.frame.path)}: {chip}{notice}" for notice in notices if notice)
+        return tuple(f"{self.frame.title}: {notice}" for notice in notices if notice)
 
     def with_pixels(self, pixels: Floats) -> Self:
         """Return the exposure with other pixels of the same shape and unit. Only its sky is measured again."""
@@ -142,16 +140,3 @@ class Exposure:
         if objection is None:
             return gain, None
         return None, f"The header's gain of {gain:g} is not used, since {objection}. Errors leave out photon noise."
-
-    @cached_property
-    def binned(self) -> dict[int, Floats]:
-        """By the side of a bin. Each has a sky of its own, since the finer one has taken in the widest sources."""
-        levels, pixels, blank, factor = {}, self.pixels, self.snr_image, BINNING
-        while min(pixels.shape) >= BINNING * SMALLEST_SIDE and factor <= BINNING**3:
-            pixels = blank = bin_pixels(pixels, blank, BINNING)
-            levels[factor], factor = snr_image_of(pixels), factor * BINNING
-        return levels
-
-    @cached_property
-    def halved(self) -> Floats:
-        return snr_image_of(bin_pixels(self.pixels, self.snr_image, 2))

@@ -26,8 +26,8 @@ _CLEAR_SNR = 4.5
 """Few peaks of the noise reach this S/N."""
 _SAME_SOURCE_SIGMAS, _TOUCHED_SIGMAS = 0.5, 4.0
 """A peak within the first distance of a source is an error of its model. One within the second changes its flux."""
-_SHIFT_ERRORS = 2.0
-"""The fit rules out a centre that lies this many errors from its own."""
+_FURTHEST_SHIFT = 1.0
+"""How far the fit may move a detection's centre, in its sigmas."""
 _FAILED_MISFIT = np.log(4)
 """Above this log chi-squared the fit says nothing of a source, as where the sky is wrong beside a dark margin."""
 _COINCIDENT, _SIMILAR_PEAKS, _CLEARLY_WIDER = 0.5, np.log(4), 2.0
@@ -39,17 +39,17 @@ _STAR_CHI2, _STAR_SPREAD = 2.0, 0.25
 def deblend(exposure: Exposure, proposed: Sources) -> tuple[Sources, Evidence]:
     """Return the detections with their fitted fluxes, followed by the sources added, and the evidence for each."""
     found, rows = proposed, np.flatnonzero(proposed.confidence > FITTED_CONFIDENCE)
-    evidence, star, is_last, duplicates = Evidence(len(found)), exposure.psf.star, False, Ellipses.empty()
+    evidence, star, is_last, duplicates = Evidence(len(found)), exposure.psf.star, False, Sources.empty()
     scene = fit_scene(exposure, Profiles.guess(exposure, found[rows]), quick=True, images=["residual_snr"])
     for fits_left in reversed(range(MOST_FITS)):
         residual = Residual.of(scene.images.pop("residual_snr"), exposure.psf)
         evidence.record(rows, fit_evidence(exposure, found[rows], scene, residual))
-        found = _with_fit(found, rows, scene, residual)
+        found = _with_fit(found, proposed, rows, scene, residual)
         duplicate = _is_duplicate(evidence, rows) & (found.size[rows] > _CLEARLY_WIDER * star.size)
         if (is_last and not duplicate.any()) or not fits_left:
             break
         needed = _is_needed(evidence, rows) & ~duplicate
-        duplicates = Ellipses.join([duplicates, found[rows[duplicate]]])
+        duplicates = Sources.join([duplicates, found[rows[duplicate]]])
         evidence["duplicate"][rows[duplicate]] = 1
         evidence["dropped"][rows[~needed]] = 1
         points, snr = residual.peaks(np.inf if is_last else PEAK_SNR)
@@ -63,11 +63,16 @@ def deblend(exposure: Exposure, proposed: Sources) -> tuple[Sources, Evidence]:
         evidence.record(new, {"peak": np.arcsinh(snr), "dropped": np.zeros(len(new))})
         del residual  # It is as large as the frame.
         rows, scene = np.append(rows[needed], new), _refitted(exposure, scene, needed, points)
-    # A galaxy that has taken over its duplicate's light is no longer the piece that the network outlined.
-    seen = scene.profiles.as_seen(exposure.psf)
-    grown = np.unique(points_inside(seen.grown(1.5), duplicates.centres)[0])
-    grown = grown[scene.profiles.is_galaxy[grown]]
-    return found.with_geometry(seen[grown], rows[grown]), evidence
+    galaxies = scene.profiles.is_galaxy
+    return _merged(found, rows[galaxies], scene.profiles[galaxies].as_seen(exposure.psf), duplicates), evidence
+
+
+def _merged(found: Sources, rows: Integers, fitted: Ellipses, duplicates: Sources) -> Sources:
+    """Give each galaxy that has taken over a duplicate's light its fitted ellipse, and the higher confidence."""
+    holder, held, _ = points_inside(fitted.grown(1.5), duplicates.centres)
+    confidence = found.confidence.copy()
+    np.maximum.at(confidence, rows[holder], duplicates.confidence[held])
+    return replace(found, confidence=confidence).with_geometry(fitted[holder], rows[holder])
 
 
 def _refitted(exposure: Exposure, scene: Scene, kept: Mask, points: Floats) -> Scene:
@@ -77,20 +82,22 @@ def _refitted(exposure: Exposure, scene: Scene, kept: Mask, points: Floats) -> S
     touched = points_inside(seen.grown(_TOUCHED_SIGMAS), changes)[0]
     frozen = ~np.isin(np.arange(len(profiles)), touched) & np.isfinite(profiles.flux)
     again = fit_scene(exposure, profiles, quick=True, frozen=frozen, images=["residual_snr"])
-    for name in ("flux_error", "position_error", "chi2", "spread", "spread_error"):
+    for name in ("flux_error", "chi2", "spread", "spread_error"):
         getattr(again, name)[frozen] = getattr(scene, name)[kept][frozen[: kept.sum()]]
     return again
 
 
-def _with_fit(found: Sources, rows: Integers, scene: Scene, residual: Residual) -> Sources:
+def _with_fit(found: Sources, proposed: Sources, rows: Integers, scene: Scene, residual: Residual) -> Sources:
     """Give these rows their fitted fluxes, and move the stars among them to their fitted centres."""
     x, y, flux, error, star_snr = np.array([found.x, found.y, found.flux, found.flux_error, found.star_snr])
     flux[rows], error[rows] = scene.flux, scene.flux_error
     stars = ~scene.profiles.is_galaxy & (scene.flux > 0)
-    shift = np.hypot(scene.profiles.x - x[rows], scene.profiles.y - y[rows])
-    # The network allows for neighbours that are too faint to list, so its centre stays unless the fit rules it out.
-    is_ruled_out = (shift > _SHIFT_ERRORS * scene.position_error) & (scene.chi2 < _STAR_CHI2)
-    moved = stars & (is_ruled_out | (found.confidence[rows] <= FITTED_CONFIDENCE))
+    # A star that has slid far from the network's centre is fitting something else, such as a trail beside it.
+    own = np.flatnonzero(rows < len(proposed))
+    shift = np.zeros(len(rows))
+    shift[own] = np.hypot(*(scene.profiles.centres[own] - proposed.centres[rows[own]]).T) / proposed.size[rows[own]]
+    is_trusted = (scene.chi2 < _STAR_CHI2) & (shift < _FURTHEST_SHIFT)
+    moved = stars & (is_trusted | (found.confidence[rows] <= FITTED_CONFIDENCE))
     x[rows[moved]], y[rows[moved]] = scene.profiles.x[moved], scene.profiles.y[moved]
     fits_well = stars & (scene.chi2 < _STAR_CHI2) & (abs(scene.spread) < _STAR_SPREAD)
     # A peak on a galaxy is most often a part of it that a Sersic profile lacks.

@@ -19,7 +19,7 @@ from nova_engine.errors import NovaError
 from nova_engine.exposure import Exposure
 from nova_engine.geometry.ellipses import Floats
 from nova_engine.io.files import GivenWcs, Hdu, ImageSource, as_frames
-from nova_engine.io.frame import Frame, name_of
+from nova_engine.io.frame import Frame
 from nova_engine.network.cgps import signed_heatmap
 from nova_engine.network.devices import choose_device
 from nova_engine.network.model_file import load_model
@@ -231,7 +231,7 @@ class Detector:
         frame, unexplained = exposure.frame, len(unexplained_light(unlisted, self.threshold))
         cards: dict[str, Any] = {"MODELSUM": self.checksum, "MINSCORE": self.threshold, "UNEXPLND": unexplained}
         of_search = [*notices(self.model, exposure), *unexplained_notices(unexplained, len(listed))]
-        told = [*frame.notices, *exposure.notices, *(f"{name_of(frame.path)}: {notice}" for notice in of_search)]
+        told = [*frame.notices, *exposure.notices, *(f"{frame.title}: {notice}" for notice in of_search)]
         for notice in told:
             notify(notice)
         cards |= notice_cards(frame, told)

@@ -11,6 +11,9 @@ from nova_engine.sources import Sources
 
 MOST_RAISED = 100.0
 """The fit raises the network's odds by this factor at most, so that what a user has taught it to ignore stays out."""
+SURE_BY_FIT = 0.85
+"""Above this score, and above the network's confidence, only half of the fit's evidence counts. That evidence takes the
+PSF as exact, so the companion that the fit alone finds beside a star is never as sure as a star that both find."""
 MOST_LOWERED, CLEAR_SNR, SHARPER_SPREAD = 3.0, 10.0, -0.2
 """A source that the fit needs at this S/N, and that is no sharper than a star, has its odds lowered by this factor at
 most. Real bright sources fit the model badly in more ways than any simulation shows."""
@@ -25,7 +28,9 @@ _ISOLATED, _VISIBLE_SNR, _FEWEST_STARS = 0.9, 7.0, 5
 
 def scores(calibration: Calibration, found: Sources, evidence: Evidence, snr_image: Floats) -> Floats:
     """Return the probability that each detection is real."""
+    probability = calibration.probability(evidence)
     most = special.expit(evidence["blend_odds"] + np.log(MOST_RAISED))
+    most = np.minimum(most, np.maximum(found.confidence, (probability + SURE_BY_FIT) / 2))
     is_clear = (evidence["needed_snr"] >= CLEAR_SNR) & (evidence["spread"] > SHARPER_SPREAD)
     least = is_clear * special.expit(evidence["odds"] - np.log(MOST_LOWERED))
     bright = _bright_peaks(found, evidence, snr_image)
@@ -40,7 +45,7 @@ def scores(calibration: Calibration, found: Sources, evidence: Evidence, snr_ima
     else:
         is_star = is_isolated & (found.star_snr > CERTAIN_STAR_SNR) & (evidence["psf_stars"] > np.log1p(_FEWEST_STARS))
         least, most = np.where(is_star, np.maximum([least, most], CERTAIN_STAR_SCORE), [least, most])
-    return calibration.probability(evidence).clip(least, most) * (1 - evidence["duplicate"])
+    return probability.clip(least, most) * (1 - evidence["duplicate"])
 
 
 def _bright_peaks(found: Sources, evidence: Evidence, snr_image: Floats) -> Integers:

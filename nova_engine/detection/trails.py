@@ -13,8 +13,10 @@ SHORTEST_LINE, LINE_SIGMAS = 90.0, 10.0
 """The line must go on for this many pixels, and this many of the detection's sigmas. An asteroid's trail is shorter."""
 _FAINTEST_PEAK = 4.0
 """In sigmas. Beside a fainter peak, the slopes of its neighbours can pass for a line."""
+_BRIGHTEST_RIDGE = 30.0
+"""In multiples of the faintest that counts. A line through a bright galaxy nearby stands above its flanks too."""
 _DIRECTIONS = np.exp(1j * np.arange(48) * np.pi / 24)
-_FINE_TURNS = np.exp(1j * np.linspace(-1, 1, 11) * np.pi / 40)
+_FINE_TURNS = np.exp(1j * np.radians(np.linspace(-12, 12, 27)))
 _NEAR_SIGMAS = (3.5, 5.0, 6.5, 8.0)
 _CREST, _FLANKS = (-1.0, 0.0, 1.0), (-6.0, -4.5, 4.5, 6.0)
 """Where a line is sampled, in sigmas across it. The seeing makes a trail wobble, so its crest has some width."""
@@ -47,27 +49,32 @@ def _on_trails(image: Floats, centres: Floats, a: Floats, b: Floats, theta: Floa
         level = np.median(near)
         least = RIDGE_SHARE * (peak - level)
         if best - level > least / 2 and peak - level > _FAINTEST_PEAK:
-            length, least = max(SHORTEST_LINE, LINE_SIGMAS * a[row]), max(least, _FAINTEST_PEAK / 2)
+            length, contrast = max(SHORTEST_LINE, LINE_SIGMAS * a[row]), max(least, _FAINTEST_PEAK / 2)
             for fine in _FINE_TURNS:
                 for along in (direction * fine, -direction * fine):
-                    is_bead[row] |= _is_ridge(image, centre, along * length, 1j * along * b[row], least)
+                    is_bead[row] |= _is_ridge(image, centre, along * length, 1j * along * b[row], contrast)
     return is_bead
 
 
 @njit(cache=True, nogil=True)
 def _is_ridge(image: Floats, start: complex, along: complex, across: complex, least: float) -> bool:
-    """Return whether most of a line stands above its flanks by more than `least`."""
+    """Return whether most of a line stands above its flanks by more than `least`, and not by far more."""
     gaps = 0
     for share in _ALONG:
-        crest = flank = -np.inf
-        for sigmas in _CREST:
-            crest = max(crest, _sample(image, start + share * along + sigmas * across))
-        for sigmas in _FLANKS:
-            flank = max(flank, _sample(image, start + share * along + sigmas * across))
-        gaps += crest - flank <= least
+        point = start + share * along
+        crest, flank = _highest(image, point, across, _CREST), _highest(image, point, across, _FLANKS)
+        gaps += not least < crest - flank < _BRIGHTEST_RIDGE * least
         if gaps > _MOST_GAPS:
             return False
     return True
+
+
+@njit(cache=True, nogil=True)
+def _highest(image: Floats, point: complex, across: complex, steps: tuple[float, ...]) -> float:
+    highest = -np.inf
+    for step in steps:
+        highest = max(highest, _sample(image, point + step * across))
+    return highest
 
 
 @njit(cache=True, nogil=True, inline="always")

@@ -200,7 +200,7 @@ class PatchFit:
         return spreads
 
     def errors(self, rows: Integers) -> Floats:
-        """Return the flux errors, position errors and reduced chi-squared of these sources."""
+        """Return the flux errors and reduced chi-squared of these sources."""
         noise, profiles = self.noise_variance(), self.profiles
         errors = statistics.fit_errors(self._pixels, self.models, rows, self._freedom, noise, self._scratch)
         # A ring or a doubled star overlaps its neighbours less than a Gaussian of its width would.
@@ -210,7 +210,7 @@ class PatchFit:
         freedom = snr2 / (snr2 + 2 * (seen.size / self.models.prior_width[:, X]) ** 2) * (not self._hold)
         alone = np.full(len(seen), np.nan)
         alone[rows] = errors[0]
-        errors[:2] *= statistics.blended_errors(seen, profiles.flux, alone, freedom)[rows] / errors[0]
+        errors[0] = statistics.blended_errors(seen, profiles.flux, alone, freedom)[rows]
         return errors
 
     def model_of(self, rows: Integers) -> Floats:

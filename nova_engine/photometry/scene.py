@@ -29,8 +29,6 @@ class Scene:
         The fitted centres, shapes and total fluxes. A flux is NaN if its source has no usable pixel.
     flux_error : array
         It allows for the source's own shape and position, its neighbours and the sky's level.
-    position_error : array
-        Along each axis, in pixels. It is 0 for a position that was held.
     chi2 : array
         The reduced chi-squared under the source's profile. About 1 is a good fit.
     spread, spread_error : array
@@ -44,7 +42,6 @@ class Scene:
 
     profiles: Profiles
     flux_error: Floats
-    position_error: Floats
     chi2: Floats
     spread: Floats
     spread_error: Floats
@@ -108,7 +105,7 @@ def fit_scene(
     done = np.zeros(len(start), bool) if frozen is None else frozen.copy()
     large = large_galaxies(exposure, start) & ~done & (not quick)
     layout = Layout(start, reach_of(exposure, start, quick), large, shape, psf.star.size[0])
-    columns, statistics = np.array(list(start.arrays.values())), np.full((6, len(start)), np.nan)
+    columns, statistics = np.array(list(start.arrays.values())), np.full((5, len(start)), np.nan)
     pictures = {name: np.empty(shape, np.float32) for name in images}
 
     def fit_patch(job: tuple[Tile, Integers]) -> None:
@@ -126,11 +123,11 @@ def fit_scene(
             fit.open_windows(discs)
         _iterate(fit, stars[rows], quick, hold is True, flat_sky=len(discs) > 0)
 
-        result, (flux_error, position_error, chi2) = fit.profiles[own], fit.errors(own)
+        result, (flux_error, chi2) = fit.profiles[own], fit.errors(own)
         sky = patch.pedestal + patch.unit * result.values_in(fit.sky).astype(float)
         flux = np.where(np.isnan(flux_error), np.nan, result.flux * patch.unit)
         columns[:, rows[own]] = list(replace(result.shifted(*tile.corner), flux=flux).arrays.values())
-        statistics[:, rows[own]] = flux_error * patch.unit, position_error, chi2, *fit.spreads(own), sky
+        statistics[:, rows[own]] = flux_error * patch.unit, chi2, *fit.spreads(own), sky
         for name, picture in pictures.items():
             x, y = tile.x - tile.corner[0], tile.y - tile.corner[1]
             inner = _image(fit, name)[y : y + tile.shape[0], x : x + tile.shape[1]]

@@ -9,7 +9,6 @@ from nova_engine.geometry.ellipses import Ellipses, Floats, Integers
 from nova_engine.geometry.matching import points_inside
 from nova_engine.photometry.rendering import FLUX, PARAMETERS, SKY, Optics, X, Y, draw_star
 from nova_engine.photometry.solver import (
-    FLUX_ONLY,
     Models,
     Pixels,
     gather,
@@ -29,11 +28,11 @@ _LEAST_INDEPENDENCE = 1e-3
 def fit_errors(
     pixels: Pixels, models: Models, sources: Integers, freedom: Integers, noise: Floats, scratch: Floats
 ) -> Floats:
-    """Return, for each source on its own, the error of its flux and of its position, and its reduced chi-squared.
+    """Return, for each source on its own, the error of its flux and its reduced chi-squared.
 
     `noise` is the true variance of each pixel, which need not be the one that the weights assume.
     """
-    results = np.full((3, len(sources)), np.nan)
+    results = np.full((2, len(sources)), np.nan)
     covariance, pull = np.empty((PARAMETERS, PARAMETERS)), np.empty(PARAMETERS)
     for place, source in enumerate(sources):
         free, flux = freedom[source], models.parameters[source, FLUX]
@@ -60,8 +59,7 @@ def fit_errors(
                     misfit += abs(planes[FLUX, at]) * weight * residual[at] ** 2
                     light += abs(planes[FLUX, at])
                 at += 1
-        results[0, place], results[2, place] = math.sqrt(variance), misfit / light
-        results[1, place] = math.sqrt((covariance[X, X] + covariance[Y, Y]) / 2) if free > FLUX_ONLY else 0.0
+        results[0, place], results[1, place] = math.sqrt(variance), misfit / light
     return results
 
 

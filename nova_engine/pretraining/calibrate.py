@@ -21,7 +21,7 @@ from nova_engine.simulation.field import Field, simulate_field
 from nova_engine.simulation.recipe import Recipe, magnified_recipe, random_recipe
 from nova_engine.training.targets import SOURCE_SNR
 
-HIDDEN_LAYERS, STEPS, BATCH = (64, 32, 32), 12_000, 512
+HIDDEN_LAYERS, STEPS, BATCH = (128, 64, 32), 30_000, 512
 SHRINKAGE = 0.002
 """The weight of a penalty on corrections, which keeps the network's own odds wherever the examples allow it."""
 NOISE_SNR = 3.2
