@@ -21,7 +21,8 @@ _NEAR_SIGMAS = (3.5, 5.0, 6.5, 8.0)
 _CREST, _FLANKS = (-1.0, 0.0, 1.0), (-6.0, -4.5, 4.5, 6.0)
 """Where a line is sampled, in sigmas across it. The seeing makes a trail wobble, so its crest has some width."""
 _ALONG, _MOST_GAPS = np.linspace(0.15, 1, 24), 6
-"""Where it is sampled along its length. Three quarters of it must stand out, which no chance row of stars does."""
+"""Where it is sampled along its length. Three quarters of it must stand out, which no chance row of stars does. Its
+gaps may not all lie at its start, or a line further off would count."""
 
 
 def on_trails(found: Ellipses, snr_image: Floats) -> Mask:
@@ -60,26 +61,27 @@ def _on_trails(image: Floats, centres: Floats, a: Floats, b: Floats, theta: Floa
 def _is_ridge(image: Floats, start: complex, along: complex, across: complex, least: float) -> bool:
     """Return whether most of a line stands above its flanks by more than `least`, and not by far more."""
     gaps = 0
-    for share in _ALONG:
+    for step, share in enumerate(_ALONG):
         point = start + share * along
-        crest, flank = _highest(image, point, across, _CREST), _highest(image, point, across, _FLANKS)
+        # Beside the frame's edge or a blank area, any bright strip would pass for a ridge.
+        crest, flank = _highest(image, point, across, _CREST, 0.0), _highest(image, point, across, _FLANKS, np.inf)
         gaps += not least < crest - flank < _BRIGHTEST_RIDGE * least
-        if gaps > _MOST_GAPS:
+        if gaps > min(_MOST_GAPS, 1 + step // 2):
             return False
     return True
 
 
 @njit(cache=True, nogil=True)
-def _highest(image: Floats, point: complex, across: complex, steps: tuple[float, ...]) -> float:
+def _highest(image: Floats, point: complex, across: complex, steps: tuple[float, ...], blank: float) -> float:
     highest = -np.inf
     for step in steps:
-        highest = max(highest, _sample(image, point + step * across))
+        highest = max(highest, _sample(image, point + step * across, blank))
     return highest
 
 
 @njit(cache=True, nogil=True, inline="always")
-def _sample(image: Floats, point: complex) -> float:
-    """Return the pixel nearest to the point x + iy, or 0 where there is none."""
+def _sample(image: Floats, point: complex, blank: float = 0.0) -> float:
+    """Return the pixel nearest to the point x + iy, or `blank` where there is none."""
     x, y = point.real + 0.5, point.imag + 0.5
-    value = image[int(y), int(x)] if 0 <= x < image.shape[1] and 0 <= y < len(image) else 0.0
-    return 0.0 if np.isnan(value) else value
+    value = image[int(y), int(x)] if 0 <= x < image.shape[1] and 0 <= y < len(image) else blank
+    return blank if np.isnan(value) else value
