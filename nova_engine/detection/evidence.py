@@ -92,7 +92,7 @@ def fit_evidence(exposure: Exposure, found: Sources, scene: Scene, residual: Res
     independence = _independence(compact, flux)
     density = Density.of(seen.centres[alone > 5], exposure.pixels.shape, round(32 * psf.star.size[0]), prior=1.0)
     likely, bright = alone[found.confidence > 0.5], alone > 15
-    of_frame = noise_evidence(residual, float(psf.star.size[0])) | {
+    of_frame = noise_evidence(residual, exposure.snr_image, float(psf.star.size[0])) | {
         "correlation": np.log(residual.correlation),
         "faint_share": (np.sum(likely < 8) + 1) / (len(likely) + 3),
         "galaxy_share": (np.sum(profiles.is_galaxy[bright]) + 1) / (bright.sum() + 3),
@@ -116,7 +116,7 @@ def fit_evidence(exposure: Exposure, found: Sources, scene: Scene, residual: Res
         "scatter": np.log(residual.scatter_at(seen).clip(0.5, 20)),
         "crowding": np.log(density.at(seen.centres) * psf.noise_area),
         "saturated": np.zeros(len(found)) if exposure.saturated is None else seen.values_in(exposure.saturated) * 1.0,
-        **local_evidence(seen, residual),
+        **local_evidence(seen, residual, exposure.snr_image),
         **_brightest_neighbour(seen, alone / seen.size * psf.star.size, profiles.is_galaxy),
     }
 

@@ -16,15 +16,18 @@ _SAMPLE = 400_000
 """About this many pixels are examined, in strips that are spread over the frame."""
 
 
-def local_evidence(seen: Ellipses, residual: Residual) -> dict[str, Floats]:
+def local_evidence(seen: Ellipses, residual: Residual, snr_image: Floats) -> dict[str, Floats]:
     """Describe the residual's pixels under each source, and the filtered residual on a ring round it."""
-    stamps = np.nan_to_num(cut_out(residual.pixels, seen, 2))
+    stamps = cut_out(residual.pixels, seen, 2)
+    is_masked, stamps = np.isnan(stamps) & ~np.isnan(cut_out(snr_image, seen, 2)), np.nan_to_num(stamps)
     core, across, down = stamps[:, 1:-1, 1:-1], np.diff(stamps, 2, 2)[:, 1:-1], np.diff(stamps, 2, 1)[..., 1:-1]
     roughness = np.sort(np.log(np.mean(np.square([across, down]), axis=(2, 3)) / 6 + 0.05), axis=0)
     points = Ellipses.circles(seen.grown(_RING_SIGMAS).outlines(_RING_POINTS)[:, :-1].reshape(-1, 2))
     is_blank = np.isnan(points.values_in(residual.pixels)) | ~points.on_frame(residual.pixels.shape)
     ring = np.arcsinh(points.values_in(residual.snr) / 2).reshape(-1, _RING_POINTS)
     return {
+        "masked_core": np.sqrt(is_masked[:, 1:-1, 1:-1].mean((1, 2))),
+        "masked_near": np.sqrt(is_masked.mean((1, 2))),
         "highest_pixel": np.arcsinh(core.max((1, 2)) / 2),
         "lowest_pixel": np.arcsinh(core.min((1, 2)) / 2),
         "smoother_axis": roughness[0],
@@ -37,20 +40,18 @@ def local_evidence(seen: Ellipses, residual: Residual) -> dict[str, Floats]:
     }
 
 
-def noise_evidence(residual: Residual, star_sigma: float) -> dict[str, float]:
+def noise_evidence(residual: Residual, snr_image: Floats, star_sigma: float) -> dict[str, float]:
     """Return the logs of the ways in which a frame's residual differs from white, Gaussian noise."""
     box = int(np.clip(_BOX_SIGMAS * star_sigma, 2, min(residual.snr.shape)))
     rows, columns = (side // box for side in residual.snr.shape)
-    pixels, snr = (
+    pixels, snr, unfitted = (
         image[: rows * box, : columns * box].reshape(rows, box, -1)[:: image.size // _SAMPLE + 1]
-        for image in (residual.pixels, residual.snr)
+        for image in (residual.pixels, residual.snr, snr_image)
     )
     known = ~np.isnan(pixels)
     beside = np.max([pixels[:, 1:-1, :-2], pixels[:, 1:-1, 2:], pixels[:, :-2, 1:-1], pixels[:, 2:, 1:-1]], axis=0)
-    counts = (
-        np.sum(pixels[:, 1:-1, 1:-1] - beside > _HOT_SIGMAS),
-        *(np.sum(side * snr > _TAIL_SIGMAS) for side in (1, -1)),
-    )
+    hot = np.sum(pixels[:, 1:-1, 1:-1] - beside > _HOT_SIGMAS) + np.sum(~known & ~np.isnan(unfitted))
+    counts = hot, np.sum(snr > _TAIL_SIGMAS), np.sum(snr < -_TAIL_SIGMAS)
     shares = np.log(np.array(counts) / (known.sum() + 1) + (3e-5, 3e-4, 3e-4))
     sums = np.nan_to_num(pixels).reshape(len(pixels), box, columns, box).sum((1, 3))
     wide = mad_std(sums[sums != 0]) / (box * residual.correlation) if sums.any() else 1.0

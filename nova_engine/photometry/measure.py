@@ -129,7 +129,8 @@ def _apertures(done: FittedPatch, own: Integers, ellipses: Ellipses, is_real: Ma
     fit, patch = done.fit, done.fit.patch
     real_model = fit.model if is_real.all() else fit.model - fit.model_of(np.flatnonzero(~is_real))
     saturated = np.zeros(fit.model.shape, bool) if patch.saturated is None else np.ascontiguousarray(patch.saturated)
-    images = Images(fit.light - fit.model, fit.model, real_model, patch.variance, fit.noise_variance(), saturated)
+    variance = patch.variance * ~fit.defects
+    images = Images(fit.light - fit.model, fit.model, real_model, variance, fit.noise_variance(), saturated)
     rows = np.ascontiguousarray(ellipses.columns.T)
     sky_error = fit.models.prior_width[own, SKY]
     results = measure_apertures(images, fit.models, own, rows, sky_error, radii)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from nova_engine.geometry.ellipses import Ellipses, Floats, Integers, Mask
-from nova_engine.photometry import local_sky, solver, statistics
+from nova_engine.photometry import defects, local_sky, solver, statistics
 from nova_engine.photometry.excess_noise import ExcessNoise
 from nova_engine.photometry.extent import wider_than_stars
 from nova_engine.photometry.mixtures import concentration_of, psf_mixture, sersic_index, sersic_shares
@@ -55,7 +55,7 @@ class PatchFit:
     ) -> None:
         self.patch, self.psf, self._reach, self._frozen, self._hold = patch, psf, reach, frozen, hold
         self.light, self.sky, self.noise_factor = patch.light.copy(), patch.sky.copy(), 1.0
-        self.model = np.zeros_like(self.light)
+        self.model, self.defects = np.zeros_like(self.light), np.zeros(self.light.shape, bool)
         self._variance = patch.variance if patch.saturated is None else patch.variance * ~patch.saturated
         self._scale_variance(np.float32(1))
         sample = patch.variance[::7, ::7]
@@ -144,6 +144,13 @@ class PatchFit:
             on = (y >= rows.start) & (y < rows.stop) & (x >= columns.start) & (x < columns.stop)
             cells = (y[on] - rows.start) // side, (x[on] - columns.start) // side
             self.models.prior_width[on, SKY] = np.sqrt(variance[cells]).clip(1e-4 * self._noise)
+
+    def mask_defects(self) -> None:
+        """From now on, leave out the hot pixels and cosmic rays that the residual shows."""
+        if self.psf.star.b[0] > defects.NARROWEST_PSF:
+            self.defects |= defects.find_defects(self.light, self.model, self._weighing, self.patch.count)
+            self._variance = self._variance * ~self.defects
+            self._scale_variance(self._variance_factors)
 
     def map_noise(self) -> None:
         """From now on, allow for structure too fine for the sky's cells, as on a nebula or in a cluster's core."""

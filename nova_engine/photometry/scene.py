@@ -149,6 +149,7 @@ def _iterate(fit: PatchFit, stars: Mask, quick: bool, hold: bool, flat_sky: bool
     if not hold:
         fit.fit(1 if quick else 2)
     fit.fit_sky(flat_sky)
+    fit.mask_defects()
     fit.fit(1 if quick else 2)
     if not quick:
         fit.map_noise()
