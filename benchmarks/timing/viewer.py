@@ -39,7 +39,7 @@ from nova_napari.paging import Contents
 from nova_napari.widgets.tabs import TABS
 
 FIELD, DETECTIONS, LARGE = 256, 100_000, 16_384
-CLICKS = 7
+CLICKS = 5
 TICK_MS, REST_SECONDS = 2, 0.15
 """An action has ended when the panel has been idle for this long."""
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyqtgraph as pg
 from astropy.coordinates import SkyCoord
-from qtpy.QtCore import QRectF, Qt
+from qtpy.QtCore import QRectF, Qt, QTimer
 from qtpy.QtGui import QResizeEvent, QShowEvent
 from qtpy.QtWidgets import QBoxLayout, QLabel, QSizePolicy
 
@@ -116,11 +116,14 @@ class SourceFigures(Section):
             self.follow(signal)
 
     def showEvent(self, event: QShowEvent | None) -> None:  # noqa: N802
+        super().showEvent(event)
+        QTimer.singleShot(0, self._inspect_if_empty)
+
+    def _inspect_if_empty(self) -> None:
         """With nothing to show, inspect the source nearest to the middle of the view."""
         listed, view = self.controller.overlays.listed, self.controller.canvas.view
-        if not self.editor.focus and listed:
+        if self.isVisible() and not self.editor.focus and listed:
             self.editor.inspect(listed[[int(((listed.centres - view.centre) ** 2).sum(axis=1).argmin())]])
-        super().showEvent(event)
 
     def refresh(self) -> None:
         source, measurements = self.editor.focus, self.controller.measurements

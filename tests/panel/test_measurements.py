@@ -98,9 +98,10 @@ def test_a_zero_point_is_for_one_image_until_it_is_applied_to_all(panel, project
     assert all(text in figures.text() for text in (f">{magnitude:.2f}"[:-1], "09:59:57.9", "Flags"))
 
 
-def test_the_source_tab_is_never_empty(panel, shown):
+def test_the_source_tab_opens_on_the_source_in_the_middle_of_the_view(panel, shown):
     shown.canvas.view.look_at(*STARS.centres[3] + 5, 4)
     panel.tab("Source")
+    settle(panel)
     assert panel.editor.focus.centres[0] == pytest.approx(STARS.centres[3], abs=0.3)
 
 
