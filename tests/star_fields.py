@@ -2,7 +2,7 @@
 
 import numpy as np
 from astropy.io import fits
-from scipy import ndimage
+from scipy import ndimage, special
 from scipy.optimize import minimize
 
 from nova_engine.exposure import Exposure
@@ -20,6 +20,16 @@ def moffat(fwhm, beta=3.0, stretch=1.0):
     return lambda x, y: (
         (beta - 1) / (np.pi * alpha**2 * stretch) * (1 + ((x / stretch) ** 2 + y**2) / alpha**2) ** -beta
     )
+
+
+def airy(width, hole=0.33):
+    """The image of a round mirror with a central hole, whose wavelength over diameter is `width` pixels."""
+
+    def profile(x, y):
+        u = np.pi * np.hypot(x, y).clip(1e-6) / width
+        return (2 * (special.j1(u) - hole * special.j1(hole * u)) / u) ** 2 * np.pi / (4 * width**2 * (1 - hole**2))
+
+    return profile
 
 
 def copies(profile, offsets, shares=None):

@@ -119,7 +119,7 @@ def _fitted(spread: Floats, error: Floats, brightness: Floats) -> _Mixture:
 
     start = np.zeros(len(_USUAL))
     return mixture_at(
-        minimize(cost, start, method="L-BFGS-B", bounds=[(-_FURTHEST, _FURTHEST)] * len(start), tol=1e-5).x
+        minimize(cost, start, method="L-BFGS-B", bounds=[(-_FURTHEST, _FURTHEST)] * len(start), tol=1e-4).x
     )
 
 

@@ -26,8 +26,9 @@ _CROWDED_SHARE = 0.1
 """SExtractor sets flag 1 where neighbours and bad pixels cover more than this share of an aperture."""
 _UNEVEN_SKY = 0.9
 """The sky is uneven where the error of its level is this share of the flux's whole error, and so twice the noise."""
-_FAILED_FIT = 50.0
-"""Above this reduced chi-squared, bad pixels or an unlisted neighbour have most likely spoiled the flux."""
+_FAILED_STAR, _FAILED_GALAXY = 50.0, 10.0
+"""Above this reduced chi-squared, bad pixels or an unlisted neighbour have most likely spoiled the flux. A galaxy's is
+lower for the same residual, since its weights allow for a larger error of the model."""
 _PROBABLE = 0.5
 """An unlisted source with a higher score is probably real, and so sets its neighbours' flags."""
 
@@ -162,8 +163,9 @@ def _flags(sources: Ellipses, columns: Columns, radius: float, shape: tuple[int,
     sides = np.array(shape[::-1])[:, None]
     room = np.minimum(sources.centres.T + 0.5, sides - 0.5 - sources.centres.T)
     extent = np.sqrt(sources.moments[:2])
+    has_failed = columns["CHI2_FIT"] > np.where(np.isnan(columns["SERSIC_FIT"]), _FAILED_STAR, _FAILED_GALAXY)
     conditions = {
-        Flag.NEIGHBOURS: (columns.pop("crowded_share") > _CROWDED_SHARE) | (columns["CHI2_FIT"] > _FAILED_FIT),
+        Flag.NEIGHBOURS: (columns.pop("crowded_share") > _CROWDED_SHARE) | has_failed,
         Flag.BLENDED: columns.pop("is_blended") > 0,
         Flag.SATURATED: columns.pop("is_saturated") > 0,
         Flag.TRUNCATED: (OWN_SIGMAS * extent > room).any(0),

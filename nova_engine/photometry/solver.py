@@ -20,8 +20,8 @@ STAR_MODEL_ERROR, GALAXY_MODEL_ERROR = 0.02, 0.1
 """The share of its light by which a pixel may differ from the model. This weighs the fit, and is in no error."""
 CELL = 4
 """The side, in pixels, of the cells that record where the model has changed."""
-_SETTLED = 0.4
-"""A step that lowers chi-squared by less than this disturbs no source."""
+_STAR_SETTLED, _GALAXY_SETTLED = 0.4, 0.1
+"""A step that lowers chi-squared by less than this disturbs no source. Overlapping galaxies take smaller steps."""
 _BOUND, _BOUND_STIFFNESS = 3.3, 1e6
 """No parameter strays further from its prior's mean than this many widths, beyond which the prior is far stiffer."""
 _RUN = 1024
@@ -265,7 +265,7 @@ def sweep(
                 change[pixel] += flux * planes[FLUX, pixel]
             _add(pixels.model, window, change, 1.0)
 
-            if gain > _SETTLED:
+            if gain > (_GALAXY_SETTLED if models.is_galaxy[source] else _STAR_SETTLED):
                 # A source's outskirts hardly change, so the outer part of its window is left at rest.
                 dx, dy = (right - left) // 6, (top - bottom) // 6
                 for row in range((bottom + dy) // CELL, (top - dy) // CELL + 1):

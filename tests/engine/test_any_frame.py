@@ -4,14 +4,20 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from scipy import ndimage
+from scipy import ndimage, special
 from skies import distances, light, positions
 
 from nova_engine.detection import deblending, scales, search
+from nova_engine.detection.evidence import Evidence
+from nova_engine.detection.scoring import scores
+from nova_engine.detection.trails import on_trails
 from nova_engine.detection.unexplained import unexplained_light, unexplained_notices
 from nova_engine.exposure import Exposure
 from nova_engine.geometry.ellipses import Ellipses
+from nova_engine.network.calibration import Calibration, Layer
 from nova_engine.pretraining.calibrate import judged_detections, verdicts
+from nova_engine.psf.table import Psf
+from nova_engine.sources import Sources
 
 SHAPE = (240, 240)
 
@@ -165,3 +171,46 @@ def test_the_calibration_predicts_real_sources_better_than_the_network_does(dete
     assert np.nanmean((score - real) ** 2) < 0.9 * np.nanmean((confidence - real) ** 2)
     likely = (score > 0.6) & (score < 0.95)
     assert np.nanmean(real[likely]) == pytest.approx(score[likely & ~np.isnan(real)].mean(), abs=0.12)
+
+
+def proposed(ellipses, confidence):
+    return Sources.at(ellipses, confidence=confidence, id=np.arange(1, len(ellipses) + 1))
+
+
+def test_a_galaxy_that_takes_over_a_surer_duplicate_takes_its_confidence_too():
+    galaxy = Ellipses.of(120, 120, 5, 4)
+    exposure = replace(Exposure.of_pixels(noisy(light(galaxy, SHAPE, 8))), given_psf=Psf.moffat(3))
+    for confidence in ([0.2, 0.99], [0.99, 0.2]):
+        found, evidence = deblending.deblend(exposure, proposed(Ellipses.of([118, 121], 120, 4.5, 4), confidence))
+        assert evidence["duplicate"][:2].sum() == 1
+        assert found.confidence[:2][evidence["duplicate"][:2] == 0] == pytest.approx([0.99])
+
+
+@pytest.mark.parametrize(("slide", "moved"), [(0.5, 0.5), (3, 0)])
+def test_a_star_follows_the_fit_unless_that_slides_away(slide, moved, monkeypatch):
+    exposure = replace(Exposure.of_pixels(noisy(rendered([[120, 120]], 300, 1.5))), given_psf=Psf.moffat(3.4, 30))
+    fit = deblending.fit_scene
+
+    def sliding(*given, **options):
+        scene = fit(*given, **options)
+        return replace(scene, profiles=scene.profiles.shifted(slide, 0))
+
+    monkeypatch.setattr(deblending, "fit_scene", sliding)
+    monkeypatch.setattr(deblending, "PEAK_SNR", np.inf)
+    found, _ = deblending.deblend(exposure, proposed(Ellipses.of(120, 120, 1.5, 1.5), 0.99))
+    assert found.x[0] == pytest.approx(120 + moved, abs=0.15)
+
+
+def test_a_bright_galaxy_nearby_is_no_trail():
+    y, x = np.indices(SHAPE)
+    small = Ellipses.of(150, 60, 6, 4, 2.2)
+    image = 3000 / (1 + (np.hypot(x - 112, y - 115) / 4) ** 2) + light(small, SHAPE, 8)
+    assert not on_trails(small, image).any()
+    assert on_trails(small, rendered([[120, 101.2]], 25_000, 4, line(200, 2.2)) + light(small, SHAPE, 8)).all()
+
+
+def test_a_source_that_only_the_fit_finds_is_less_sure_than_one_that_the_network_finds_too():
+    found, evidence = proposed(Ellipses.of([20, 60], 20), [0.4, 0.999]), Evidence(2)
+    evidence.record(slice(None), dict.fromkeys(["odds", "blend_odds"], special.logit(found.confidence)))
+    certain = Calibration(inputs=("odds",), layers=(Layer(weights=((0,),), biases=(20,)),))
+    assert scores(certain, found, evidence, np.zeros(SHAPE)) == pytest.approx([0.925, 0.999], abs=1e-3)

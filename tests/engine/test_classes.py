@@ -1,6 +1,7 @@
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,8 +9,13 @@ from astropy.table import Table
 from kinds import rows_at, three_kinds
 
 import nova_engine as engine
+from nova_engine.classification.columns import class_columns
 from nova_engine.classification.point_sources import point_source_probability
+from nova_engine.exposure import Exposure
+from nova_engine.geometry.ellipses import Ellipses
 from nova_engine.project.classifying import project_classifier
+from nova_engine.psf.table import Psf
+from nova_engine.sources import Sources
 
 
 def population(stars, galaxies, seed=0):
@@ -37,6 +43,20 @@ def test_a_saturated_star_stays_a_star_and_an_unmeasured_source_has_a_probabilit
     bleeding, galaxy, unmeasured = point_source_probability(spread, error, saturated)[:3]
     assert bleeding > 0.9 > unmeasured > 0.1 > galaxy
     assert len(point_source_probability(spread[:0], error[:0], saturated[:0])) == 0
+
+
+def test_a_source_that_is_narrower_than_the_psf_is_no_galaxy():
+    spread, error, saturated = population(20, 100)
+    spread[0], error[0] = -0.5, 0.002
+    assert point_source_probability(spread, error, saturated)[0] > 0.9
+
+
+def test_a_large_galaxy_with_a_saturated_nucleus_is_no_star():
+    exposure = replace(Exposure.of_pixels(np.zeros((9, 9))), given_psf=Psf.moffat(3))
+    measured = {"SPREAD_FIT": [0.1, 0.1], "SPREADERR_FIT": [0.01, 0.01], "SERSIC_FIT": [4, np.nan], "FLAGS": [4, 4]}
+    sources = Sources.at(Ellipses.of([0, 5], 0, 20, 20))
+    classes = class_columns(exposure, sources, {name: np.array(column) for name, column in measured.items()})
+    assert list(classes["CLASS"]) == ["galaxy", "star"]
 
 
 @pytest.fixture(scope="module")

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 from star_fields import (
+    airy,
     copies,
     counted,
     draw,
@@ -19,6 +20,8 @@ from star_fields import (
     smoothed,
     trail,
 )
+
+from nova_engine.psf.table import Psf
 
 FLUXES = np.geomspace(8e3, 4e5, 16)
 SEEING = moffat(3.0)
@@ -189,3 +192,18 @@ def test_a_frame_that_has_no_sky_to_measure_says_why(pixels):
     assert exposure.psf.stars == 0
     assert exposure.psf.image_at(0, 0).sum() == pytest.approx(1, abs=0.002)
     assert "blank, constant or under 3 px wide" in exposure.notices[-1]
+
+
+def test_compact_galaxies_do_not_widen_the_psf_of_a_few_bright_stars():
+    sharp, points = moffat(2.0), grid(7)
+    profiles = [sharp] * 4 + [moffat(2.35)] * 45
+    psf = measured(counted(draw(profiles, points, [2e5, 1e5, 5e4, 3e4, *np.geomspace(1500, 5000, 45)], radius=12)))
+    assert psf.star.size == pytest.approx(Psf.moffat(2.0).star.size, rel=0.03)
+
+
+@pytest.mark.parametrize("flux", [[3e5], [3e5, 5e3, 4e3]])
+def test_the_diffraction_rings_of_one_bright_star_are_learned(flux):
+    rings = airy(3.2)
+    psf = measured(counted(draw(rings, [(120.3, 130.1), (40, 50.4), (200.7, 60)][: len(flux)], flux, radius=40)))
+    assert shape_error(psf, rings) < 0.12
+    assert abs(magnitude_error(psf, rings)) < 0.12

@@ -221,3 +221,46 @@ def test_a_galaxys_total_flux_includes_its_listed_clumps():
     exposure = exposure_of(2e4 * light + PSF.render([(90, 84)], 4000, light.shape) + noise(light.shape))
     sources = Sources.at(Ellipses.join([seen, Ellipses.of(90, 84, SIGMA, SIGMA)]), id=[7, 3], parent=[0, 7])
     assert measure(exposure, sources, Photometry()).columns["FLUX_FIT"] == pytest.approx([2.4e4, 4000], rel=0.03)
+
+
+def test_cosmic_rays_and_hot_pixels_beside_stars_spoil_no_flux():
+    points = grid(120, 30)
+    pixels = PSF.render(points, 300, (120, 120)) + noise((120, 120))
+    x, y = np.rint(points).astype(int).T
+    pixels[y[::2] + 1, x[::2] + 1] += 200
+    for step in range(-3, 4):
+        pixels[y[1::2] + step, x[1::2] + 2] += 60
+    columns = measure(exposure_of(pixels), Ellipses.circles(points, SIGMA), Photometry()).columns
+    assert columns["FLUX_FIT"] == pytest.approx(np.full(len(points), 300), rel=0.1)
+    assert np.median(columns["FLUX_AUTO"]) == pytest.approx(280, rel=0.1)
+
+
+def test_a_source_that_no_model_fits_is_flagged():
+    points = np.array([[30.0, 30], [70, 30]])
+    pixels = PSF.render(points, 1e5, (60, 100))
+    pixels[29:32, 29:32] *= [[1, 0.1, 1], [0.1, 0.1, 0.1], [1, 0.1, 1]]  # The converter has overflowed.
+    measured = measure(exposure_of(pixels + noise((60, 100))), Ellipses.circles(points, SIGMA), Photometry())
+    assert (measured.columns["FLAGS"] & 1).tolist() == [1, 0]
+
+
+def test_the_halo_of_an_elliptical_with_a_small_core_is_not_taken_for_sky():
+    (core, seen), (halo, _) = galaxy(1, 2, 301), galaxy(2, 22, 301)
+    scene = fit_scene(exposure_of(6e4 * core + 3e5 * halo + noise(core.shape)), seen.grown(1.2), images=["sky"])
+    assert scene.flux[0] == pytest.approx(3.6e5, rel=0.07)
+    assert scene.images["sky"].max() < 2
+
+
+def test_the_sky_does_not_take_in_the_light_that_a_sources_model_lacks():
+    points = grid(200, 50)
+    pixels = Psf.moffat(1.25 * FWHM, 2).render(points, 1500, (200, 200)) + noise((200, 200))
+    scene = fit_scene(exposure_of(pixels), Profiles.stars(*points.T), hold=True)
+    assert scene.sky.mean() < 0.8
+
+
+def test_faint_ellipticals_learn_their_index_from_each_other(monkeypatch):
+    light, seen = galaxy(4, 3, 56)
+    every = Ellipses.join(seen.shifted(56 * x, 56 * y) for x in range(9) for y in range(9))
+    exposure = exposure_of(np.tile(light, (9, 9)) * 500 + noise((504, 504)))
+    together = np.median(fit_scene(exposure, every).flux)
+    monkeypatch.setattr("nova_engine.photometry.patch_fit._PRIOR_GALAXIES", 1e9)
+    assert abs(together - 500) < 0.9 * abs(np.median(fit_scene(exposure, every).flux) - 500)

@@ -32,6 +32,18 @@ def test_a_second_run_does_only_what_is_missing_or_stale(nova, night, tmp_path):
     assert done(nova("detect night -o night --threshold 0.9")) == ["0", "1", "2"]
 
 
+def test_many_small_files_are_shared_among_processes_with_the_same_result(night, tmp_path, monkeypatch):
+    night[1].write_text("not FITS")
+    job = Survey(None)
+    in_turn = list(run_here(job, plan(job, night, tmp_path / "one")[0]))
+    monkeypatch.setattr("nova_engine.batch.survey.FILES_TO_A_WORKER", 1)
+    monkeypatch.setattr("joblib.cpu_count", lambda: 2)
+    monkeypatch.setattr("nova_engine.batch.survey._run_in_turn", None)
+    shared = list(run_here(job, plan(job, night, tmp_path / "two")[0]))
+    assert [(each.sources, each.error) for each in shared] == [(each.sources, each.error) for each in in_turn]
+    assert [bool(each.sources) for each in shared] == [True, False, True]
+
+
 def test_a_bad_file_stops_no_other(nova, night, tmp_path):
     night[1].write_text("not FITS")
     result = nova("detect night -o out", status=1)

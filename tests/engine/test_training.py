@@ -95,6 +95,18 @@ def test_unclicked_places_give_no_supervised_gradient():
     assert not output.grad[:, :, 20:].any()
 
 
+@pytest.mark.parametrize(("tau_sky", "weights"), [(TEACHER.tau_sky, [0, 1, 1]), (PAPER.teacher.tau_sky, [1, 1, 1])])
+def test_from_random_weights_the_teachers_sources_are_not_taught_as_sky(tau_sky, weights, monkeypatch):
+    config = COMPACT.replace(
+        steps=2, teacher={"burn_in": 0, "tau_sky": tau_sky}, views={"other_crops": 0, "flips": False}
+    )
+    trainer, taught, paint = Trainer(build_network(TINY), config, pretrained=False), [], supervision.from_labels
+    monkeypatch.setattr(trainer, "_pseudo_labels", lambda _: SCORED)
+    monkeypatch.setattr(supervision, "from_labels", lambda *given: taught.append(paint(*given)) or taught[0])
+    trainer.step(Examples.of([LabelledImage(np.zeros((64, 64), "f4"), Ellipses.of(32, 50))]), step=1)
+    assert taught[0][0].confidence_weight[10, [10, 30, 50]].tolist() == weights
+
+
 def test_a_reviewed_area_is_dense_truth_and_an_ignored_one_teaches_nothing():
     coverage = np.zeros((64, 64))
     coverage[:, :20], coverage[:, 40:] = REVIEWED, IGNORED
