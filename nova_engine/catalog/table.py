@@ -162,8 +162,10 @@ def _centroids(frame: Frame, ellipses: Ellipses, measured: Columns) -> Columns:
     xx, yy, _ = errors.moments
     values = {"XWIN_IMAGE": x + 1, "YWIN_IMAGE": y + 1, "ERRX2WIN_IMAGE": xx, "ERRY2WIN_IMAGE": yy}
     values |= {"ERRAWIN_IMAGE": errors.a, "ERRBWIN_IMAGE": errors.b, "ERRTHETAWIN_IMAGE": np.degrees(errors.theta)}
-    values["ERRX2_IMAGE"] = xx + np.minimum(abs(ellipses.x - x), _NETWORK_SCATTER) ** 2
-    values["ERRY2_IMAGE"] = yy + np.minimum(abs(ellipses.y - y), _NETWORK_SCATTER) ** 2
+    # A centre that is not the fit's comes from the network, which scatters more than the noise alone would make it.
+    for axis, variance, centres in (("X", xx, ellipses.x), ("Y", yy, ellipses.y)):
+        offset = np.minimum(abs(centres - measured[f"{axis}_FIT"]), _NETWORK_SCATTER)
+        values[f"ERR{axis}2_IMAGE"] = variance + offset**2
     if frame.wcs is not None:
         sky = on_sky(frame.wcs, errors)
         values |= {"ALPHAWIN_J2000": sky.ra, "DELTAWIN_J2000": sky.dec, "ERRAWIN_WORLD": sky.a, "ERRBWIN_WORLD": sky.b}

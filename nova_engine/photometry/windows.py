@@ -77,6 +77,5 @@ def windows_of(
 @lru_cache(4)
 def _radial_profile(psf: Psf) -> tuple[Floats, Floats]:
     """Return whole radii in pixels, and the brightest that the PSF's mean is in any ring from each outwards."""
-    ring = np.rint(np.hypot(psf.axis, psf.axis[:, None])).astype(int).ravel()
-    mean = (np.bincount(ring, psf.basis[0].ravel()) / np.bincount(ring))[: psf.radius + 1]
+    mean = psf.ring_means()[: psf.radius + 1]
     return np.arange(len(mean), dtype=float), np.maximum.accumulate(mean[::-1])[::-1]

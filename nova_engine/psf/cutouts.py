@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import fft, ndimage
+from scipy import fft, ndimage, special
 
 from nova_engine.geometry.ellipses import Floats, Integers, Mask
 from nova_engine.io.samples import SIGMA_PER_MAD
@@ -152,7 +152,11 @@ class Cutouts:
         norm = products(blur, blur).clip(1e-30)
         spread = products(blur, self.residual) / (norm * flux)
         precision = 1 / (1 / (norm * flux**2) + _WIDTH_SCATTER**2)
-        sigmas = (spread - np.quantile(spread, _NARROW, weights=precision, method="inverted_cdf")) * np.sqrt(precision)
+        # Noise alone puts that quantile below the stars' true width, by a known share of the errors.
+        lifted = spread - special.ndtri(_NARROW) / np.sqrt(precision)
+        # Faint galaxies may outnumber the stars, so the few bright sources have the say.
+        stellar = np.quantile(lifted, _NARROW, weights=precision**2, method="inverted_cdf")
+        sigmas = (spread - stellar) * np.sqrt(precision)
         # Where the PSF varies, the stars scatter by more than their errors, to the narrow side as well.
         narrow = sigmas < 0
         scatter = np.average(sigmas[narrow] ** 2, weights=precision[narrow]) if narrow.sum() > 2 else 1
@@ -174,8 +178,8 @@ class Cutouts:
         # What the bright stars all show at the same offset is a part of the PSF that is yet to be learnt.
         common = np.median(((flux - 2 * noise).clip(0) / own)[:_BRIGHTEST], axis=0)
         floor = _NEIGHBOUR_CONTRAST * overlap + np.minimum(3 * common, _BRIGHTEST_FEATURE)
-        least = _NEIGHBOUR_SNR * noise + own * floor + _RING_CONTRAST * _ring_medians(flux).clip(0)
-        peak = (flux > least) & (overlap < _MOST_OVERLAP)
+        floor = floor + (_RING_CONTRAST * _ring_medians(flux) / own).clip(0, 2 * _BRIGHTEST_FEATURE)
+        peak = (flux > _NEIGHBOUR_SNR * noise + own * floor) & (overlap < _MOST_OVERLAP)
         owner, y, x = np.nonzero(peak & (flux == ndimage.maximum_filter(flux, (1, 3, 3))))
         self.sources = np.vstack([self.sources, np.column_stack([x, y, flux[owner, y, x]])])
         self.owner = np.append(self.owner, owner)
@@ -185,9 +189,7 @@ class Cutouts:
         # A constant PSF has one table for all the cutouts.
         tables = np.tensordot(psf.terms_at(*self.places.T), psf.basis, 1)[:, None] if psf.degree else psf.basis[None]
         # The brightest light at or beyond each distance from a star says how far a neighbour must be drawn.
-        distance = np.rint(np.hypot(psf.axis, psf.axis[:, None])).astype(int)
-        profile = np.bincount(distance.ravel(), abs(psf.basis[0]).ravel()) / np.bincount(distance.ravel()).clip(1)
-        beyond = np.maximum.accumulate(profile[::-1])
+        beyond = np.maximum.accumulate(psf.ring_means()[::-1])
         fitted = int(np.ceil(psf.radius_holding(_FITTED_SHARE)))
         faintest = _FAINTEST_LIGHT * self.noise[self.owner] / self.sources[:, 2].clip(1e-9)
         radii = (len(beyond) - np.searchsorted(beyond, faintest)).clip(fitted, psf.radius)

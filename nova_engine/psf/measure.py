@@ -30,13 +30,15 @@ _FEWEST_STARS = 10
 _LIMITS, _LIMITS_IF_VARYING = (50_000, 60, 8.0), (300_000, 150, 30.0)
 """The most pixels of cutouts, the most stars, and how many times fainter than the brightest few they may be. More
 would add little but time."""
-_FEWEST_ROUNDS, _FEWEST_IF_VARYING, _MOST_ROUNDS, _ROUNDS_WITH_NEW_NEIGHBOURS = 3, 5, 7, 2
+_FEWEST_ROUNDS, _FEWEST_IF_VARYING, _MOST_ROUNDS, _ROUNDS_WITH_NEW_NEIGHBOURS = 3, 5, 7, 3
 _SETTLED = 0.01
 """The fit ends once a round changes the table's rms by less than this share."""
 _LARGEST_CHANGE = 10.0
 """A fit has run away if the area of its star differs from the first guess's by more than this factor."""
 _FEWEST_ALIKE, _CLEAR_SNR = 2, 20.0
 """So many peaks, bright enough to show their shape, prove that a shape is the PSF however odd it is."""
+_RING_SIGMAS, _RING_RISE = 4.5, 0.007
+"""A star's first bright ring lies within this many sigmas, and rises by this share of the peak above the dark one."""
 _LONE_AXIS_RATIO, _LONE_WIDEST, _LONE_REACH, _LONE_MARGIN = 0.6, 6.0, 3.0, 4.0
 """A lone star must be this round, have a sigma under this, and hold 90% of its flux in these sigmas plus pixels."""
 
@@ -157,6 +159,12 @@ def _fit_table(psf: Psf, cutouts: Cutouts, lobes_reach: float) -> Psf | None:
 def _may_be_a_galaxy(psf: Psf, stars: Candidates) -> bool:
     """Say whether a shape is unlike an ordinary star's, and too few peaks share it to prove that it is the PSF."""
     major, minor = float(psf.star.a[0]), float(psf.star.b[0])
-    is_diffuse = psf.radius_holding(0.9) > _LONE_REACH * major + _LONE_MARGIN
+    is_diffuse = psf.radius_holding(0.9) > _LONE_REACH * major + _LONE_MARGIN and not _has_dark_ring(psf)
     witnesses = min(psf.stars, int((stars.snr > min(stars.snr[0] / 2, _CLEAR_SNR)).sum()))
     return witnesses < _FEWEST_ALIKE and (minor < _LONE_AXIS_RATIO * major or major > _LONE_WIDEST or is_diffuse)
+
+
+def _has_dark_ring(psf: Psf) -> bool:
+    """Say whether the light rises again close to the core. Diffraction does that, and no galaxy does."""
+    profile = psf.ring_means(psf.oversampling)[: int(_RING_SIGMAS * psf.star.size[0] * psf.oversampling) + 1]
+    return bool((profile - np.minimum.accumulate(profile)).max() > _RING_RISE * profile[0])

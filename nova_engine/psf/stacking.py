@@ -33,15 +33,13 @@ def improved_table(psf: Psf, table: Floats, cutouts: Cutouts) -> Floats:
     weight += 1e-9 * weight.max() + 1e-30
     extended, sky = fit_wings(psf, measured, weight)
     smooth = extended[inner_part(psf)]
-    distance = np.hypot(psf.axis, psf.axis[:, None])
-    taper = (4 - 4 * distance / psf.radius).clip(0, 1)
-    smooth += taper * _significant_rings(measured - smooth - sky, weight, distance, psf.oversampling, scale)
     detail = _significant_part(measured - smooth - sky, weight, scale)
     # Spikes and tails reach out from the star. An island of detail is what is left of a neighbour.
     core = np.maximum(smooth, table) > _ATTACHED_LEVEL * table.max()
     islands = ndimage.label(core | (detail != 0))[0]
     detail *= np.bincount(islands.ravel(), (table > _LOBE_LEVEL * table.max()).ravel())[islands] > 0
-    smooth += taper * detail
+    distance = np.hypot(psf.axis, psf.axis[:, None]) / psf.radius
+    smooth += detail * (4 - 4 * distance).clip(0, 1)
     return _with_even_flux(extended, psf.oversampling)
 
 
@@ -91,16 +89,6 @@ def _stacked_residuals(psf: Psf, cutouts: Cutouts) -> Floats:
     return sums[:, pad:-pad, pad:-pad]
 
 
-def _significant_rings(detail: Floats, weight: Floats, distance: Floats, oversampling: int, scale: float) -> Floats:
-    """Return the means round circles that stand above their noise. A diffraction ring may do so only as a whole."""
-    ring = np.rint(distance * oversampling).astype(int)
-    total, evidence = (np.bincount(ring.ravel(), each.ravel()) for each in (detail * weight, weight))
-    mean = total / evidence.clip(1e-30)
-    scatter = np.bincount(ring.ravel(), (weight * (detail - mean[ring]) ** 2).ravel()) / np.bincount(ring.ravel())
-    squares = mean**2 * evidence / (scatter * 2 * np.sqrt(np.pi) * scale).clip(1e-30)
-    return _shrunk(mean, ndimage.uniform_filter(squares, 2 * oversampling + 1))[ring]
-
-
 def _significant_part(detail: Floats, weight: Floats, scale: float) -> Floats:
     """Return what stands above the noise in a table, looking at three ever coarser scales."""
     kept = np.zeros_like(detail)
@@ -114,10 +102,5 @@ def _significant_part(detail: Floats, weight: Floats, scale: float) -> Floats:
         # Correlated noise and faint neighbours make the table noisier than its weights say.
         noise = np.clip(np.median(squares[::2, ::2]) / _MEDIAN_SQUARE, 1, most_excess)
         power = ndimage.uniform_filter(squares, 2 * round(2 * width) + 3) / noise
-        kept += _shrunk(left, power)
+        kept += left * (1 - _SIGNIFICANCE**2 / power.clip(_SIGNIFICANCE**2))
     return kept
-
-
-def _shrunk(values: Floats, power: Floats) -> Floats:
-    """Shrink values towards zero by their local power, in multiples of that of the noise."""
-    return values * (1 - _SIGNIFICANCE**2 / power.clip(_SIGNIFICANCE**2))

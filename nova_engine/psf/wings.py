@@ -1,7 +1,7 @@
 """A smooth model of a PSF of any shape, which carries its wings on to where the stars are too faint to show them."""
 
 import numpy as np
-from scipy import fft, ndimage, optimize
+from scipy import fft, optimize
 
 from nova_engine.geometry.ellipses import Floats
 from nova_engine.psf.table import MARGIN, Psf
@@ -25,8 +25,6 @@ _HALOS = np.array(
 laws, since a wide Gaussian could not be told from the sky."""
 _SHAPE_ERROR = 0.3
 """How far the smooth model may be from the table, as a share of it, without being pulled about."""
-_ALIKE_SAMPLES = 0.3
-"""The number of samples that share one such error, over their squared distance from the star."""
 
 
 def gaussian_table(axis: Floats, moments: Floats) -> Floats:
@@ -62,11 +60,7 @@ def fit_wings(psf: Psf, measured: Floats, weight: Floats) -> tuple[Floats, float
     halos = fft.irfft2(fft.rfft2(core) * transfer, core.shape)[:, :side, :side]
     gaussian = gaussian_table(psf.axis, psf.star.moments[:, 0])
 
-    # The model's errors are alike all round a ring, so a ring counts no more for having more samples. Without the
-    # blur, the dark gaps between diffraction rings would count most.
-    alike = 1 + _ALIKE_SAMPLES * (psf.axis**2 + psf.axis[:, None] ** 2) * psf.oversampling**2
-    level = np.maximum(before, ndimage.gaussian_filter(before, psf.oversampling * psf.star.b[0]))
-    weights = (1 / (1 / weight + alike * (_SHAPE_ERROR * level) ** 2)).ravel()
+    weights = (1 / (1 / weight + (_SHAPE_ERROR * before) ** 2)).ravel()
     columns = np.concatenate([halos[:, *inner], [gaussian, measured]]).reshape(-1, weights.size)
     means = columns @ weights / weights.sum()
     centred = (columns - means[:, None]) * np.sqrt(weights)

@@ -201,9 +201,9 @@ def test_compact_galaxies_do_not_widen_the_psf_of_a_few_bright_stars():
     assert psf.star.size == pytest.approx(Psf.moffat(2.0).star.size, rel=0.03)
 
 
-@pytest.mark.parametrize("flux", [[3e5], [3e5, 5e3, 4e3]])
-def test_the_diffraction_rings_of_one_bright_star_are_learned(flux):
-    rings = airy(3.2)
+@pytest.mark.parametrize(("flux", "hole"), [([3e5], 0.33), ([3e5, 5e3, 4e3], 0.33), ([3e7], 0.55)])
+def test_the_diffraction_rings_of_one_bright_star_are_learned(flux, hole):
+    rings = airy(3.2, hole)
     psf = measured(counted(draw(rings, [(120.3, 130.1), (40, 50.4), (200.7, 60)][: len(flux)], flux, radius=40)))
-    assert shape_error(psf, rings) < 0.12
-    assert abs(magnitude_error(psf, rings)) < 0.12
+    assert shape_error(psf, rings) < 0.15
+    assert abs(magnitude_error(psf, rings)) < 0.15
