@@ -9,7 +9,6 @@ import click
 import nova_engine as nova
 from nova_engine.cli import common
 from nova_engine.cli.common import PATH, given, notify, progress_bar
-from nova_engine.errors import counted
 
 if TYPE_CHECKING:
     from nova_engine.batch.survey import Survey
@@ -114,7 +113,7 @@ def _run(survey: "Survey", images: tuple[Path, ...], folder: Path, scheduler: st
             if outcome.error:
                 click.ClickException(outcome.error).show()
             else:
-                result = "up to date" if outcome.sources is None else counted(outcome.sources, "source")
+                result = "up to date" if outcome.sources is None else f"{outcome.sources} sources"
                 click.echo(f"{outcome.task.catalog}: {result}")
         failed |= bool(outcome.error)
     if failed:

@@ -98,7 +98,7 @@ def fit_evidence(exposure: Exposure, found: Sources, scene: Scene, residual: Res
         "galaxy_share": (np.sum(profiles.is_galaxy[bright]) + 1) / (bright.sum() + 3),
         "typical_misfit": np.log(np.nanmedian(np.append(scene.chi2[alone > 30], 1)).clip(0.05, 30)),
     }
-    beside = [seen.shifted(*step * seen.size).values_in(residual.snr) for step in _RING[..., None]]
+    beside = [residual.snr_at(seen.shifted(*step * seen.size)) for step in _RING[..., None]]
     return {name: np.full(len(found), value) for name, value in of_frame.items()} | {
         "fitted": np.isfinite(scene.flux) * 1.0,
         "snr": np.arcsinh(snr / 3),
@@ -111,7 +111,7 @@ def fit_evidence(exposure: Exposure, found: Sources, scene: Scene, residual: Res
         "is_galaxy": profiles.is_galaxy * 1.0,
         "growth": np.log(seen.size / found.size).clip(-1.5, 1.5),
         "shift": np.arcsinh(3 * np.hypot(seen.x - found.x, seen.y - found.y) / found.size),
-        "left_over": np.arcsinh(seen.values_in(residual.snr)),
+        "left_over": np.arcsinh(residual.snr_at(seen)),
         "left_beside": np.arcsinh(np.std(beside, axis=0)),
         "scatter": np.log(residual.scatter_at(seen).clip(0.5, 20)),
         "crowding": np.log(density.at(seen.centres) * psf.noise_area),

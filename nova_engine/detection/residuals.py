@@ -11,6 +11,7 @@ from nova_engine.background.mesh import cell_side, cells_of
 from nova_engine.geometry.ellipses import Ellipses, Floats
 from nova_engine.geometry.tiles import Tile, tiles
 from nova_engine.parallel import in_threads
+from nova_engine.photometry.scene import LARGEST_HALF
 from nova_engine.psf.table import Psf
 
 _TILE, _FILTER_FLUX = 960, 0.85
@@ -42,7 +43,7 @@ class Residual:
         height, width = (cell_side(side, round(_CELL_SIGMAS * psf.star.size[0])) for side in snr.shape)
         step = max(1, min(height, width) // _SAMPLES_ACROSS)
         height, width = (step * -(-side // step) for side in (height, width))
-        sample = np.where(np.isnan(residual_snr[::step, ::step]), np.nan, snr[::step, ::step])
+        sample = np.where(np.isnan(residual_snr[::step, ::step]), np.nan, snr[::step, ::step]).astype(np.float32)
         cells = np.sort(cells_of(sample, height // step, width // step, HOST).reshape(-1, height * width // step**2))
         known = np.count_nonzero(~np.isnan(cells), axis=1)
         # Missed sources widen the upper half of the distribution, so the scatter is taken from the lower half.
@@ -53,6 +54,9 @@ class Residual:
         scatter = ndimage.uniform_filter(np.nan_to_num(scatter / typical, nan=1), 3, mode="nearest")
         return cls(residual_snr, snr, typical, scatter, (height, width))
 
+    def snr_at(self, places: Ellipses) -> Floats:
+        return places.values_in(self.snr).astype(float)
+
     def scatter_at(self, places: Ellipses) -> Floats:
         row, column = (places.centres[:, ::-1] // self.cell).clip(0, np.array(self.scatter.shape) - 1).astype(int).T
         return self.scatter[row, column]
@@ -61,7 +65,7 @@ class Residual:
         """Return the (x, y) and the S/N of each local maximum that is above `least` times the local scatter."""
         y, x = np.nonzero(self.snr[1:-1, 1:-1] > least)
         steps = np.arange(3)
-        around = self.snr[y[:, None, None] + steps[:, None], x[:, None, None] + steps]
+        around = self.snr[y[:, None, None] + steps[:, None], x[:, None, None] + steps].astype(float)
         height = around[:, 1, 1]
         chosen = (around.reshape(-1, 9).argmax(1) == 4) & (height > least * self.scatter_at(Ellipses.of(x, y)))
         # The vertex of a parabola through three pixels, along each axis.
@@ -77,13 +81,13 @@ def _filtered(image: Floats, psf: Psf) -> Floats:
     kernel /= np.linalg.norm(kernel)
     radius = len(kernel) // 2
     shape = [fft.next_fast_len(min(side, _TILE + 2 * radius) + 2 * radius, real=True) for side in image.shape]
-    spectrum, filtered = fft.rfft2(kernel, shape), np.empty(image.shape, np.float32)
+    spectrum, filtered = fft.rfft2(kernel, shape), np.empty_like(image)
 
     def work(tile: Tile) -> None:
-        whole = fft.irfft2(fft.rfft2(np.nan_to_num(tile.cut(image)), shape) * spectrum, shape)
+        whole = fft.irfft2(fft.rfft2(np.nan_to_num(tile.cut(image).astype(np.float32)), shape) * spectrum, shape)
         (height, width), (left, bottom) = tile.shape, tile.corner
         own = whole[radius + tile.y - bottom :, radius + tile.x - left :][:height, :width]
-        filtered[tile.y : tile.y + height, tile.x : tile.x + width] = own
+        filtered[tile.y : tile.y + height, tile.x : tile.x + width] = own.clip(-LARGEST_HALF, LARGEST_HALF)
 
     list(in_threads(work, tiles(image.shape, _TILE, radius)))
     return filtered

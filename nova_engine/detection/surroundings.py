@@ -24,7 +24,7 @@ def local_evidence(seen: Ellipses, residual: Residual, snr_image: Floats) -> dic
     roughness = np.sort(np.log(np.mean(np.square([across, down]), axis=(2, 3)) / 6 + 0.05), axis=0)
     points = Ellipses.circles(seen.grown(_RING_SIGMAS).outlines(_RING_POINTS)[:, :-1].reshape(-1, 2))
     is_blank = np.isnan(points.values_in(residual.pixels)) | ~points.on_frame(residual.pixels.shape)
-    ring = np.arcsinh(points.values_in(residual.snr) / 2).reshape(-1, _RING_POINTS)
+    ring = np.arcsinh(residual.snr_at(points) / 2).reshape(-1, _RING_POINTS)
     return {
         "masked_core": np.sqrt(is_masked[:, 1:-1, 1:-1].mean((1, 2))),
         "masked_near": np.sqrt(is_masked.mean((1, 2))),
@@ -45,7 +45,7 @@ def noise_evidence(residual: Residual, snr_image: Floats, star_sigma: float) -> 
     box = int(np.clip(_BOX_SIGMAS * star_sigma, 2, min(residual.snr.shape)))
     rows, columns = (side // box for side in residual.snr.shape)
     pixels, snr, unfitted = (
-        image[: rows * box, : columns * box].reshape(rows, box, -1)[:: image.size // _SAMPLE + 1]
+        image[: rows * box, : columns * box].reshape(rows, box, -1)[:: image.size // _SAMPLE + 1].astype(np.float32)
         for image in (residual.pixels, residual.snr, snr_image)
     )
     known = ~np.isnan(pixels)

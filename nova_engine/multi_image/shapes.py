@@ -62,7 +62,7 @@ def _first_guesses(exposure: Exposure, field: StarField, seen: Ellipses) -> tupl
 
 def _hidden_stars(exposure: Exposure, scene: Scene) -> Profiles:
     """Return the peaks of the residual that are no part of a fitted source."""
-    peaks, _ = find_peaks(np.nan_to_num(scene.images["residual_snr"]), exposure.psf.star.size[0])
+    peaks, _ = find_peaks(np.nan_to_num(scene.images["residual_snr"].astype(np.float32)), exposure.psf.star.size[0])
     return _stars(peaks[~inside_any(scene.profiles.as_seen(exposure.psf).grown(OWN_SIGMAS), peaks)])
 
 

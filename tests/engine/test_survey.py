@@ -58,7 +58,7 @@ def test_inputs_of_one_name_never_overwrite_each_other(nova, tmp_path, suffix):
     assert together.split() == [
         f"out/a/twin.cat.{suffix}:",
         "1",
-        "source",
+        "sources",
         f"out/b/twin.cat.{suffix}:",
         "2",
         "sources",
