@@ -101,7 +101,7 @@ def main() -> None:
     panel.toggle_browser()
     settle(panel)
     listed = controller.overlays.listed[controller.canvas.view.within(controller.overlays.listed, 0.6)]
-    panel.editor.inspect(listed[[np.argsort(listed.size)[-2]]])
+    panel.editor.inspect(listed[[np.argsort(listed.size)[-1]]])
     panel.tab("Source")
     take(panel, "table")
     panel.toggle_browser()
@@ -109,8 +109,7 @@ def main() -> None:
     take(panel, "measure")
     panel.reviewer.step(1)
     take(panel, "review")
-    panel.editor.select_sources(listed[np.argsort(-listed.size)])
-    panel.reviewer.page.show(Contents.SELECTION)
+    panel.reviewer.page.show(Contents.QUEUE)
     take(panel, "gallery")
     controller.close()
     viewer.close()

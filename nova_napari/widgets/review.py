@@ -149,11 +149,13 @@ class ReviewTab(Section):
         self.add_row(self.visit)
         self._show_mode()
         self.reviewer.asked.connect(self._show_mode)
-        self.follow(self.reviewer.queue.changed)
+        for part in (self.reviewer, self.reviewer.queue, self.editor):
+            self.follow(part.changed)
 
     def refresh(self) -> None:
         project, queue = self.controller.project, self.reviewer.queue
         self.progress.setText(f"{queue.progress} {precision(project)}".strip() if project else "")
+        self.progress.setHidden(self.editor.has_selection)  # The selection's buttons take its room.
         # The gallery needs the room, and has no use for a place on the image.
         self.visit.native.setVisible(bool(project and queue.worth_visiting and self.reviewer.one_by_one))
         if project and queue.worth_visiting:
