@@ -22,7 +22,7 @@ from nova_engine.training.loss import detection_loss
 from nova_engine.training.optimiser import Optimiser
 
 DEFAULT_STEPS = 88_000
-STEPS_TO_A_CALIBRATION_FIELD = 10
+STEPS_TO_A_CALIBRATION_FIELD = 5
 OPTIMISER = OptimiserSettings(learning_rate=1e-3, weight_decay=0.05)
 CONTINUED = OPTIMISER.replace(learning_rate=5e-4)
 """A run that starts from a trained model takes smaller steps, so that it keeps what that model knows."""
