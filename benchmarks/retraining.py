@@ -159,7 +159,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("shared", type=Path, help="the folder that holds fields/, score.py and clicks.py")
     parser.add_argument("cases", nargs="*", default=GRID, help=f"The variants are {', '.join(filter(None, VARIANTS))}.")
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--time", action="store_true", help="time `nova retrain` in place of scoring it")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
@@ -167,5 +167,5 @@ if __name__ == "__main__":
         if options.time:
             print_table(["case", "seconds"], [benchmark.time(case) for case in options.cases])
         else:
-            rows = [benchmark.run(case, seed) for case in options.cases for seed in range(options.seeds)]
+            rows = (benchmark.run(case, seed) for seed in options.seeds for case in options.cases)
             print_table(["case", "seed", "before", "trained", "in use", "strength", "corrections right"], rows)

@@ -32,8 +32,10 @@ _FAILED_MISFIT = np.log(4)
 """Above this log chi-squared the fit says nothing of a source, as where the sky is wrong beside a dark margin."""
 _COINCIDENT, _SIMILAR_PEAKS, _CLEARLY_WIDER = 0.5, np.log(4), 2.0
 """Two galaxies of like brightness that share this much of their S/N are one, if they are twice as wide as a star."""
-_STAR_CHI2, _STAR_SPREAD = 2.0, 0.25
-"""A star fits the pixels well if its reduced chi-squared and the size of its spread are below these."""
+_OVERLAPPING = 0.75
+"""The same for two that fit badly, and so explain nothing that one would not, as on a saturated star's broken core."""
+_GOOD_CHI2, _STAR_SPREAD = 2.0, 0.25
+"""A fit is good below this reduced chi-squared, and is a star's if the size of its spread is below the second."""
 
 
 def deblend(exposure: Exposure, proposed: Sources) -> tuple[Sources, Evidence]:
@@ -63,7 +65,8 @@ def deblend(exposure: Exposure, proposed: Sources) -> tuple[Sources, Evidence]:
         evidence.record(new, {"peak": np.arcsinh(snr), "dropped": np.zeros(len(new))})
         del residual  # It is as large as the frame.
         rows, scene = np.append(rows[needed], new), _refitted(exposure, scene, needed, points)
-    galaxies = scene.profiles.is_galaxy
+    # A peak of the residual that has grown back in a duplicate's place is the same duplicate.
+    galaxies = scene.profiles.is_galaxy & (rows < len(proposed))
     return _merged(found, rows[galaxies], scene.profiles[galaxies].as_seen(exposure.psf), duplicates), evidence
 
 
@@ -96,10 +99,10 @@ def _with_fit(found: Sources, proposed: Sources, rows: Integers, scene: Scene, r
     own = np.flatnonzero(rows < len(proposed))
     shift = np.zeros(len(rows))
     shift[own] = np.hypot(*(scene.profiles.centres[own] - proposed.centres[rows[own]]).T) / proposed.size[rows[own]]
-    is_trusted = (scene.chi2 < _STAR_CHI2) & (shift < _FURTHEST_SHIFT)
+    is_trusted = (scene.chi2 < _GOOD_CHI2) & (shift < _FURTHEST_SHIFT)
     moved = stars & (is_trusted | (found.confidence[rows] <= FITTED_CONFIDENCE))
     x[rows[moved]], y[rows[moved]] = scene.profiles.x[moved], scene.profiles.y[moved]
-    fits_well = stars & (scene.chi2 < _STAR_CHI2) & (abs(scene.spread) < _STAR_SPREAD)
+    fits_well = stars & (scene.chi2 < _GOOD_CHI2) & (abs(scene.spread) < _STAR_SPREAD)
     # A peak on a galaxy is most often a part of it that a Sersic profile lacks.
     galaxies = scene.profiles[scene.profiles.is_galaxy & (found.confidence[rows] > 0.5)]
     fits_well &= ~inside_any(galaxies.grown(2), scene.profiles.centres)
@@ -118,7 +121,8 @@ def _is_needed(evidence: Evidence, rows: Integers) -> Mask:
 def _is_duplicate(evidence: Evidence, rows: Integers) -> Mask:
     """Return which of these rows are galaxies that the fit lays on top of a similar, brighter galaxy."""
     are_galaxies = evidence["is_galaxy"] * evidence["neighbour_is_galaxy"] > 0
-    coincide = (evidence["independence"] < _COINCIDENT) & (evidence["neighbour_ratio"] < _SIMILAR_PEAKS)
+    least = np.where(evidence["misfit"] > np.log(_GOOD_CHI2), _OVERLAPPING, _COINCIDENT)
+    coincide = (evidence["independence"] < least) & (evidence["neighbour_ratio"] < _SIMILAR_PEAKS)
     return (are_galaxies & coincide)[rows]
 
 
