@@ -8,8 +8,9 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -79,7 +80,8 @@ def positions(table: Table) -> np.ndarray:
     )
 
 
-def print_table(header: list[str], rows: list[list[object]]) -> None:
-    for cells in (header, ["---"] * len(header), *rows):
-        print("|", " | ".join(f"{cell:.1f}" if isinstance(cell, float) else str(cell) for cell in cells), "|")
+def print_table(header: list[str], rows: Iterable[list[object]]) -> None:
+    for cells in chain([header, ["---"] * len(header)], rows):
+        texts = (f"{cell:.1f}" if isinstance(cell, float) else str(cell) for cell in cells)
+        print("|", " | ".join(texts), "|", flush=True)
     print(flush=True)
