@@ -1,6 +1,7 @@
 """Find a frame's brightest peaks of every width, and measure their shapes, with no knowledge of the PSF."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from numba import njit
@@ -39,6 +40,10 @@ class Candidates(Ellipses):
     peak: Floats
     """The height above the local sky of the matching Gaussian."""
 
+    def first_of(self, same: Mask) -> Self:
+        """Keep each peak that is the `same` as no earlier one. That is a matrix with a row and a column for each."""
+        return self[np.flatnonzero(~np.tril(same, -1).any(1))]
+
 
 def find_candidates(snr_image: Floats, most: int) -> Candidates:
     """Measure up to `most` peaks of an S/N image, and fewer on each binned copy. Saturated pixels must be infinite."""
@@ -65,8 +70,7 @@ def _is_fragment(candidates: Candidates) -> Mask:
 def without_repeats(candidates: Candidates) -> Candidates:
     """Keep the first of the rows that describe one source, as the several peaks of a ring or a trail do."""
     x, y, a = candidates.x, candidates.y, candidates.a
-    same = (x - x[:, None]) ** 2 + (y - y[:, None]) ** 2 < np.minimum(a, a[:, None]) ** 2
-    return candidates[np.flatnonzero(~np.tril(same, -1).any(1))]
+    return candidates.first_of((x - x[:, None]) ** 2 + (y - y[:, None]) ** 2 < np.minimum(a, a[:, None]) ** 2)
 
 
 def _measured_peaks(image: Floats, noise: float, most: int) -> Candidates:

@@ -26,7 +26,7 @@ _MOST_ON_BOTH_SIDES = 0.3
 """A third of the stars of the smallest grid, of 3 x 3, have both neighbours."""
 _TEMPLATES = 5
 _FEWEST_STARS, _CHECKED, _LEAST_SHARE = 3, 12, 0.15
-"""How many stars must show the lobes, on how many they are checked, and the share of the peaks that they must be."""
+"""How many peaks must show the lobes, on how many they are checked, and the share of all peaks that they must be."""
 _SAME_PIXELS = 5e-4
 """In pixels. Noise makes the centres and widths of two different stars differ by more."""
 _LOBE_SCATTER = 0.3
@@ -49,7 +49,8 @@ def main_lobes(snr_image: Floats, stars: Candidates) -> tuple[Candidates, float]
     repeated = _repeated_light(stamps[members], peaks[members], float(np.median(bright.a)))
     # The more peaks there are, the more of them have a neighbour at the same offset by chance.
     fewest = np.clip(len(bright) / 4, _FEWEST_STARS, 2 * _FEWEST_STARS)
-    if len(members) < fewest or lobes[main].mean() < _LEAST_SHARE or not repeated.any():
+    on_any_lobe = lobes.any(0)
+    if on_any_lobe.sum() < fewest or on_any_lobe.mean() < _LEAST_SHARE or not repeated.any():
         return stars, 0.0
     return bright[lobes[main]], float(_DISTANCE[repeated].max())
 
@@ -57,8 +58,7 @@ def main_lobes(snr_image: Floats, stars: Candidates) -> tuple[Candidates, float]
 def _without_copies(stars: Candidates) -> Candidates:
     """Keep one of each set of peaks that are the same pixels, as in a tiled image. Their neighbours repeat too."""
     measures = np.column_stack([stars.x % 1, stars.y % 1, stars.a, stars.b])
-    same = abs(measures - measures[:, None]).max(2) < _SAME_PIXELS
-    return stars[np.flatnonzero(~np.tril(same, -1).any(1))]
+    return stars.first_of(abs(measures - measures[:, None]).max(2) < _SAME_PIXELS)
 
 
 def _repeated_light(stamps: Floats, peaks: Floats, sigma: float) -> Mask:

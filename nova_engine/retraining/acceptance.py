@@ -19,7 +19,7 @@ from nova_engine.retraining.patches import Patch
 from nova_engine.sources import Sources
 
 TOLERANCE = 0.3
-"""The errors per 100 sources that a model may add and still pass. Training always moves a few marginal sources."""
+"""The errors per 100 sources that a model may add if it learns a correction. That moves a few marginal sources too."""
 FEWEST_SOURCES = 300
 """Images with fewer sources count as having this many, so that one marginal change passes and one sure loss fails."""
 LEAST_ODDS = 0.65
@@ -65,6 +65,11 @@ class Tally:
         """Return the estimated change in the errors per 100 sources. It is negative for a better model."""
         errors = np.sum(self.errors_by_kind(intent)) + self.labels_broken - CORRECTION_CREDIT * self.labels_mended
         return float(100 * errors / max(self.listed.sum(), FEWEST_SOURCES))
+
+    @property
+    def tolerance(self) -> float:
+        """The most errors per 100 that the new model may add. It may add none if it has mended no label."""
+        return TOLERANCE if self.labels_mended else 0.0
 
     def worst_change(self, intent: Intent) -> str:
         """Describe the change that counts most against the new model."""

@@ -62,7 +62,7 @@ def refusal(plan: TrainingPlan, candidate: CachedModel, in_use: CachedModel) -> 
     for instrument, tests in plan.tests.items():
         subject = f"On images like {instrument.name} it" if len(plan.tests) > 1 else "It"
         tally = Tally.of(start if is_base or is_retrained else in_use, candidate, tests)
-        if (errors := tally.added_errors(plan.intent)) > TOLERANCE:
+        if (errors := tally.added_errors(plan.intent)) > tally.tolerance:
             return f"{subject} {tally.worst_change(plan.intent)}."
         if is_retrained and errors > Tally.of(start, in_use, tests).added_errors(plan.intent) + TOLERANCE:
             return f"{subject} does less well than the model in use."

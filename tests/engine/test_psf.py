@@ -207,3 +207,10 @@ def test_the_diffraction_rings_of_one_bright_star_are_learned(flux, hole):
     psf = measured(counted(draw(rings, [(120.3, 130.1), (40, 50.4), (200.7, 60)][: len(flux)], flux, radius=40)))
     assert shape_error(psf, rings) < 0.15
     assert abs(magnitude_error(psf, rings)) < 0.15
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_three_equal_lobes_are_found_among_many_faint_stars(seed):
+    lobes = copies(gaussian(1.3), [(3.7, 1.6), (-3.2, 2.4), (-0.5, -4)])
+    psf = measured(counted(draw(lobes, scattered(110, seed=seed), power_law(110, 1500, 3e5, seed), radius=10)))
+    assert shape_error(psf, lobes) < 0.15
