@@ -136,8 +136,7 @@ class Benchmark:
         chosen, untested = select_model(plan, trained, base), self.errors(trained, fields)
         if chosen.refusal:
             return [case, seed, before, untested, before, "refused", ""]
-        is_unchanged = chosen.strength == 1 and chosen.model.model.calibration == trained.calibration
-        after = untested if is_unchanged else self.errors(chosen.model.model, fields)
+        after = untested if chosen.strength == 1 else self.errors(chosen.model.model, fields)
         labels = label_report(plan, base, base, chosen.model)
         return [
             case,

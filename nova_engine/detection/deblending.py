@@ -26,8 +26,8 @@ _CLEAR_SNR = 4.5
 """Few peaks of the noise reach this S/N."""
 _SAME_SOURCE_SIGMAS, _TOUCHED_SIGMAS = 0.5, 4.0
 """A peak within the first distance of a source is an error of its model. One within the second changes its flux."""
-_FURTHEST_SHIFT = 1.0
-"""How far the fit may move a detection's centre, in its sigmas."""
+_FURTHEST_SHIFT = 1.4
+"""How far the fit may move a detection's centre, in its own sigmas or, if it is a piece of a star, in the star's."""
 _FAILED_MISFIT = np.log(4)
 """Above this log chi-squared the fit says nothing of a source, as where the sky is wrong beside a dark margin."""
 _COINCIDENT, _SIMILAR_PEAKS, _CLEARLY_WIDER = 0.5, np.log(4), 2.0
@@ -46,7 +46,7 @@ def deblend(exposure: Exposure, proposed: Sources) -> tuple[Sources, Evidence]:
     for fits_left in reversed(range(MOST_FITS)):
         residual = Residual.of(scene.images.pop("residual_snr"), exposure.psf)
         evidence.record(rows, fit_evidence(exposure, found[rows], scene, residual))
-        found = _with_fit(found, proposed, rows, scene, residual)
+        found = _with_fit(found, proposed, rows, scene, residual, star)
         duplicate = _is_duplicate(evidence, rows) & (found.size[rows] > _CLEARLY_WIDER * star.size)
         if (is_last and not duplicate.any()) or not fits_left:
             break
@@ -90,15 +90,17 @@ def _refitted(exposure: Exposure, scene: Scene, kept: Mask, points: Floats) -> S
     return again
 
 
-def _with_fit(found: Sources, proposed: Sources, rows: Integers, scene: Scene, residual: Residual) -> Sources:
+def _with_fit(
+    found: Sources, proposed: Sources, rows: Integers, scene: Scene, residual: Residual, star: Ellipses
+) -> Sources:
     """Give these rows their fitted fluxes, and move the stars among them to their fitted centres."""
     x, y, flux, error, star_snr = np.array([found.x, found.y, found.flux, found.flux_error, found.star_snr])
     flux[rows], error[rows] = scene.flux, scene.flux_error
     stars = ~scene.profiles.is_galaxy & (scene.flux > 0)
     # A star that has slid far from the network's centre is fitting something else, such as a trail beside it.
     own = np.flatnonzero(rows < len(proposed))
-    shift = np.zeros(len(rows))
-    shift[own] = np.hypot(*(scene.profiles.centres[own] - proposed.centres[rows[own]]).T) / proposed.size[rows[own]]
+    shift, size = np.zeros(len(rows)), np.maximum(proposed.size[rows[own]], star.size)
+    shift[own] = np.hypot(*(scene.profiles.centres[own] - proposed.centres[rows[own]]).T) / size
     is_trusted = (scene.chi2 < _GOOD_CHI2) & (shift < _FURTHEST_SHIFT)
     moved = stars & (is_trusted | (found.confidence[rows] <= FITTED_CONFIDENCE))
     x[rows[moved]], y[rows[moved]] = scene.profiles.x[moved], scene.profiles.y[moved]

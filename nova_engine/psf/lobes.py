@@ -22,8 +22,8 @@ _NOISE = 1.0
 """Two sigmas of the difference between two means of nine pixels."""
 _SIGNIFICANCE = 4.0
 """How many times the usual difference between opposite sides that of a lobe must be."""
-_MOST_ON_BOTH_SIDES = 0.3
-"""A third of the stars of the smallest grid, of 3 x 3, have both neighbours."""
+_MOST_ON_BOTH_SIDES, _GRID_SHAKE = 0.3, 0.6
+"""A third of the stars of the smallest grid, of 3 x 3, have both neighbours, to within this share of their distance."""
 _TEMPLATES = 5
 _FEWEST_STARS, _CHECKED, _LEAST_SHARE = 3, 12, 0.15
 """How many peaks must show the lobes, on how many they are checked, and the share of all peaks that they must be."""
@@ -36,7 +36,7 @@ _LOBE_SCATTER = 0.3
 def main_lobes(snr_image: Floats, stars: Candidates) -> tuple[Candidates, float]:
     """Return the peaks that are their star's main lobe, and how far the other lobes reach in pixels, or 0."""
     bright = _without_copies(stars[stars.snr > _FAINTEST_SNR])[:_MOST]
-    if len(bright) < _FEWEST or not _is_lopsided(snr_image, bright[:_COMPARED]):
+    if len(bright) < _FEWEST or _is_grid(bright) or not _is_lopsided(snr_image, bright[:_COMPARED]):
         return stars, 0.0
     stamps, peaks = _stamps(snr_image, bright)
     shifts = _shifts_onto_one_pattern(stamps)
@@ -50,7 +50,8 @@ def main_lobes(snr_image: Floats, stars: Candidates) -> tuple[Candidates, float]
     # The more peaks there are, the more of them have a neighbour at the same offset by chance.
     fewest = np.clip(len(bright) / 4, _FEWEST_STARS, 2 * _FEWEST_STARS)
     on_any_lobe = lobes.any(0)
-    if on_any_lobe.sum() < fewest or on_any_lobe.mean() < _LEAST_SHARE or not repeated.any():
+    is_common = on_any_lobe.sum() >= fewest and on_any_lobe.mean() >= _LEAST_SHARE
+    if len(members) < _FEWEST_STARS or not is_common or not repeated.any():
         return stars, 0.0
     return bright[lobes[main]], float(_DISTANCE[repeated].max())
 
@@ -59,6 +60,14 @@ def _without_copies(stars: Candidates) -> Candidates:
     """Keep one of each set of peaks that are the same pixels, as in a tiled image. Their neighbours repeat too."""
     measures = np.column_stack([stars.x % 1, stars.y % 1, stars.a, stars.b])
     return stars.first_of(abs(measures - measures[:, None]).max(2) < _SAME_PIXELS)
+
+
+def _is_grid(stars: Candidates) -> bool:
+    """Say whether many peaks have another just opposite their nearest neighbour. A lobe lies on one side only."""
+    places = stars.x + 1j * stars.y
+    offsets = np.where(np.eye(len(stars), dtype=bool), np.inf, places - places[:, None])
+    nearest = np.take_along_axis(offsets, abs(offsets).argmin(1)[:, None], 1)
+    return bool((abs(offsets + nearest) < _GRID_SHAKE * abs(nearest)).any(1).mean() >= _MOST_ON_BOTH_SIDES)
 
 
 def _repeated_light(stamps: Floats, peaks: Floats, sigma: float) -> Mask:
@@ -86,19 +95,14 @@ def _stamps(snr_image: Floats, stars: Candidates) -> tuple[Floats, Floats]:
 def _is_lopsided(snr_image: Floats, stars: Candidates) -> bool:
     """Say whether most peaks have light at one offset or at its opposite, but not at both.
 
-    A peak may be either lobe, so its twin lies on either side. Stars on a regular grid have neighbours on both
-    sides, and those of a crowded field have them anywhere.
+    A peak may be either lobe, so its twin lies on either side. The stars of a crowded field have neighbours anywhere.
     """
     stamps, peaks = _stamps(snr_image, stars)
     # The opposite side is taken at its highest, since a star may lie half a pixel from the middle.
     excess = (stamps - ndimage.maximum_filter(stamps[:, ::-1, ::-1], (1, 3, 3)) - _NOISE / peaks).clip(0)
     lopsided = np.sort(excess + excess[:, ::-1, ::-1], axis=0)[2 * len(stars) // 5]
     lopsided[_NEAREST_SIGMAS * np.median(stars.a) + 1 > _DISTANCE] = 0
-    row, column = np.unravel_index(np.argmax(lopsided), lopsided.shape)
-    strongest = lopsided[row, column]
-    on_both_sides = np.minimum(stamps[:, row, column], stamps[:, -1 - row, -1 - column]) > strongest / 2
-    is_clear = strongest > max(_FAINTEST_LOBE, _SIGNIFICANCE * np.quantile(lopsided, 0.9))
-    return bool(is_clear and on_both_sides.mean() < _MOST_ON_BOTH_SIDES)
+    return bool(lopsided.max() > max(_FAINTEST_LOBE, _SIGNIFICANCE * np.quantile(lopsided, 0.9)))
 
 
 def _shifts_onto_one_pattern(stamps: Floats) -> Floats:

@@ -27,13 +27,10 @@ class Selection:
 
 def select_model(plan: TrainingPlan, trained: Model, in_use: CachedModel, progress: Progress = silent) -> Selection:
     """Return the strongest blend that passes on every instrument, or else the trained model with its refusal."""
-    candidates, failed = [(trained, strength) for strength in STRENGTHS], []
-    if plan.has_unfamiliar and trained.calibration:
-        # The calibration has never met such stars, and would overrule what the network has just learned of them.
-        candidates.insert(0, (replace(trained, calibration=None), 1.0))
-    for tried, (model, strength) in enumerate(candidates):
-        progress(tried / len(candidates), "Testing the new model")
-        candidate = replace(plan.start, model=blend(plan.start.model, model, strength))
+    failed = []
+    for tried, strength in enumerate(STRENGTHS):
+        progress(tried / len(STRENGTHS), "Testing the new model")
+        candidate = replace(plan.start, model=blend(plan.start.model, trained, strength))
         selection = Selection(candidate, strength, refusal(plan, candidate, in_use))
         if not selection.refusal:
             return selection

@@ -163,3 +163,9 @@ def test_second_images_may_go_without_rejections_if_those_of_injected_stars_go_t
     tally = Tally(200 * stars, none, 100 * stars, none, 99 * stars, 100 * stars, none, none, 0, 0, 0)
     intent = Intent(frozenset(), frozenset(), frozenset())
     assert replace(tally, duplicates_removed=100).added_errors(intent) < 0 < TOLERANCE < tally.added_errors(intent)
+
+
+def test_a_model_may_add_errors_only_if_it_mends_a_label():
+    none = np.zeros(len(Kind))
+    tally = Tally(none, none, none, none, none, none, none, none, 0, 0, 0)
+    assert (tally.tolerance, replace(tally, labels_mended=1).tolerance) == (0, TOLERANCE)

@@ -14,6 +14,7 @@ from nova_engine.detection.trails import on_trails
 from nova_engine.detection.unexplained import unexplained_light, unexplained_notices
 from nova_engine.exposure import Exposure
 from nova_engine.geometry.ellipses import Ellipses
+from nova_engine.geometry.matching import pair_up
 from nova_engine.network.calibration import Calibration, Layer
 from nova_engine.pretraining.calibrate import judged_detections, verdicts
 from nova_engine.psf.table import Psf
@@ -46,7 +47,7 @@ def noisy(image):
 
 def errors(detector, pixels, points, radius):
     found = positions(detector.catalog(pixels, photometry=None, notify=lambda _: None))
-    hits = np.sum(distances(points, found) < radius)
+    hits = np.sum(pair_up(Ellipses.circles(np.array(points, float), radius), found) >= 0)
     return len(points) - hits + len(found) - hits
 
 

@@ -212,5 +212,11 @@ def test_the_diffraction_rings_of_one_bright_star_are_learned(flux, hole):
 @pytest.mark.parametrize("seed", range(3))
 def test_three_equal_lobes_are_found_among_many_faint_stars(seed):
     lobes = copies(gaussian(1.3), [(3.7, 1.6), (-3.2, 2.4), (-0.5, -4)])
-    psf = measured(counted(draw(lobes, scattered(110, seed=seed), power_law(110, 1500, 3e5, seed), radius=10)))
+    psf = measured(counted(draw(lobes, scattered(200, 512, seed), power_law(200, 1500, 3e5, seed), 512, 10)))
     assert shape_error(psf, lobes) < 0.15
+
+
+def test_equal_stars_on_a_shaken_grid_never_pass_for_lobes():
+    for seed in range(15):
+        points = (grid(8, shake=seed / 4, seed=seed) * 0.8).reshape(8, 8, 2)[: 3 + seed % 3, :6].reshape(-1, 2)
+        assert measured(counted(draw(gaussian(1.5), points, 2e4, radius=8))).noise_area < 35
