@@ -36,7 +36,7 @@ _LOBE_SCATTER = 0.3
 def main_lobes(snr_image: Floats, stars: Candidates) -> tuple[Candidates, float]:
     """Return the peaks that are their star's main lobe, and how far the other lobes reach in pixels, or 0."""
     bright = _without_copies(stars[stars.snr > _FAINTEST_SNR])[:_MOST]
-    if len(bright) < _FEWEST or _is_grid(bright) or not _is_lopsided(snr_image, bright[:_COMPARED]):
+    if len(bright) < _FEWEST or not _is_lopsided(snr_image, bright[:_COMPARED]):
         return stars, 0.0
     stamps, peaks = _stamps(snr_image, bright)
     shifts = _shifts_onto_one_pattern(stamps)
@@ -47,6 +47,7 @@ def main_lobes(snr_image: Floats, stars: Candidates) -> tuple[Candidates, float]
     main = int(np.argmin([pattern.max() for pattern in patterns]))
     members = np.flatnonzero(lobes[main])[:_CHECKED]
     repeated = _repeated_light(stamps[members], peaks[members], float(np.median(bright.a)))
+    repeated &= _furthest_lobe(bright) > _DISTANCE
     # The more peaks there are, the more of them have a neighbour at the same offset by chance.
     fewest = np.clip(len(bright) / 4, _FEWEST_STARS, 2 * _FEWEST_STARS)
     on_any_lobe = lobes.any(0)
@@ -62,12 +63,16 @@ def _without_copies(stars: Candidates) -> Candidates:
     return stars.first_of(abs(measures - measures[:, None]).max(2) < _SAME_PIXELS)
 
 
-def _is_grid(stars: Candidates) -> bool:
-    """Say whether many peaks have another just opposite their nearest neighbour. A lobe lies on one side only."""
+def _furthest_lobe(stars: Candidates) -> float:
+    """Return how far out a lobe may lie. On a grid, whose neighbours repeat as lobes do, that is half of its pitch.
+
+    The peaks are on a grid if many have another just opposite their nearest neighbour.
+    """
     places = stars.x + 1j * stars.y
     offsets = np.where(np.eye(len(stars), dtype=bool), np.inf, places - places[:, None])
     nearest = np.take_along_axis(offsets, abs(offsets).argmin(1)[:, None], 1)
-    return bool((abs(offsets + nearest) < _GRID_SHAKE * abs(nearest)).any(1).mean() >= _MOST_ON_BOTH_SIDES)
+    is_grid = (abs(offsets + nearest) < _GRID_SHAKE * abs(nearest)).any(1).mean() >= _MOST_ON_BOTH_SIDES
+    return float(np.median(abs(nearest))) / 2 if is_grid else np.inf
 
 
 def _repeated_light(stamps: Floats, peaks: Floats, sigma: float) -> Mask:

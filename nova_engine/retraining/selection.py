@@ -26,16 +26,26 @@ class Selection:
 
 
 def select_model(plan: TrainingPlan, trained: Model, in_use: CachedModel, progress: Progress = silent) -> Selection:
-    """Return the strongest blend that passes on every instrument, or else the trained model with its refusal."""
-    failed = []
+    """Return the strongest blend that passes on every instrument and shows a gain.
+
+    If none shows a gain, it is the weakest that passes, since a change that mends nothing can only harm other frames.
+    If none passes, it is the trained model with its refusal.
+    """
+    tested = []
     for tried, strength in enumerate(STRENGTHS):
         progress(tried / len(STRENGTHS), "Testing the new model")
         candidate = replace(plan.start, model=blend(plan.start.model, trained, strength))
         selection = Selection(candidate, strength, refusal(plan, candidate, in_use))
-        if not selection.refusal:
+        if not selection.refusal and _shows_gain(plan, candidate):
             return selection
-        failed.append(selection)
-    return failed[0]
+        tested.append(selection)
+    return next((each for each in reversed(tested) if not each.refusal), tested[0])
+
+
+def _shows_gain(plan: TrainingPlan, candidate: CachedModel) -> bool:
+    """Return whether a model mends a label, or is estimated to make fewer errors than the base, on some instrument."""
+    tallies = (Tally.of(plan.start, candidate, tests) for tests in plan.tests.values())
+    return any(tally.labels_mended or tally.added_errors(plan.intent) < 0 for tally in tallies)
 
 
 @torch.no_grad()

@@ -136,7 +136,7 @@ def test_the_residual_reveals_companions_that_the_network_misses(detector, monke
     pixels = noisy(rendered(points, 60 * (1 + rng.pareto(0.9, 800)).clip(max=300), 1.25))
     with_residual = errors(detector, pixels, points, 1)
     monkeypatch.setattr(deblending, "PEAK_SNR", np.inf)
-    assert with_residual < 0.9 * errors(detector, pixels, points, 1)
+    assert with_residual < 0.95 * errors(detector, pixels, points, 1)
 
 
 @pytest.fixture

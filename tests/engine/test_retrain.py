@@ -88,6 +88,12 @@ def test_a_training_that_goes_too_far_is_blended_back_towards_the_base(project, 
     assert project.models.in_use().report().strength == 1e-5
 
 
+def test_a_training_that_shows_no_gain_changes_the_model_least(project):
+    nova.mark(project, "stars", *STARS.centres[0] + 1)
+    nova.retrain(project, steps=1)
+    assert project.models.in_use().report().strength == min(selection.STRENGTHS)
+
+
 def test_labels_that_contradict_each_other_give_a_reproducible_model(project):
     for offset, verdict in enumerate(["source", "reject"]):
         nova.mark(project, "stars", 31 + 1.1 * offset, 27, verdict)
