@@ -66,11 +66,15 @@ def script(shared: Path, name: str) -> SimpleNamespace:
 
 def sextractor(image: Path, columns: list[str], scratch: Path) -> Table:
     """With Debian's build, and its default settings."""
-    (scratch / "default.param").write_text("\n".join(columns))
-    fits.writeto(scratch / "image.fits", fits.getdata(image).astype("f4"), overwrite=True)
-    options = "-FILTER_NAME /usr/share/source-extractor/default.conv -CATALOG_TYPE FITS_1.0 -CATALOG_NAME sex.fits"
-    subprocess.run(["source-extractor", "image.fits", *options.split()], cwd=scratch, check=True, capture_output=True)
+    fits.writeto(plain := scratch / "image.fits", fits.getdata(image).astype("f4"), overwrite=True)
+    run_sextractor(plain, columns, scratch)
     return Table.read(scratch / "sex.fits")
+
+
+def run_sextractor(image: Path, columns: list[str], scratch: Path) -> None:
+    (scratch / "default.param").write_text("\n".join(columns))
+    options = "-FILTER_NAME /usr/share/source-extractor/default.conv -CATALOG_TYPE FITS_1.0 -CATALOG_NAME sex.fits"
+    subprocess.run(["source-extractor", image, *options.split()], cwd=scratch, check=True, capture_output=True)
 
 
 def positions(table: Table) -> np.ndarray:

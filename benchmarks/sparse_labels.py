@@ -51,10 +51,11 @@ class Experiment:
     def score(self, model: Model) -> float:
         return score_model(model, self.test)[0]["ellipse"]["mAP"]
 
-    @cache  # noqa: B019
-    def sparse(self, split: int, removed: int, parts: str | None, seed: int, frames: int | None = None) -> float:
-        dataset = Dataset(self.train.files[:frames], self.train.labels[:frames])
-        return self.score(self.fit(dataset.thinned(split, removed, seed), parts, seed))
+    def on_bright_labels(self, parts: str | None, seeds: tuple[int, ...]) -> list[str]:
+        """Return the mAP and the F1 of models that are trained on the labels that a person would make first."""
+        models = (self.fit(self.bright_first(seed), parts, seed) for seed in seeds)
+        reports = [score_model(model, self.test)[0]["ellipse"] for model in models]
+        return [spread([report[figure] for report in reports]) for figure in ("mAP", "F1")]
 
     @cache  # noqa: B019
     def bright_first(self, seed: int) -> Dataset:
@@ -106,48 +107,39 @@ def spread(values: list[float]) -> str:
     return f"{np.mean(values):.1f}" + (f" ± {np.std(values, ddof=1):.1f}" if len(values) > 1 else "")
 
 
-def bright_labels(experiment: Experiment, seeds: range) -> None:
-    rows = []
-    for name, parts in METHODS.items():
-        models = (experiment.fit(experiment.bright_first(seed), parts, seed) for seed in seeds)
-        reports = [score_model(model, experiment.test)[0]["ellipse"] for model in models]
-        rows.append([name, *(spread([report[figure] for report in reports]) for figure in ("mAP", "F1"))])
+def bright(experiment: Experiment) -> None:
+    rows = [[name, *experiment.on_bright_labels(parts, SEEDS)] for name, parts in METHODS.items()]
+    as_in_paper = replace(experiment, config=experiment.config.replace(teacher={"tau_sky": 1}))
+    rows.append(["with the paper's supervised term", *as_in_paper.on_bright_labels(ABLATION["M6"], SEEDS[:1])])
     print_table(["the brightest tenth labelled", "mAP", "F1"], rows)
 
 
-def random_labels(experiment: Experiment, headline_only: bool) -> None:
-    def row(split: int, removed: int, seeds: tuple[int, ...]) -> list[object]:
-        cells = [
-            spread([experiment.sparse(split, removed, parts, seed) for seed in seeds]) for parts in METHODS.values()
-        ]
-        return [f"Split-{split}, {removed}%", *cells]
+def ablation(experiment: Experiment) -> None:
+    rows = ([name, *parts, *experiment.on_bright_labels(parts, SEEDS[:1])] for name, parts in ABLATION.items())
+    print_table(["model", "SLEM", "CVCM", "CGPS", "mAP", "F1"], rows)
 
-    full = ["none", spread([experiment.sparse(1, 0, None, seed) for seed in SEEDS]), "", ""]
-    print_table(["labels removed", *METHODS], [full, row(1, 90, SEEDS)])
-    if headline_only:
-        return
-    runs = [experiment.from_points(seed) for seed in SEEDS]
-    print_table(["labels from", "mAP"], [[name, spread([run[name] for run in runs])] for name in runs[0]])
-    others = [row(split, removed, SEEDS[:1]) for split, removed in ((1, 70), (1, 50), (2, 90), (2, 70), (2, 50))]
-    print_table(["labels removed", *METHODS], others)
-    ablation = [[name, *parts, experiment.sparse(1, 50, parts, 0)] for name, parts in ABLATION.items()]
-    print_table(["model", "SLEM", "CVCM", "CGPS", "mAP"], ablation)
-    few = [["none", experiment.sparse(1, 0, None, 0, 15), "", ""]]
-    few.append(["Split-1, 90%", *(experiment.sparse(1, 90, parts, 0, 15) for parts in METHODS.values())])
-    print_table(["labels removed from 15 frames", *METHODS], few)
+
+def random(experiment: Experiment) -> None:
+    def mean_score(removed: int, parts: str | None) -> str:
+        models = (experiment.fit(experiment.train.thinned(1, removed, seed), parts, seed) for seed in SEEDS)
+        return spread([experiment.score(model) for model in models])
+
+    thinned = ["Split-1, 90%", *(mean_score(90, parts) for parts in METHODS.values())]
+    print_table(["labels removed", *METHODS], [["none", mean_score(0, None), "", ""], thinned])
+
+
+def points(experiment: Experiment) -> None:
+    print_table(["labels from", "mAP"], map(list, experiment.from_points(SEEDS[0]).items()))
 
 
 if __name__ == "__main__":
+    tables = {table.__name__: table for table in (bright, ablation, random, points)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--config", default="compact", help="compact, paper or a file")
     parser.add_argument("--steps", type=int, default=400)
-    parser.add_argument("--headline", action="store_true", help="only the first table")
-    parser.add_argument("--bright", type=int, metavar="SEEDS", help="label the brightest sources, and no random ones")
+    parser.add_argument("--only", nargs="+", choices=tables, default=tables)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         sets = write_frames(Path(folder, "train"), 150, seed=1), write_frames(Path(folder, "test"), 60, seed=2)
-        experiment = Experiment(*sets, read_config(options.config).replace(steps=options.steps))
-        if options.bright:
-            bright_labels(experiment, range(options.bright))
-        else:
-            random_labels(experiment, options.headline)
+        for name in options.only:
+            tables[name](Experiment(*sets, read_config(options.config).replace(steps=options.steps)))

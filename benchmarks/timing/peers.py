@@ -1,12 +1,14 @@
 """Nova and its peers side by side, on mosaics of the benchmark fields."""
 
 import time
+from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
 
 import torch
 from astropy.io import fits
-from common import NOVA, print_table, run, sextractor
+from common import NOVA, print_table, run, run_sextractor
+from other_finders import INSTALLED
 
 import nova_engine as nova
 from nova_engine.background.sky import snr_image_of
@@ -21,6 +23,8 @@ from timing.clock import best_of, mosaic, output_of
 
 FIELDS = ("survey", "crowded")
 SEXTRACTOR_COLUMNS = ["XWIN_IMAGE", "YWIN_IMAGE", "A_IMAGE", "FLUX_APER", "FLUX_AUTO", "FLUXERR_AUTO", "FLUX_RADIUS"]
+AVX2_ALONE = ("ATEN_CPU_CAPABILITY=avx2", "ONEDNN_MAX_CPU_ISA=AVX2", "MKL_ENABLE_INSTRUCTIONS=AVX2")
+"""These hold PyTorch to the instructions of most laptops."""
 
 
 def _compared(ours: float, theirs: float) -> list[object]:
@@ -36,13 +40,13 @@ def ellipses(shared: Path, scratch: Path) -> None:
         for device, detector in detectors.items():
             ours = best_of(3 if copies == 1 else 1, detector.catalog, pixels, None, None, None)
             rows.append([field, len(pixels), device, *_compared(ours, theirs)])
-    print_table(["image to ellipses", "side", "device", "Nova, s", "SEP, s", "times as fast"], rows)
+    print_table(["image to ellipses", "side", "device", "Nova, s", "SEP, s", "peer's time / Nova's"], rows)
 
 
 def catalogue(shared: Path, scratch: Path) -> None:
     rows = []
     nova.Detector(device="cpu").catalog(mosaic(shared, "survey", 1))  # The first call loads the compiled fit.
-    for name, copies in (("survey", 1), ("survey", 8), ("crowded", 8)):
+    for name, copies in (("survey", 1), ("survey", 8), ("crowded", 4)):
         field = f"{name}, {512 * copies} px"
         fits.writeto(image := scratch / f"{name}-{copies}.fits", pixels := mosaic(shared, name, copies))
         ours = best_of(1, nova.Detector(device="cpu").catalog, pixels)
@@ -53,13 +57,35 @@ def catalogue(shared: Path, scratch: Path) -> None:
         rows += [
             [field, "photutils, in memory", *_compared(ours, theirs)],
             [field, "photutils, as processes", *_compared(command, process)],
-            [
-                field,
-                "SExtractor, as processes",
-                *_compared(command, best_of(1, sextractor, image, SEXTRACTOR_COLUMNS, scratch)),
-            ],
         ]
-    print_table(["measured catalogue", "peer", "Nova, s", "peer, s", "times as fast"], rows)
+    if crowdsource := INSTALLED.get("crowdsource"):
+        pixels = mosaic(shared, "crowded", 1)
+        times = best_of(3, nova.Detector(device="cpu").catalog, pixels), best_of(1, list, crowdsource(pixels, 1.25))
+        rows.append(["crowded, 512 px", "crowdsource, in memory", *_compared(*times)])
+    print_table(["measured catalogue", "peer", "Nova, s", "peer, s", "peer's time / Nova's"], rows)
+
+
+def processes(shared: Path, scratch: Path) -> None:
+    """Time whole processes that write a measured catalogue. SExtractor is run once for each frame."""
+    frames = {
+        f"{name}, {512 * n} px": [mosaic(shared, name, n)] for name, n in (("survey", 1), ("survey", 8), ("crowded", 8))
+    }
+    frames["survey, 200 frames of 512 px"] = [mosaic(shared, "survey", 1) + number for number in range(200)]
+    if (cluster := shared / "files/sdss/m2_r.fits.fz").exists():
+        frames["M2 in SDSS, 650 px"] = [fits.getdata(cluster)]
+
+    def rows() -> Iterator[list[object]]:
+        for number, (name, images) in enumerate(frames.items()):
+            (folder := scratch / str(number)).mkdir()
+            for each, pixels in enumerate(images):
+                fits.writeto(folder / f"{each}.fits", pixels)
+            command = NOVA, "detect", folder, "-o", scratch / f"out{number}", "--device", "cpu", "--overwrite"
+            ours, on_avx2 = best_of(1, run, *command), best_of(1, run, "env", *AVX2_ALONE, *command)
+            theirs = sum(best_of(1, run_sextractor, image, SEXTRACTOR_COLUMNS, scratch) for image in folder.iterdir())
+            yield [name, f"{on_avx2:.3g}", *_compared(ours, theirs)]
+
+    run(NOVA, "detect", shared / "fields/survey/00.fits", "-o", scratch)  # The first run may have to compile.
+    print_table(["frames", "Nova with AVX2 alone, s", "Nova, s", "SExtractor, s", "peer's time / Nova's"], rows())
 
 
 def networks(shared: Path, _scratch: Path) -> None:
@@ -74,7 +100,7 @@ def networks(shared: Path, _scratch: Path) -> None:
         trainer = Trainer(build_network(config.architecture), config, pretrained=False)
         times.append([best_of(5, scan, trainer.student, image, detections, 0.5), best_of(5, trainer.step, examples, 1)])
     rows = [[work, *_compared(*pair)] for work, *pair in zip(("inference", "a training step"), *times, strict=True)]
-    print_table(["network", "compact, s", "ResNet-50, s", "times as fast"], rows)
+    print_table(["network", "compact, s", "ResNet-50, s", "peer's time / Nova's"], rows)
 
 
 def viewer(_shared: Path, _scratch: Path) -> None:
