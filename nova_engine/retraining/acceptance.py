@@ -16,7 +16,7 @@ from nova_engine.retraining.detections import CachedModel, changes, has_partner
 from nova_engine.retraining.instruments import InjectedPatch
 from nova_engine.retraining.kinds import STAR_KINDS, Intent, Kind, kinds_at
 from nova_engine.retraining.patches import Patch
-from nova_engine.sources import Sources
+from nova_engine.sources import NO_ID, Sources
 
 TOLERANCE = 0.3
 """The errors per 100 sources that a model may add if it learns a correction. That moves a few marginal sources too."""
@@ -123,6 +123,7 @@ def _on_patch(before: CachedModel, after: CachedModel, patch: Patch) -> dict[str
         return special.expit(special.logit(sources.score) - special.logit(np.clip(before.threshold, 1e-3, 1 - 1e-3)))
 
     gained, lost = (each[~has_partner(each, patch.clicks)] for each in changes(before, after, patch))
+    gained = gained[gained.parent == NO_ID]  # Clumps are listed only where the user has asked for them.
     listed, own = before.listed(patch), patch.counts(patch.labels)
     was_right, is_right = before.is_right(patch)[own], after.is_right(patch)[own]
     return {

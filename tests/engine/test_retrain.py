@@ -88,6 +88,14 @@ def test_a_training_that_goes_too_far_is_blended_back_towards_the_base(project, 
     assert project.models.in_use().report().strength == 1e-5
 
 
+def test_marked_clumps_are_listed_even_if_the_trained_weights_fail(project, monkeypatch):
+    monkeypatch.setattr(TrainingPlan, "train", lambda plan, *_: (blinded(plan.start.model, 1000), [1.0]))
+    monkeypatch.setattr("nova_engine.retraining.patches._on_clumps", lambda *given: given[-1])
+    for x, y in STARS.centres[:3] + 1:
+        nova.mark(project, "stars", x, y)
+    assert nova.Detector(nova.retrain(project)).model.clumps
+
+
 def test_a_training_that_shows_no_gain_changes_the_model_least(project):
     nova.mark(project, "stars", *STARS.centres[0] + 1)
     nova.retrain(project, steps=1)
