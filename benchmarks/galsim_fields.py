@@ -46,12 +46,16 @@ KINDS = {
 
 def render_fields(folder: Path, seed: int = 0) -> None:
     """Write `folder/KIND/NN.fits`, each with `NN.truth.csv` at 0-based positions."""
-    for number, (name, kind) in enumerate(KINDS.items()):
-        (folder / name).mkdir(parents=True)
-        for frame in range(FRAMES):
-            pixels, truth = _field(kind, np.random.default_rng([seed, number, frame]))
-            fits.writeto(folder / name / f"{frame:02}.fits", pixels, fits.Header({"GAIN": 1.0}))
-            truth.write(folder / name / f"{frame:02}.truth.csv")
+    for name in KINDS:
+        render_field(name, folder / name, seed=seed)
+
+
+def render_field(name: str, folder: Path, frames: int = FRAMES, seed: int = 0) -> None:
+    folder.mkdir(parents=True)
+    for frame in range(frames):
+        pixels, truth = _field(KINDS[name], np.random.default_rng([seed, list(KINDS).index(name), frame]))
+        fits.writeto(folder / f"{frame:02}.fits", pixels, fits.Header({"GAIN": 1.0}))
+        truth.write(folder / f"{frame:02}.truth.csv")
 
 
 def _field(kind: Kind, rng: np.random.Generator) -> tuple[np.ndarray, Table]:

@@ -27,12 +27,22 @@ INSTRUMENTS = {
     "slitless": (_spot(0, 0) + 0.15 * sum(_spot(step, 0) for step in range(8, 17)), 1.5),
 }
 """Each one's PSF, and the radius within which a detection counts."""
+_TURNS = np.linspace(0, 2 * np.pi, 48, endpoint=False)
+HELD_OUT = {
+    "comatic": (sum(_spot(r * (2 + np.cos(t)), r * np.sin(t), 1.1) for r in np.linspace(0, 4, 9) for t in _TURNS), 2.5),
+    "ringed": (_spot(0, 0) + 0.045 * sum(_spot(7 * np.cos(t), 7 * np.sin(t)) for t in _TURNS), 1.5),
+    "segmented": (_spot(0, 0) + 0.3 * sum(_spot(6 * np.cos(t), 6 * np.sin(t)) for t in _TURNS[1::8]), 1.5),
+    "hooked": (sum((1 + 3 * (t > 3)) * _spot(5 * np.cos(t), 5 * np.sin(t) - 3) for t in _TURNS[:26]), 3.0),
+    "echoed": (_spot(0, 0) + 0.6 * _spot(0, 7) + 0.35 * _spot(0, 14), 1.5),
+}
+"""The same for instruments that were first simulated after Retrain was designed, to test its rules on."""
+SIMULATED = INSTRUMENTS | HELD_OUT
 
 
 def write_instrument(name: str, folder: Path) -> None:
     """Write four frames of an instrument, each with its truth table."""
-    psf, radius = INSTRUMENTS[name]
-    rng = np.random.default_rng(list(INSTRUMENTS).index(name))
+    psf, radius = SIMULATED[name]
+    rng = np.random.default_rng(list(SIMULATED).index(name))
     folder.mkdir(parents=True)
     for frame in ("00", "01", "02", "03"):
         (x, y) = rng.integers(0, SIDE, (2, STARS))

@@ -14,7 +14,8 @@ from pathlib import Path
 import numpy as np
 from astropy.table import Table
 from common import NOVA, print_table, script, seconds
-from odd_instruments import INSTRUMENTS, write_instrument
+from galsim_fields import render_field
+from odd_instruments import INSTRUMENTS, SIMULATED, write_instrument
 
 import nova_engine as nova
 from nova_engine.detection.search import find_sources
@@ -68,8 +69,10 @@ class Benchmark:
     def frames(self, field: str) -> tuple[list[Path], list[Path]]:
         """Return the one or two frames of a field that are clicked on, and up to four others, which are scored."""
         folder = self.shared / "fields" / field
-        if field in INSTRUMENTS:
+        if field in SIMULATED:
             write_instrument(field, folder := self.scratch / field)
+        elif field.startswith("galsim-"):
+            render_field(field.removeprefix("galsim-"), folder := self.scratch / field, frames=4)
         frames = sorted(folder.resolve().glob("*.fits"))
         clicked = min(2, len(frames) // 2)
         return frames[:clicked], frames[clicked : clicked + 4]

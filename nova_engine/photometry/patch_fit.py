@@ -7,6 +7,7 @@ from nova_engine.photometry import defects, local_sky, solver, statistics
 from nova_engine.photometry.excess_noise import ExcessNoise
 from nova_engine.photometry.extent import wider_than_stars
 from nova_engine.photometry.mixtures import concentration_of, psf_mixture, sersic_index, sersic_shares
+from nova_engine.photometry.outskirts import add_outskirts
 from nova_engine.photometry.patch import Patch
 from nova_engine.photometry.profiles import RADIUS_PER_SIGMA, TYPICAL_INDEX, Profiles
 from nova_engine.photometry.rendering import CONCENTRATION, E1, E2, FLUX, LOG_RADIUS, PARAMETERS, SKY, Optics, X, Y
@@ -21,6 +22,9 @@ _SHAPE_PRIOR = {LOG_RADIUS: 0.6, E1: 0.7, E2: 0.7, CONCENTRATION: 1.2}
 """The widths of the priors on a galaxy's shape. They matter only to galaxies that are too faint to show one."""
 _TELLING_SNR, _PRIOR_GALAXIES = 10.0, 5
 """Galaxies above this S/N move those priors, whose present means count as this many galaxies."""
+_MODE_BIAS = 0.7
+"""A steeper profile fits over a wider range of fluxes and radii, so the mean of its concentration lies above the best
+fit's, by up to this much."""
 _RADII_IN_REACH = 2.0
 """A galaxy's half-light radius is at most its reach over this."""
 _WIDEST_POINT_LIKE = 2.5
@@ -130,7 +134,10 @@ class PatchFit:
             )
             # A galaxy's outskirts look like sky, so a cell is no surer than the galaxies' light in it is faint.
             weight /= 1 + weight * local_sky.cell_averages(galaxies[part], side) ** 2
-            level = local_sky.cell_averages(sky, side) + change
+            (rows, columns), outskirts = part, np.zeros_like(change)
+            if self._is_mapped:
+                add_outskirts(outskirts, (columns.start, rows.start), side, self._optics, self.models, np.flatnonzero(self.models.is_galaxy))
+            level = local_sky.cell_averages(sky, side) + change - outskirts
             if flat:
                 level, variance = local_sky.flat_sky(level, weight)
             else:
@@ -140,9 +147,9 @@ class PatchFit:
             light -= sky
             if self._is_mapped:
                 variance = variance + local_sky.interpolation_error(level) ** 2
-            rows, columns = part
             on = (y >= rows.start) & (y < rows.stop) & (x >= columns.start) & (x < columns.stop)
             cells = (y[on] - rows.start) // side, (x[on] - columns.start) // side
+            self.models.prior_mean[on, SKY] = outskirts[cells]
             self.models.prior_width[on, SKY] = np.sqrt(variance[cells]).clip(1e-4 * self._noise)
 
     def mask_defects(self) -> None:
@@ -185,6 +192,7 @@ class PatchFit:
         # A galaxy that its prior holds back shows only this share of its true offset.
         shown = 1 - (variances / models.prior_width[rows] ** 2)[:, shape]
         offsets = (models.parameters - models.prior_mean)[rows][:, shape]
+        offsets[:, 1] += _MODE_BIAS * (shown * (1 - shown))[:, 1].clip(0)
         models.prior_mean[:, shape] += offsets.sum(0) / (shown.sum(0) + _PRIOR_GALAXIES)
 
     def open_windows(self, rows: Integers) -> None:

@@ -50,9 +50,8 @@ def draw_galaxy(optics: Optics, terms: Floats, x: float, y: float, parameters: F
     """Fill every plane but SKY with a galaxy of unit flux at (x, y) on the stamp."""
     e1, e2, squared_radius = parameters[E1], parameters[E2], math.exp(2 * parameters[LOG_RADIUS])
     s = math.sqrt(1 + e1 * e1 + e2 * e2)
-    shape = (squared_radius * (s + e1), squared_radius * (s - e1), squared_radius * e2)
-    core = (optics.psf_moments[0, 0] + optics.psf_moments[0, 1]) / 2
-    components = _components(optics.sersic_shares, parameters[CONCENTRATION], _UNRESOLVED * core / (s * squared_radius))
+    shape, core = shape_moments(parameters), (optics.psf_moments[0, 0] + optics.psf_moments[0, 1]) / 2
+    components = sersic_components(optics.sersic_shares, parameters, _UNRESOLVED * core / (s * squared_radius))
 
     # Three Gaussians miss the PSF's fine detail. It is put back for the light that is compact enough to show it, so
     # that a galaxy of no size is exactly a star.
@@ -89,10 +88,18 @@ def draw_galaxy(optics: Optics, terms: Floats, x: float, y: float, parameters: F
 
 
 @njit(cache=True, nogil=True, fastmath=True)
-def _components(table: Floats, concentration: float, unresolved: float) -> Floats:
+def shape_moments(parameters: Floats) -> tuple[float, float, float]:
+    """Return the xx, yy and xy of a galaxy's half-light ellipse."""
+    e1, e2, squared_radius = parameters[E1], parameters[E2], math.exp(2 * parameters[LOG_RADIUS])
+    s = math.sqrt(1 + e1 * e1 + e2 * e2)
+    return squared_radius * (s + e1), squared_radius * (s - e1), squared_radius * e2
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def sersic_components(table: Floats, parameters: Floats, unresolved: float) -> Floats:
     """Return a row of zeros, and then for each of a profile's Gaussians its variance, flux and flux's derivative."""
     spacing = CONCENTRATIONS[1] - CONCENTRATIONS[0]
-    place = min(max((concentration - CONCENTRATIONS[0]) / spacing, 0.0), len(table) - 1.001)
+    place = min(max((parameters[CONCENTRATION] - CONCENTRATIONS[0]) / spacing, 0.0), len(table) - 1.001)
     row = int(place)
     components, count = np.zeros((len(SERSIC_VARIANCES) + 1, 3)), 1
     for k in range(len(SERSIC_VARIANCES)):

@@ -161,7 +161,7 @@ def _iterate(fit: PatchFit, stars: Mask, quick: bool, hold: bool, flat_sky: bool
         fit.resize_windows()
     else:
         fit.choose_models(stars)
-    for sweeps in (2,) if quick else (8, 8, 4) if flat_sky else (5, 3):
+    for sweeps in (2,) if quick else (8, 8, 4) if flat_sky else (4, 2, 2):
         fit.fit(sweeps)
         if not quick and not hold:
             fit.centre_priors()

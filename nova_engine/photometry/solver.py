@@ -186,7 +186,7 @@ def normal_equations(
         if i != FLUX:
             width = models.prior_width[source, i]
             offset = (models.parameters[source, i] - models.prior_mean[source, i]) / width
-            excess = math.copysign(max(abs(offset) - _BOUND, 0.0), offset)
+            excess = math.copysign(max(abs(offset) - _BOUND, 0.0), offset) if i != SKY else 0.0
             if i == LOG_RADIUS and models.parameters[source, i] > models.largest_log_radius[source]:
                 excess = (models.parameters[source, i] - models.largest_log_radius[source]) / width
             matrix[i, i] += (_BOUND_STIFFNESS if excess else 1.0) / width**2
