@@ -25,6 +25,9 @@ _KRON_JITTER = 1.25
 """Noise also widens the aperture just where it adds flux. SExtractor's error leaves that out, and is too small."""
 _SMALLEST_ISOPHOTAL = 0.8
 """In the source's sigmas. SExtractor finds no source whose isophotal ellipse is smaller."""
+_SLIGHT_CORRECTION = 1.5
+"""In sigmas of the noise, times the cutout's radius. A smaller correction for the sky and the neighbours would change a
+flux by less than its error. It is waived, so that an isolated source on a plain sky gets SExtractor's values."""
 _CENTROID_STEPS, _CENTROID_TOLERANCE = 16, 1e-3
 """The most steps that a centroid takes, and the step, in pixels, at which it stops."""
 
@@ -43,6 +46,8 @@ class Images(NamedTuple):
     model: Floats
     real_model: Floats
     """The model without the doubtful sources, which set no flags."""
+    sky_change: Floats
+    """The fit's sky less the frame's own, which is measured as SExtractor does."""
     sky_variance: Floats
     """It is zero where a pixel is blank."""
     variance: Floats
@@ -75,6 +80,7 @@ def _cut(images: Images, models: Models, source: int, x: float, y: float, reach:
         start = (row - lowest) * (last - first) - first
         for column in range(max(first, left), min(last, left + shape[1])):
             own[row - bottom, column - left] = flux * stamp[start + column]
+    slight = (_SLIGHT_CORRECTION / reach) ** 2
     for row in range(shape[0]):
         for column in range(shape[1]):
             at = np.uintp(bottom + row), np.uintp(left + column)
@@ -82,7 +88,9 @@ def _cut(images: Images, models: Models, source: int, x: float, y: float, reach:
             # The core of a far brighter neighbour cannot be subtracted well enough.
             swamped = others > own[row, column] and (images.saturated[at] or (STAR_MODEL_ERROR * others) ** 2 > noise)
             usable[row, column] = noise > 0 and not swamped
-            light[row, column] = own[row, column] + (images.residual[at] if usable[row, column] else 0.0)
+            correction = others + images.sky_change[at]
+            waived = correction / (1 + (correction**2 / (slight * noise)) ** 2)
+            light[row, column] = own[row, column] + (images.residual[at] + waived if usable[row, column] else 0.0)
     return Cutout(light, own, usable, left, bottom, x - left, y - bottom)
 
 

@@ -131,7 +131,8 @@ def _apertures(done: FittedPatch, own: Integers, ellipses: Ellipses, is_real: Ma
     real_model = fit.model if is_real.all() else fit.model - fit.model_of(np.flatnonzero(~is_real))
     saturated = np.zeros(fit.model.shape, bool) if patch.saturated is None else np.ascontiguousarray(patch.saturated)
     variance = patch.variance * ~fit.defects
-    images = Images(fit.light - fit.model, fit.model, real_model, variance, fit.noise_variance(), saturated)
+    residual, sky_change = fit.light - fit.model, fit.sky - patch.sky
+    images = Images(residual, fit.model, real_model, sky_change, variance, fit.noise_variance(), saturated)
     rows = np.ascontiguousarray(ellipses.columns.T)
     sky_error = fit.models.prior_width[own, SKY]
     results = measure_apertures(images, fit.models, own, rows, sky_error, radii)
