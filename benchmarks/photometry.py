@@ -1,5 +1,6 @@
 """The catalogue's measurements, against SExtractor, the truth of simulated fields, and deeper real catalogues."""
 
+import subprocess
 import tempfile
 import warnings
 from collections.abc import Iterator
@@ -8,9 +9,10 @@ from pathlib import Path
 import galsim
 import numpy as np
 from astropy.coordinates import SkyCoord
+from astropy.io import fits
 from astropy.stats import mad_std
 from astropy.table import Table, vstack
-from common import arguments, positions, print_table, sextractor
+from common import NOVA, arguments, positions, print_table, run, sextractor
 from scipy.spatial import KDTree
 
 import nova_engine as nova
@@ -41,6 +43,24 @@ def against_sextractor(shared: Path, detector: nova.Detector) -> Rows:
         yield [
             f"sep-test, {len(ours)} sources: {name} less SExtractor's",
             f"median {np.median(values):+.3f} {unit}, median size {np.median(abs(values)):.3f}",
+        ]
+
+
+def psfex(shared: Path, _detector: nova.Detector) -> Rows:
+    """Count the stars that PSFEx loads from Nova's catalogue. It discards those with flags of bad pixels."""
+    pixels = fits.getdata(shared / "fields/varying/00.fits").astype("f4")
+    for share in (0, 0.02):
+        with tempfile.TemporaryDirectory() as scratch:
+            is_blank = np.random.default_rng(0).random(pixels.shape) < share
+            fits.writeto(image := Path(scratch, "a.fits"), np.where(is_blank, np.nan, pixels))
+            run(NOVA, "detect", image, "-o", scratch, "--format", "ldac")
+            subprocess.run(
+                ["psfex", "a.cat.ldac", "-CHECKPLOT_TYPE", "NONE"], cwd=scratch, check=True, capture_output=True
+            )
+            header = fits.getheader(Path(scratch, "a.cat.psf"), 1)
+        yield [
+            f"PSFEx on varying, with {share:.0%} of the pixels blank",
+            f"loads {header['LOADED']} stars and accepts {header['ACCEPTED']}",
         ]
 
 
@@ -120,7 +140,7 @@ def pulls(_shared: Path, _detector: nova.Detector) -> Rows:
         yield [f"mean and spread of the pulls, {f'Sersic index {index}' if index else 'stars'}", "; ".join(cells)]
 
 
-PARTS = {part.__name__: part for part in (against_sextractor, simulated_fields, stripe82, starnets_rule, pulls)}
+PARTS = {part.__name__: part for part in (against_sextractor, psfex, simulated_fields, stripe82, starnets_rule, pulls)}
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")

@@ -136,7 +136,14 @@ class PatchFit:
             weight /= 1 + weight * local_sky.cell_averages(galaxies[part], side) ** 2
             (rows, columns), outskirts = part, np.zeros_like(change)
             if self._is_mapped:
-                add_outskirts(outskirts, (columns.start, rows.start), side, self._optics, self.models, np.flatnonzero(self.models.is_galaxy))
+                add_outskirts(
+                    outskirts,
+                    (columns.start, rows.start),
+                    side,
+                    self._optics,
+                    self.models,
+                    np.flatnonzero(self.models.is_galaxy),
+                )
             level = local_sky.cell_averages(sky, side) + change - outskirts
             if flat:
                 level, variance = local_sky.flat_sky(level, weight)

@@ -14,7 +14,7 @@ from nova_engine.psf.locus import select_stars
 from nova_engine.psf.stacking import improved_table, median_residual
 from nova_engine.psf.table import Psf, oversampling_for, table_axis
 from nova_engine.psf.variation import constant, fit_variation
-from nova_engine.psf.wings import EXTENSION, gaussian_table, inner_part
+from nova_engine.psf.wings import EXTENSION, FAINTEST_RING, gaussian_table, inner_part, ring_height
 
 ASSUMED_FWHM = 3.0
 """In pixels, for a frame without stars."""
@@ -37,8 +37,6 @@ _LARGEST_CHANGE = 10.0
 """A fit has run away if the area of its star differs from the first guess's by more than this factor."""
 _FEWEST_ALIKE, _CLEAR_SNR = 2, 20.0
 """So many peaks, bright enough to show their shape, prove that a shape is the PSF however odd it is."""
-_RING_SIGMAS, _RING_RISE = 4.5, 0.007
-"""A star's first bright ring lies within this many sigmas, and rises by this share of the peak above the dark one."""
 _LONE_AXIS_RATIO, _LONE_WIDEST, _LONE_REACH, _LONE_MARGIN = 0.6, 6.0, 3.0, 4.0
 """A lone star must be this round, have a sigma under this, and hold 90% of its flux in these sigmas plus pixels."""
 
@@ -159,12 +157,6 @@ def _fit_table(psf: Psf, cutouts: Cutouts, lobes_reach: float) -> Psf | None:
 def _may_be_a_galaxy(psf: Psf, stars: Candidates) -> bool:
     """Say whether a shape is unlike an ordinary star's, and too few peaks share it to prove that it is the PSF."""
     major, minor = float(psf.star.a[0]), float(psf.star.b[0])
-    is_diffuse = psf.radius_holding(0.9) > _LONE_REACH * major + _LONE_MARGIN and not _has_dark_ring(psf)
+    is_diffuse = psf.radius_holding(0.9) > _LONE_REACH * major + _LONE_MARGIN and ring_height(psf) < FAINTEST_RING
     witnesses = min(psf.stars, int((stars.snr > min(stars.snr[0] / 2, _CLEAR_SNR)).sum()))
     return witnesses < _FEWEST_ALIKE and (minor < _LONE_AXIS_RATIO * major or major > _LONE_WIDEST or is_diffuse)
-
-
-def _has_dark_ring(psf: Psf) -> bool:
-    """Say whether the light rises again close to the core. Diffraction does that, and no galaxy does."""
-    profile = psf.ring_means(psf.oversampling)[: int(_RING_SIGMAS * psf.star.size[0] * psf.oversampling) + 1]
-    return bool((profile - np.minimum.accumulate(profile)).max() > _RING_RISE * profile[0])

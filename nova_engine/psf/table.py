@@ -166,9 +166,9 @@ class Psf:
         start = Ellipses.circles(np.zeros((1, 2)), np.sqrt(self.noise_area / (8 * np.pi)))
         return self._matching_gaussian(start, recentre=False)[0]
 
-    def ring_means(self, rings_to_a_pixel: int = 1) -> Floats:
-        """Return the table's mean on each circle round the star, from its centre outwards."""
-        ring = np.rint(np.hypot(self.axis, self.axis[:, None]) * rings_to_a_pixel).astype(int).ravel()
+    def ring_means(self) -> Floats:
+        """Return the table's mean at each whole number of pixels from the star, from its centre outwards."""
+        ring = np.rint(np.hypot(self.axis, self.axis[:, None])).astype(int).ravel()
         return np.bincount(ring, self.basis[0].ravel()) / np.bincount(ring).clip(1)
 
     def recentred(self) -> Self:

@@ -209,6 +209,13 @@ def test_the_diffraction_rings_of_one_bright_star_are_learned(flux, hole):
     assert abs(magnitude_error(psf, rings)) < 0.15
 
 
+@pytest.mark.parametrize("width", [2.2, 4])
+def test_the_light_beyond_the_visible_diffraction_rings_counts_towards_a_stars_flux(width):
+    rings = airy(width, 0.2)
+    psf = measured(counted(draw(rings, grid(4), np.geomspace(3e5, 1e4, 16), radius=60)))
+    assert abs(magnitude_error(psf, rings)) < 0.03
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_three_equal_lobes_are_found_among_many_faint_stars(seed):
     lobes = copies(gaussian(1.3), [(3.7, 1.6), (-3.2, 2.4), (-0.5, -4)])

@@ -5,6 +5,7 @@ from dataclasses import replace
 import galsim
 import numpy as np
 import pytest
+import sep
 from scipy import ndimage
 
 from nova_engine.exposure import Exposure
@@ -264,3 +265,21 @@ def test_faint_ellipticals_learn_their_index_from_each_other(monkeypatch):
     together = np.median(fit_scene(exposure, every).flux)
     monkeypatch.setattr("nova_engine.photometry.patch_fit._PRIOR_GALAXIES", 1e9)
     assert abs(together - 500) < 0.9 * abs(np.median(fit_scene(exposure, every).flux) - 500)
+
+
+def test_the_outskirts_of_ellipticals_do_not_raise_the_sky():
+    stamp, seen = galaxy(4, 3, 161)
+    points = np.rint(grid(560, 70))
+    pixels = noise((720, 720))
+    for x, y in points.astype(int):
+        pixels[y : y + 161, x : x + 161] += 1200 * stamp
+    scene = fit_scene(exposure_of(pixels[80:-80, 80:-80]), Ellipses.of(*points.T, seen.a, seen.b, seen.theta))
+    assert scene.sky.mean() == pytest.approx(0, abs=0.006)
+
+
+def test_isolated_stars_apertures_use_the_frames_own_sky_where_the_fits_hardly_differs():
+    points = grid(400, 40)
+    exposure = exposure_of(PSF.render(points, 300, (400, 400)) + noise((400, 400)))
+    fluxes = measure(exposure, Ellipses.circles(points, SIGMA), Photometry(aperture=10)).columns["FLUX_APER"]
+    light = exposure.snr_image * exposure.sky.scaled_noise((slice(None), slice(None))) * exposure.sky.unit
+    assert fluxes == pytest.approx(sep.sum_circle(light, *points.T, 5, subpix=0)[0], abs=0.3)
