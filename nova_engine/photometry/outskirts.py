@@ -6,7 +6,6 @@ too faint. It is smooth, so it is drawn on the sky's own cells.
 
 import math
 
-import numpy as np
 from numba import njit
 
 from nova_engine.geometry.ellipses import Floats, Integers

@@ -137,7 +137,8 @@ class Cutouts:
     def _brightest(self) -> Integers:
         """The few stars that are bright enough to show the PSF's own errors."""
         flux = self.flux[:_BRIGHTEST]
-        return np.flatnonzero(flux >= min(_BRIGHT_SHARE * flux.max(), flux.max()))
+        # The brightest is among them even if no flux is positive.
+        return np.flatnonzero((flux >= _BRIGHT_SHARE * flux.max()) | (flux == flux.max()))
 
     def _extra_width(self, variance: Floats) -> Floats:
         """Return by how many errors each star is wider than the narrow ones, since nothing is narrower than a star."""
@@ -178,7 +179,9 @@ class Cutouts:
         # What the bright stars all show at the same offset is a part of the PSF that is yet to be learnt.
         common = np.median(((flux - 2 * noise).clip(0) / own)[:_BRIGHTEST], axis=0)
         floor = _NEIGHBOUR_CONTRAST * overlap + np.minimum(3 * common, _BRIGHTEST_FEATURE)
-        floor = floor + (_RING_CONTRAST * _ring_medians(flux) / own).clip(0, 2 * _BRIGHTEST_FEATURE)
+        rings = _RING_CONTRAST * _ring_medians(flux) / own
+        # A ring round one star may be its neighbours. One that the bright stars share is the PSF's, however bright.
+        floor = floor + np.maximum(rings.clip(0, 2 * _BRIGHTEST_FEATURE), np.median(rings[:_BRIGHTEST], axis=0))
         peak = (flux > _NEIGHBOUR_SNR * noise + own * floor) & (overlap < _MOST_OVERLAP)
         owner, y, x = np.nonzero(peak & (flux == ndimage.maximum_filter(flux, (1, 3, 3))))
         self.sources = np.vstack([self.sources, np.column_stack([x, y, flux[owner, y, x]])])

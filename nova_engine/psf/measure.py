@@ -33,7 +33,7 @@ would add little but time."""
 _FEWEST_ROUNDS, _FEWEST_IF_VARYING, _MOST_ROUNDS, _ROUNDS_WITH_NEW_NEIGHBOURS = 3, 5, 7, 3
 _SETTLED = 0.01
 """The fit ends once a round changes the table's rms by less than this share."""
-_LARGEST_CHANGE = 10.0
+_LARGEST_CHANGE = 20.0
 """A fit has run away if the area of its star differs from the first guess's by more than this factor."""
 _FEWEST_ALIKE, _CLEAR_SNR = 2, 20.0
 """So many peaks, bright enough to show their shape, prove that a shape is the PSF however odd it is."""

@@ -29,7 +29,7 @@ _AIRY_SHARE, _AIRY_ERROR = 0.25, 0.001
 central obstruction of a fifth puts 0.6 sigma / r of a star's light beyond a radius r, and so does this halo. A cutout
 ends too near the star to tell that light from the sky."""
 _RING_SIGMAS, FAINTEST_RING, _BRIGHTEST_RING = 4.5, 0.007, 0.1
-"""The first diffraction ring lies within this many sigmas, and has a `ring_height` between these. Defocus gives more."""
+"""The first diffraction ring lies within this many sigmas, and has a `ring_height` between these. Defocus has more."""
 _SHAPE_ERROR = 0.3
 """How far the smooth model may be from the table, as a share of it, without being pulled about."""
 

@@ -217,6 +217,17 @@ def test_the_light_beyond_the_visible_diffraction_rings_counts_towards_a_stars_f
 
 
 @pytest.mark.parametrize("seed", range(3))
+def test_a_ring_that_holds_most_of_the_light_is_not_taken_for_neighbours(seed):
+    turns = np.linspace(0, 2 * np.pi, 32, endpoint=False)
+    ringed = copies(
+        gaussian(1.3), [(0, 0), *zip(7 * np.cos(turns), 7 * np.sin(turns), strict=True)], [0.3] + [0.7 / 32] * 32
+    )
+    psf = measured(counted(draw(ringed, scattered(40, 256, seed), power_law(40, 5e3, 5e5, seed), radius=14)))
+    assert shape_error(psf, ringed) < 0.1
+    assert abs(magnitude_error(psf, ringed)) < 0.12
+
+
+@pytest.mark.parametrize("seed", range(3))
 def test_three_equal_lobes_are_found_among_many_faint_stars(seed):
     lobes = copies(gaussian(1.3), [(3.7, 1.6), (-3.2, 2.4), (-0.5, -4)])
     psf = measured(counted(draw(lobes, scattered(200, 512, seed), power_law(200, 1500, 3e5, seed), 512, 10)))
