@@ -5,7 +5,8 @@ import cmath
 import numpy as np
 from numba import njit
 
-from nova_engine.geometry.ellipses import Ellipses, Floats, Mask
+from nova_engine.geometry.ellipses import Ellipses, Floats, Integers, Mask
+from nova_engine.parallel import MOST_THREADS, in_threads
 
 RIDGE_SHARE = 0.25
 """A detection is part of a line that is at least this share as bright as its peak. A brighter one is a star on it."""
@@ -27,10 +28,18 @@ gaps may not all lie at its start, or a line further off would count."""
 
 def on_trails(found: Ellipses, snr_image: Floats) -> Mask:
     """Return which detections lie on a line that is as narrow as they are, and nearly as bright."""
-    return _on_trails(np.ascontiguousarray(snr_image, np.float32), found.x + 1j * found.y, *found.columns[2:])
+    image, is_bead = np.ascontiguousarray(snr_image, np.float32), np.empty(len(found), bool)
+
+    def work(rows: Integers) -> None:
+        x, y, a, b, theta = np.ascontiguousarray(found.columns[:, rows])
+        is_bead[rows] = _on_trails(image, x + 1j * y, a, b, theta)
+
+    # Detections that lie together are tested together, while their pixels are in the processor's cache.
+    list(in_threads(work, np.array_split(np.argsort(found.y), MOST_THREADS)))
+    return is_bead
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True, nogil=True, error_model="numpy")
 def _on_trails(image: Floats, centres: Floats, a: Floats, b: Floats, theta: Floats) -> Mask:
     is_bead, near = np.zeros(len(centres), np.bool_), np.empty((len(_DIRECTIONS), len(_NEAR_SIGMAS)))
     for row, centre in enumerate(centres):
@@ -47,7 +56,7 @@ def _on_trails(image: Floats, centres: Floats, a: Floats, b: Floats, theta: Floa
                 lowest, second = min(lowest, samples[step]), min(second, max(lowest, samples[step]))
             if second > best:
                 best, direction = second, own * _DIRECTIONS[turn]
-        level = np.median(near)
+        level = np.median(near[::3])
         least = RIDGE_SHARE * (peak - level)
         if best - level > least / 2 and peak - level > _FAINTEST_PEAK:
             length, contrast = max(SHORTEST_LINE, LINE_SIGMAS * a[row]), max(least, _FAINTEST_PEAK / 2)
@@ -57,7 +66,7 @@ def _on_trails(image: Floats, centres: Floats, a: Floats, b: Floats, theta: Floa
     return is_bead
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True, nogil=True, error_model="numpy")
 def _is_ridge(image: Floats, start: complex, along: complex, across: complex, least: float) -> bool:
     """Return whether most of a line stands above its flanks by more than `least`, and not by far more."""
     gaps = 0
@@ -71,7 +80,7 @@ def _is_ridge(image: Floats, start: complex, along: complex, across: complex, le
     return True
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True, nogil=True, error_model="numpy")
 def _highest(image: Floats, point: complex, across: complex, steps: tuple[float, ...], blank: float) -> float:
     highest = -np.inf
     for step in steps:

@@ -17,7 +17,7 @@ from nova_engine.progress import Progress, silent
 from nova_engine.sources import Sources
 
 # Multiples of the compact network's stride. Pixels beyond the margin sway an output too little to leave a seam.
-TILE, GPU_TILE, MARGIN = 1024, 2048, 80
+TILE, GPU_TILE, MARGIN = 1024, 2048, 48
 
 Decode = Callable[[Sequence[Tensor], Sequence[Level], float], Sources]
 

@@ -7,9 +7,11 @@ import numpy as np
 from nova_engine.geometry.ellipses import Ellipses, Floats, Integers, Mask
 from nova_engine.geometry.tiles import Tile, tiles
 
-TILE = 1024
+TILE, _STRIP = 1024, 32
 _MARGIN_SIGMAS, _SMALLEST_MARGIN = 20, 40
 """A tile's margin, in the PSF's sigmas and in pixels. A source that needs more is fitted on a patch of its own."""
+_NEEDED_SHARE = 0.5
+"""A tile serves for a source if it shows this share of the source's reach on every side. That is 4 sigmas or more."""
 
 
 class Layout:
@@ -24,12 +26,13 @@ class Layout:
         self._centres = centres = np.rint(sources.centres).clip(0, sides - 1).astype(int)
         self._low, self._high = (centres - reach[:, None]).clip(0), np.minimum(centres + reach[:, None], sides)
         corner = centres // TILE * TILE
-        self.is_wide = apart | ~self._within(corner - self._margin, corner + TILE + self._margin)
+        room = self._margin + (1 - _NEEDED_SHARE) * reach[:, None]
+        self.is_wide = apart | ~self._within(corner - room, corner + TILE + room)
         # In order of y, so that a tile finds its sources without going through them all.
         self._order = np.argsort(centres[:, 1], kind="stable")
         self._sorted_y, self._large = centres[self._order, 1], np.flatnonzero(reach > self._margin)
 
-    def _within(self, low: Integers, high: Integers, rows: Integers | slice = slice(None)) -> Mask:
+    def _within(self, low: Floats, high: Floats, rows: Integers | slice = slice(None)) -> Mask:
         return ((self._low[rows] >= low) & (self._high[rows] <= high)).all(1)
 
     def _centred_in(self, low: Integers, high: Integers) -> Integers:
@@ -37,10 +40,14 @@ class Layout:
         return rows[(self._centres[rows, 0] >= low[0]) & (self._centres[rows, 0] < high[0])]
 
     def seen_by(self, tile: Tile) -> Integers:
-        """Return the sources in a tile's view, and the wide ones that reach into it."""
+        """Return the sources in a tile's view, and the wide ones that reach into it.
+
+        They are in order along strips of the frame, so that each finds its pixels in the processor's cache.
+        """
         low, high = np.array(tile.corner), np.array([tile.part[1].stop, tile.part[0].stop])
         large = self._large[((self._high[self._large] > low) & (self._low[self._large] < high)).all(1)]
-        return np.union1d(self._centred_in(low, high), large[self.is_wide[large]])
+        rows = np.union1d(self._centred_in(low, high), large[self.is_wide[large]])
+        return rows[np.lexsort((self._centres[rows, 0], self._centres[rows, 1] // _STRIP))]
 
     def wide_patches(self, wanted: Mask) -> Iterator[tuple[Tile, Integers]]:
         """Yield a patch round each wanted wide source, with those that it settles. One may serve for several."""

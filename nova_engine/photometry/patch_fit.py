@@ -22,6 +22,8 @@ _SHAPE_PRIOR = {LOG_RADIUS: 0.6, E1: 0.7, E2: 0.7, CONCENTRATION: 1.2}
 """The widths of the priors on a galaxy's shape. They matter only to galaxies that are too faint to show one."""
 _TELLING_SNR, _PRIOR_GALAXIES = 10.0, 5
 """Galaxies above this S/N move those priors, whose present means count as this many galaxies."""
+_SURE_SNR = 150.0
+"""Above this S/N, a galaxy's own pixels settle its shape."""
 _MODE_BIAS = 0.7
 """A steeper profile fits over a wider range of fluxes and radii, so the mean of its concentration lies above the best
 fit's, by up to this much."""
@@ -195,7 +197,9 @@ class PatchFit:
         models, profiles, shape = self.models, self.profiles, [LOG_RADIUS, CONCENTRATION]
         snr = profiles.flux / (np.sqrt(4 * np.pi) * profiles.as_seen(self.psf).size * self._noise * self.noise_factor)
         rows = np.flatnonzero(models.is_galaxy & ~self._frozen & (snr > _TELLING_SNR))
-        variances = statistics.posterior_variances(self._pixels, models, rows, self._scratch)
+        # The brightest have most of the pixels, and their priors hardly hold them back.
+        variances, unsure = np.zeros((len(rows), PARAMETERS)), snr[rows] < _SURE_SNR
+        variances[unsure] = statistics.posterior_variances(self._pixels, models, rows[unsure], self._scratch)
         # A galaxy that its prior holds back shows only this share of its true offset.
         shown = 1 - (variances / models.prior_width[rows] ** 2)[:, shape]
         offsets = (models.parameters - models.prior_mean)[rows][:, shape]
@@ -281,7 +285,7 @@ class PatchFit:
         stamps, starts = np.empty(sizes.sum(), np.float32), np.append(0, sizes.cumsum())
         self.models = self.models._replace(windows=windows, starts=starts, stamps=stamps)
         self._scratch = np.empty((3, areas.max(initial=0)), np.float32)
-        self._order = np.argsort(-flux, kind="stable")
+        self._order = np.argsort(-np.floor(np.arcsinh(flux / self._noise)), kind="stable")
         self.model[:] = 0
         solver.draw_all(self._optics, self.models)
         solver.add_models(self.model, self.models, self._order)

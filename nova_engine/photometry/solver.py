@@ -235,9 +235,10 @@ def sweep(
             gather(pixels, window, models.is_galaxy[source], residual, weight)
             normal_equations(models, source, free, planes, residual, weight, matrix, pull)
             snr = max(parameters[FLUX], 0.0) * math.sqrt(max(matrix[FLUX, FLUX], 0.0))
+            # The sky under a source is fitted afresh at each step, so what it gains is no sign of a change.
+            gain, longest = -(pull[SKY] ** 2) / matrix[SKY, SKY], 0.0
             if not invert(matrix, free):
                 continue
-            gain, longest = 0.0, 0.0
             for i in range(free):
                 step[i] = 0.0
                 for j in range(free):

@@ -47,20 +47,31 @@ def fit_errors(
             variance += (covariance[FLUX, i] / models.prior_width[source, i]) ** 2
             covariance[FLUX, i] *= max(flux, 0.0)
         left, right, bottom, top = models.windows[source]
-        misfit, light, at = 0.0, 0.0, 0
-        for row in range(bottom, top):
-            for column in range(left, right):
-                weight = weights[at]
-                if weight > 0:
-                    response = 0.0
-                    for i in range(free):
-                        response += covariance[FLUX, i] * planes[i, at]
-                    variance += (response * weight) ** 2 * noise[row, column]
-                    misfit += abs(planes[FLUX, at]) * weight * residual[at] ** 2
-                    light += abs(planes[FLUX, at])
-                at += 1
-        results[0, place], results[1, place] = math.sqrt(variance), misfit / light
+        # How much the flux changes with each pixel's value.
+        response = scratch[2][: planes.shape[1]]
+        response[:] = 0
+        for i in range(free):
+            factor, plane = np.float32(covariance[FLUX, i]), planes[i]
+            for at in range(len(response)):
+                response[at] += factor * plane[at] * weights[at]
+        of_pixels, chi2 = _noise_and_misfit(response, planes[FLUX], residual, weights, noise[bottom:top, left:right])
+        results[0, place], results[1, place] = math.sqrt(variance + of_pixels), chi2
     return results
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _noise_and_misfit(response: Floats, shares: Floats, residual: Floats, weights: Floats, noise: Floats) -> tuple[float, float]:
+    """Return the variance that the pixels' noise gives a flux, and the reduced chi-squared under the source's light."""
+    variance = misfit = light = 0.0
+    at = np.uintp(0)
+    for row in range(noise.shape[0]):
+        for column in range(noise.shape[1]):
+            if weights[at] > 0:
+                variance += float(response[at]) ** 2 * noise[row, column]
+                misfit += abs(shares[at]) * weights[at] * residual[at] ** 2
+                light += abs(shares[at])
+            at += np.uintp(1)
+    return variance, misfit / light
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
