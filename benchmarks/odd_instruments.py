@@ -20,22 +20,27 @@ def _spot(x: float, y: float, sigma: float = 1.3) -> np.ndarray:
     return np.exp(-((_X - x) ** 2 + (_Y - y) ** 2) / (2 * sigma**2))
 
 
+_TURNS = np.linspace(0, 2 * np.pi, 48, endpoint=False)
 INSTRUMENTS = {
     "trailed": (sum(_spot(step, step / 2) for step in np.linspace(-7, 7, 29)), 3.0),
     "ghosted": (_spot(0, 0) + 0.4 * _spot(-8, 5), 1.5),
     "three-lobed": (sum(_spot(4 * np.cos(turn), 4 * np.sin(turn)) for turn in 0.4 + np.arange(3) * 2 * np.pi / 3), 2.5),
     "slitless": (_spot(0, 0) + 0.15 * sum(_spot(step, 0) for step in range(8, 17)), 1.5),
-}
-"""Each one's PSF, and the radius within which a detection counts."""
-_TURNS = np.linspace(0, 2 * np.pi, 48, endpoint=False)
-HELD_OUT = {
     "comatic": (sum(_spot(r * (2 + np.cos(t)), r * np.sin(t), 1.1) for r in np.linspace(0, 4, 9) for t in _TURNS), 2.5),
     "ringed": (_spot(0, 0) + 0.045 * sum(_spot(7 * np.cos(t), 7 * np.sin(t)) for t in _TURNS), 1.5),
     "segmented": (_spot(0, 0) + 0.3 * sum(_spot(6 * np.cos(t), 6 * np.sin(t)) for t in _TURNS[1::8]), 1.5),
     "hooked": (sum((1 + 3 * (t > 3)) * _spot(5 * np.cos(t), 5 * np.sin(t) - 3) for t in _TURNS[:26]), 3.0),
     "echoed": (_spot(0, 0) + 0.6 * _spot(0, 7) + 0.35 * _spot(0, 14), 1.5),
 }
-"""The same for instruments that were first simulated after Retrain was designed, to test its rules on."""
+"""Each one's PSF, and the radius within which a detection counts."""
+HELD_OUT = {
+    "crossed": (sum(_spot(step, 0.3 * step) + _spot(-0.3 * step, step) for step in np.linspace(-8, 8, 33)), 2.5),
+    "smeared": (_spot(0, 0) + 0.22 * sum(np.exp(-step / 8) * _spot(0, -step) for step in range(1, 18)), 2.0),
+    "split": (_spot(0, 0) + 0.8 * _spot(-5, -10), 1.5),
+    "spiked": (_spot(0, 0) + 0.07 * sum(_spot(r * np.cos(t), r * np.sin(t), 1) for r in range(3, 17) for t in _TURNS[2::8]), 1.5),
+    "vibrated": (sum(_spot(5 * np.sin(t), -3 * np.sin(t)) for t in _TURNS), 3.0),
+}
+"""The same for instruments that Retrain was not designed on. They decide which of its rules stay."""
 SIMULATED = INSTRUMENTS | HELD_OUT
 
 

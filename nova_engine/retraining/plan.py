@@ -26,11 +26,8 @@ TESTED_PIXELS = 2 * 512**2
 """The searched pixels that are tested, shared among the instruments. They hold about 500 injected stars."""
 MOST_INJECTIONS = 3
 """Small images have room for few stars, so up to this many copies of each are trained on."""
-UNFAMILIAR = 0.35
-"""An instrument is unfamiliar if the base model makes more errors than this for each clear injected star.
-
-It makes few on ordinary fields, and one or more on stars whose pieces it takes for sources.
-"""
+_MOST_MISSED = 0.35
+"""The bundled model misses under a tenth of the clear stars that are injected with the right PSF."""
 
 Test = tuple[Patch, InjectedPatch | None]
 """A patch on which models are compared, and the same patch with stars that no training has seen."""
@@ -65,11 +62,9 @@ class TrainingPlan:
             chosen = _sample(instrument.patches, TESTED_PIXELS / len(instruments), rng)
             tests[instrument] = [(patch, instrument.with_stars(patch, intent.wanted_stars, rng)) for patch in chosen]
             rounds = np.clip(TESTED_PIXELS // sum(patch.searched_pixels for patch in chosen), 1, MOST_INJECTIONS)
-            missed, duplicates = _error_rates(start, tests[instrument])
-            if missed > UNFAMILIAR and not intent.added:
-                # The labels show no such misses, so these stars are unlike the real ones and must not be used.
-                tests[instrument], rounds, missed, duplicates = [(patch, None) for patch in chosen], 0, 0, 0
-            is_familiar = missed + duplicates <= UNFAMILIAR
+            if _has_wrong_psf(start, tests[instrument]):
+                tests[instrument], rounds = [(patch, None) for patch in chosen], 0
+            is_familiar = not (rounds and instrument.has_unusual_psf)
             wanted = intent.clear_stars if is_familiar else intent.wanted_stars
             for images, kinds in ((injected, wanted), (labelled, intent.unwanted_stars)):
                 copies = filter(None, (instrument.with_stars(patch, kinds, rng) for patch in chosen * int(rounds)))
@@ -96,14 +91,12 @@ class TrainingPlan:
         return replace(start, network=trainer.network, calibration=calibration), curves["total"]
 
 
-def _error_rates(base: CachedModel, tests: list[Test]) -> tuple[float, float]:
-    """Return the share of the clear injected stars that a model misses, and the further detections for each."""
-    missed, duplicates, stars = 0, 0, 1
-    for injected in filter(None, (injected for _, injected in tests)):
-        is_found, further = injected.recovered_by(base)
-        is_clear = injected.kinds != Kind.FAINT
-        missed, duplicates, stars = missed + (is_clear & ~is_found).sum(), duplicates + further, stars + is_clear.sum()
-    return missed / stars, duplicates / stars
+def _has_wrong_psf(base: CachedModel, tests: list[Test]) -> bool:
+    """Return whether a model misses many clear injected stars though it finds the marked ones, which they are unlike."""
+    injected = [stars.recovered_by(base)[0][stars.kinds != Kind.FAINT] for _, stars in tests if stars]
+    marks = [base.is_right(patch)[patch.is_source] for patch, _ in tests]
+    missed, marks_missed = (sum((~each).sum() for each in found) / (sum(map(len, found)) + 1) for found in (injected, marks))
+    return missed > max(_MOST_MISSED, 2 * marks_missed)
 
 
 def _sample(patches: list[Patch], pixels: float, rng: Generator) -> list[Patch]:
