@@ -37,7 +37,10 @@ HELD_OUT = {
     "crossed": (sum(_spot(step, 0.3 * step) + _spot(-0.3 * step, step) for step in np.linspace(-8, 8, 33)), 2.5),
     "smeared": (_spot(0, 0) + 0.22 * sum(np.exp(-step / 8) * _spot(0, -step) for step in range(1, 18)), 2.0),
     "split": (_spot(0, 0) + 0.8 * _spot(-5, -10), 1.5),
-    "spiked": (_spot(0, 0) + 0.07 * sum(_spot(r * np.cos(t), r * np.sin(t), 1) for r in range(3, 17) for t in _TURNS[2::8]), 1.5),
+    "spiked": (
+        _spot(0, 0) + 0.07 * sum(_spot(r * np.cos(t), r * np.sin(t), 1) for r in range(3, 17) for t in _TURNS[2::8]),
+        1.5,
+    ),
     "vibrated": (sum(_spot(5 * np.sin(t), -3 * np.sin(t)) for t in _TURNS), 3.0),
 }
 """The same for instruments that Retrain was not designed on. They decide which of its rules stay."""

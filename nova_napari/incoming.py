@@ -62,9 +62,11 @@ class IncomingFiles(QObject):
     def _open_read_layers(self) -> None:
         for layer in [layer for layer in self._layers if FRAME_KEY in layer.metadata]:
             self._controller.canvas.stack.discard(layer)
-            frame, controller = layer.metadata[FRAME_KEY], self._controller
-            read = partial(lambda known: known, frame)  # Its checksum is still to be worked out.
-            controller.loader.load(Request(frame.path.name, read, controller.open_frame))
+            self._open(layer.metadata[FRAME_KEY])
+
+    def _open(self, frame: Frame) -> None:
+        """Pass a frame that napari has read to the loader, which works out its checksum in the background."""
+        self._controller.loader.load(Request(frame.path.name, lambda: frame, self._controller.open_frame))
 
 
 def users_images(controller: Controller) -> list[Image]:

@@ -6,9 +6,9 @@ import numpy as np
 
 from nova_engine.detection.unexplained import unexplained_light
 from nova_engine.geometry.ellipses import Ellipses, Integers
-from nova_engine.geometry.matching import inside_any, pair_up
+from nova_engine.geometry.matching import inside_any, unpaired
 from nova_engine.jobs.images import stored_notices
-from nova_engine.network.encoding import reach
+from nova_engine.network.encoding import claim, reach
 from nova_engine.project.analysis import Analysis, Detections
 from nova_engine.project.curation import labels_of
 from nova_engine.project.labels import ImageLabels, Verdict
@@ -39,8 +39,8 @@ def read_results(analysis: Analysis, known: Detections | None, compared_with: in
 
 
 def _gained_and_lost(new: Sources, old: Sources) -> tuple[Ellipses, Ellipses]:
-    partner = pair_up(reach(old), new.centres)
-    return new[partner < 0], old[~np.isin(np.arange(len(old)), partner)]
+    is_lost, is_gained = unpaired(claim(old), new.centres)  # Retrain's report counts them in the same way.
+    return new[is_gained], old[is_lost]
 
 
 @dataclass(frozen=True)

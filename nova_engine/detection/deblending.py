@@ -34,7 +34,7 @@ _COINCIDENT, _SIMILAR_PEAKS, _CLEARLY_WIDER = 0.5, np.log(4), 2.0
 """Two galaxies of like brightness that share this much of their S/N are one, if they are twice as wide as a star."""
 _OVERLAPPING = 0.75
 """The same for two that fit badly, and so explain nothing that one would not, as on a saturated star's broken core."""
-_GOOD_CHI2, _STAR_SPREAD = 2.0, 0.25
+GOOD_CHI2, _STAR_SPREAD = 2.0, 0.25
 """A fit is good below this reduced chi-squared, and is a star's if the size of its spread is below the second."""
 
 
@@ -101,10 +101,10 @@ def _with_fit(
     own = np.flatnonzero(rows < len(proposed))
     shift, size = np.zeros(len(rows)), np.maximum(proposed.size[rows[own]], star.size)
     shift[own] = np.hypot(*(scene.profiles.centres[own] - proposed.centres[rows[own]]).T) / size
-    is_trusted = (scene.chi2 < _GOOD_CHI2) & (shift < _FURTHEST_SHIFT)
+    is_trusted = (scene.chi2 < GOOD_CHI2) & (shift < _FURTHEST_SHIFT)
     moved = stars & (is_trusted | (found.confidence[rows] <= FITTED_CONFIDENCE))
     x[rows[moved]], y[rows[moved]] = scene.profiles.x[moved], scene.profiles.y[moved]
-    fits_well = stars & (scene.chi2 < _GOOD_CHI2) & (abs(scene.spread) < _STAR_SPREAD)
+    fits_well = stars & (scene.chi2 < GOOD_CHI2) & (abs(scene.spread) < _STAR_SPREAD)
     # A peak on a galaxy is most often a part of it that a Sersic profile lacks.
     galaxies = scene.profiles[scene.profiles.is_galaxy & (found.confidence[rows] > 0.5)]
     fits_well &= ~inside_any(galaxies.grown(2), scene.profiles.centres)
@@ -123,7 +123,7 @@ def _is_needed(evidence: Evidence, rows: Integers) -> Mask:
 def _is_duplicate(evidence: Evidence, rows: Integers) -> Mask:
     """Return which of these rows are galaxies that the fit lays on top of a similar, brighter galaxy."""
     are_galaxies = evidence["is_galaxy"] * evidence["neighbour_is_galaxy"] > 0
-    least = np.where(evidence["misfit"] > np.log(_GOOD_CHI2), _OVERLAPPING, _COINCIDENT)
+    least = np.where(evidence["misfit"] > np.log(GOOD_CHI2), _OVERLAPPING, _COINCIDENT)
     coincide = (evidence["independence"] < least) & (evidence["neighbour_ratio"] < _SIMILAR_PEAKS)
     return (are_galaxies & coincide)[rows]
 

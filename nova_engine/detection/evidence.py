@@ -3,7 +3,8 @@
 Each is scaled to about unity, and none depends on the unit of the pixels.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from operator import call
 
 import numpy as np
 from scipy import special
@@ -14,6 +15,7 @@ from nova_engine.exposure import Exposure
 from nova_engine.geometry.density import Density
 from nova_engine.geometry.ellipses import Ellipses, Floats, Mask, Rows
 from nova_engine.geometry.matching import points_inside
+from nova_engine.parallel import in_threads
 from nova_engine.photometry.scene import Scene
 from nova_engine.sources import Sources
 
@@ -34,7 +36,7 @@ class Evidence(dict[str, Floats]):
         self.rows = rows
 
     def __missing__(self, name: str) -> Floats:
-        return self.setdefault(name, np.zeros(self.rows))
+        return self.setdefault(name, np.zeros(self.rows, np.float32))
 
     def grow(self, rows: int) -> None:
         """Add rows of zeros, up to this number in all."""
@@ -89,7 +91,12 @@ def fit_evidence(exposure: Exposure, found: Sources, scene: Scene, residual: Res
     alone = flux / noise
     # A ring or a doubled star overlaps its neighbours less than the Gaussian that matches it does.
     compact = seen.grown(min(1, np.sqrt(psf.noise_area / (4 * np.pi)) / psf.star.size[0]))
-    independence = _independence(compact, flux)
+    measurements: list[Callable[[], Mapping[str, Floats]]] = [
+        lambda: local_evidence(seen, residual, exposure.snr_image),
+        lambda: _brightest_neighbour(seen, alone / seen.size * psf.star.size, profiles.is_galaxy),
+        lambda: {"independence": _independence(compact, flux)},
+    ]
+    surroundings = {name: values for part in in_threads(call, measurements) for name, values in part.items()}
     density = Density.of(seen.centres[alone > 5], exposure.pixels.shape, round(32 * psf.star.size[0]), prior=1.0)
     likely, bright = alone[found.confidence > 0.5], alone > 15
     of_frame = noise_evidence(residual, exposure.snr_image, float(psf.star.size[0])) | {
@@ -99,12 +106,11 @@ def fit_evidence(exposure: Exposure, found: Sources, scene: Scene, residual: Res
         "typical_misfit": np.log(np.nanmedian(np.append(scene.chi2[alone > 30], 1)).clip(0.05, 30)),
     }
     beside = [residual.snr_at(seen.shifted(*step * seen.size)) for step in _RING[..., None]]
-    return {name: np.full(len(found), value) for name, value in of_frame.items()} | {
+    return {name: np.broadcast_to(value, len(found)) for name, value in of_frame.items()} | {
         "fitted": np.isfinite(scene.flux) * 1.0,
         "snr": np.arcsinh(snr / 3),
         "isolated_snr": np.arcsinh(alone / 3),
-        "needed_snr": np.maximum(snr, alone * independence).clip(0, 10),
-        "independence": independence,
+        "needed_snr": np.maximum(snr, alone * surroundings["independence"]).clip(0, 10),
         "misfit": np.log(scene.chi2.clip(0.05, 300)),
         "spread": scene.spread.clip(-2, 2),
         "spread_snr": np.arcsinh(scene.spread / scene.spread_error / 2),
@@ -116,8 +122,7 @@ def fit_evidence(exposure: Exposure, found: Sources, scene: Scene, residual: Res
         "scatter": np.log(residual.scatter_at(seen).clip(0.5, 20)),
         "crowding": np.log(density.at(seen.centres) * psf.noise_area),
         "saturated": np.zeros(len(found)) if exposure.saturated is None else seen.values_in(exposure.saturated) * 1.0,
-        **local_evidence(seen, residual, exposure.snr_image),
-        **_brightest_neighbour(seen, alone / seen.size * psf.star.size, profiles.is_galaxy),
+        **surroundings,
     }
 
 

@@ -8,7 +8,7 @@ from scipy import fft, ndimage
 
 from nova_engine.background.arrays import HOST
 from nova_engine.background.mesh import cell_side, cells_of
-from nova_engine.geometry.ellipses import Ellipses, Floats
+from nova_engine.geometry.ellipses import Ellipses, Floats, Integers
 from nova_engine.geometry.tiles import Tile, tiles
 from nova_engine.parallel import in_threads
 from nova_engine.photometry.scene import LARGEST_HALF
@@ -20,6 +20,8 @@ _LEAST_SCATTER = 0.3
 """Confusion makes the sky look noisier than the residual is, but not by more than this factor."""
 _CELL_SIGMAS, _SAMPLES_ACROSS = 24, 16
 """The local scatter is measured in cells this many of the PSF's sigmas wide, on this many pixels across each."""
+_STRIP_CELLS = 16
+"""This many rows of cells are worked on at once, so that a large frame needs no further copy."""
 
 
 @dataclass(frozen=True)
@@ -43,12 +45,14 @@ class Residual:
         height, width = (cell_side(side, round(_CELL_SIGMAS * psf.star.size[0])) for side in snr.shape)
         step = max(1, min(height, width) // _SAMPLES_ACROSS)
         height, width = (step * -(-side // step) for side in (height, width))
-        sample = np.where(np.isnan(residual_snr[::step, ::step]), np.nan, snr[::step, ::step]).astype(np.float32)
-        cells = np.sort(cells_of(sample, height // step, width // step, HOST).reshape(-1, height * width // step**2))
-        known = np.count_nonzero(~np.isnan(cells), axis=1)
-        # Missed sources widen the upper half of the distribution, so the scatter is taken from the lower half.
-        low, median = (cells[range(len(cells)), (share * known).astype(int)] for share in (0.16, 0.5))
-        scatter = (median - low).reshape(-(-len(snr) // height), -1)
+
+        def in_strip(first: int) -> Floats:
+            part = slice(first, first + _STRIP_CELLS * height, step), slice(None, None, step)
+            sample = np.where(np.isnan(residual_snr[part]), np.nan, snr[part].astype(np.float32))
+            return _lower_scatter(cells_of(sample, height // step, width // step, HOST))
+
+        strips = in_threads(in_strip, range(0, len(snr), _STRIP_CELLS * height))
+        scatter = np.concatenate(list(strips)).reshape(-(-len(snr) // height), -1)
         typical = max(float(np.median(scatter[scatter > 0])), _LEAST_SCATTER) if (scatter > 0).any() else 1.0
         snr /= typical
         scatter = ndimage.uniform_filter(np.nan_to_num(scatter / typical, nan=1), 3, mode="nearest")
@@ -63,7 +67,12 @@ class Residual:
 
     def peaks(self, least: float) -> tuple[Floats, Floats]:
         """Return the (x, y) and the S/N of each local maximum that is above `least` times the local scatter."""
-        y, x = np.nonzero(self.snr[1:-1, 1:-1] > least)
+        inner, strip = self.snr[1:-1, 1:-1], _STRIP_CELLS * self.cell[0]
+
+        def high_pixels(first: int) -> Integers:
+            return np.add(np.argwhere(inner[first : first + strip] > least), (first, 0))
+
+        y, x = np.concatenate(list(in_threads(high_pixels, range(0, len(inner) + 1, strip)))).T
         steps = np.arange(3)
         around = self.snr[y[:, None, None] + steps[:, None], x[:, None, None] + steps].astype(float)
         height = around[:, 1, 1]
@@ -72,6 +81,14 @@ class Residual:
         before, middle, after = np.array([around[chosen, 1], around[chosen, :, 1]]).T
         offset = (after - before) / (2 * (2 * middle - before - after).clip(1e-6))
         return np.column_stack([x, y])[chosen] + 1 + offset, height[chosen]
+
+
+def _lower_scatter(cells: Floats) -> Floats:
+    """Return the scatter in each cell, from the lower half of its values, since missed sources widen the upper half."""
+    values = np.sort(cells.reshape(len(cells), -1))
+    known = np.count_nonzero(~np.isnan(values), axis=1)
+    low, median = (values[range(len(values)), (share * known).astype(int)] for share in (0.16, 0.5))
+    return median - low
 
 
 def _filtered(image: Floats, psf: Psf) -> Floats:

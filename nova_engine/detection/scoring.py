@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import special
 
+from nova_engine.detection.deblending import GOOD_CHI2
 from nova_engine.detection.evidence import Evidence
 from nova_engine.detection.unexplained import LEAST_SCORE, UNEXPLAINED_SNR
 from nova_engine.geometry.ellipses import Ellipses, Floats, Integers
@@ -36,14 +37,17 @@ def scores(calibration: Calibration, found: Sources, evidence: Evidence, snr_ima
     bright = _bright_peaks(found, evidence, snr_image)
     least[bright] = special.expit(evidence["odds"][bright] + np.log(BRIGHT_RAISED))
     is_isolated = evidence["independence"] > _ISOLATED
-    is_galaxy = is_isolated & (evidence["is_galaxy"] > 0) & (evidence["misfit"] < np.log(2)) & (evidence["wider"] > 0.3)
+    is_galaxy = (
+        is_isolated & (evidence["is_galaxy"] > 0) & (evidence["misfit"] < np.log(GOOD_CHI2)) & (evidence["wider"] > 0.3)
+    )
     is_galaxy &= evidence["isolated_snr"] > np.arcsinh(BRIGHT_GALAXY_SNR / 3)
     least = np.maximum(least, is_galaxy * special.expit(evidence["odds"] + np.log(GALAXY_RAISED)))
     least = np.maximum(least, LEAST_SCORE * (found.star_snr > UNEXPLAINED_SNR))
     if calibration.defers_to_network:
         most = np.where(is_isolated & (evidence["needed_snr"] > _VISIBLE_SNR), found.confidence, most)
     else:
-        is_star = is_isolated & (found.star_snr > CERTAIN_STAR_SNR) & (evidence["psf_stars"] > np.log1p(_FEWEST_STARS))
+        has_psf = np.expm1(evidence["psf_stars"]).round() > _FEWEST_STARS
+        is_star = is_isolated & (found.star_snr > CERTAIN_STAR_SNR) & has_psf
         least, most = np.where(is_star, np.maximum([least, most], CERTAIN_STAR_SCORE), [least, most])
     return probability.clip(least, most) * (1 - evidence["duplicate"])
 

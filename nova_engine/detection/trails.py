@@ -72,25 +72,22 @@ def _is_ridge(image: Floats, start: complex, along: complex, across: complex, le
     gaps = 0
     for step, share in enumerate(_ALONG):
         point = start + share * along
-        # Beside the frame's edge or a blank area, any bright strip would pass for a ridge.
-        crest, flank = _highest(image, point, across, _CREST, 0.0), _highest(image, point, across, _FLANKS, np.inf)
+        crest = flank = -np.inf
+        for offset in _CREST:
+            crest = max(crest, _sample(image, point + offset * across))
+        for offset in _FLANKS:
+            # A blank flank is a gap, or any bright strip beside the frame's edge would pass for a ridge.
+            if crest - flank > least:
+                flank = max(flank, _sample(image, point + offset * across, np.inf))
         gaps += not least < crest - flank < _BRIGHTEST_RIDGE * least
         if gaps > min(_MOST_GAPS, 1 + step // 2):
             return False
     return True
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
-def _highest(image: Floats, point: complex, across: complex, steps: tuple[float, ...], blank: float) -> float:
-    highest = -np.inf
-    for step in steps:
-        highest = max(highest, _sample(image, point + step * across, blank))
-    return highest
-
-
 @njit(cache=True, nogil=True, inline="always")
 def _sample(image: Floats, point: complex, blank: float = 0.0) -> float:
     """Return the pixel nearest to the point x + iy, or `blank` where there is none."""
     x, y = point.real + 0.5, point.imag + 0.5
-    value = image[int(y), int(x)] if 0 <= x < image.shape[1] and 0 <= y < len(image) else blank
+    value = image[np.uintp(y), np.uintp(x)] if 0 <= x < image.shape[1] and 0 <= y < len(image) else blank
     return blank if np.isnan(value) else value

@@ -112,7 +112,10 @@ class Ellipses:
 
     def values_in(self, image: NDArray[Any]) -> NDArray[Any]:
         """Return the value of the pixel nearest to each centre."""
-        x, y = np.rint(self.centres).astype(int).clip(0, np.array(image.shape[::-1]) - 1).T
+        y, x = (
+            np.rint(place).astype(int).clip(0, side - 1)
+            for place, side in zip((self.y, self.x), image.shape, strict=True)
+        )
         return image[y, x]
 
     def along_axes(self, rows: Integers, x: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats]:

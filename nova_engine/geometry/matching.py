@@ -42,6 +42,12 @@ def pair_up(ellipses: Ellipses, points: Floats) -> Integers:
     return partner
 
 
+def unpaired(ellipses: Ellipses, points: Floats) -> tuple[Mask, Mask]:
+    """Return which ellipses and which points `pair_up` leaves without a partner."""
+    partners = pair_up(ellipses, points)
+    return ~np.isin(np.arange(len(ellipses)), partners), partners < 0
+
+
 def strongest(ellipses: Ellipses, strength: Floats) -> Mask:
     """Return which ellipses are no duplicate of a stronger one. Duplicates hold each other's centres."""
     rows, others, _ = points_inside(ellipses, ellipses.centres)

@@ -60,7 +60,9 @@ def fit_errors(
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def _noise_and_misfit(response: Floats, shares: Floats, residual: Floats, weights: Floats, noise: Floats) -> tuple[float, float]:
+def _noise_and_misfit(
+    response: Floats, shares: Floats, residual: Floats, weights: Floats, noise: Floats
+) -> tuple[float, float]:
     """Return the variance that the pixels' noise gives a flux, and the reduced chi-squared under the source's light."""
     variance = misfit = light = 0.0
     at = np.uintp(0)

@@ -33,7 +33,8 @@ def large_galaxies(exposure: Exposure, profiles: Profiles) -> Mask:
     """Return the galaxies whose discs a sky of fine cells would take in. They are fitted above a flat sky."""
     size = profiles.as_seen(exposure.psf).size
     peak = profiles.values_in(exposure.snr_image)
-    is_wide = ~(peak <= _LARGE_PEAK) & (size > np.maximum(_LARGE_SIGMAS * exposure.psf.star.size, _LARGE_PIXELS))
+    may_be_bright = (peak > _LARGE_PEAK) | np.isnan(peak)
+    is_wide = may_be_bright & (size > np.maximum(_LARGE_SIGMAS * exposure.psf.star.size, _LARGE_PIXELS))
     return profiles.is_galaxy & (is_wide | (peak > _HALO_PEAK))
 
 

@@ -120,22 +120,38 @@ def _ring_sky(image: Floats, x: Integers, y: Integers) -> Floats:
     return np.minimum(ring[:, ring.shape[1] // 2], ring[:, ring.shape[1] // 6] + 1)
 
 
-@njit(cache=True, nogil=True)
-def without_single_pixels(image: Floats) -> Floats:
-    """Return a copy in which hot pixels, thin cosmic rays and lone blank pixels take their neighbours' value."""
+def without_single_pixels(image: Floats, saturated: Mask | None) -> Floats:
+    """Return a copy in which hot pixels, thin cosmic rays and lone blank pixels take their neighbours' value.
+
+    Saturated pixels are infinite in it.
+    """
     mended = image.copy()
-    for y in range(2, image.shape[0] - 2):
-        for x in range(2, image.shape[1] - 2):
-            value = image[y, x]
+    if saturated is not None:
+        mended[saturated] = np.inf
+    places, values = _single_pixels(mended)
+    mended.flat[places] = values
+    return mended
+
+
+@njit(cache=True, nogil=True)
+def _single_pixels(image: Floats) -> tuple[Integers, Floats]:
+    """Return the flat indices of the pixels to mend, and their new values."""
+    places, values, width = [], [], image.shape[1]
+    pixels = image.reshape(-1)
+    for row in range(2, image.shape[0] - 2):
+        for column, value in enumerate(image[row, 2 : width - 2]):
             if value < FAINTEST_SNR or value == np.inf:
                 continue
-            for dy, dx in ((0, 1), (1, 0)):
-                near = (image[y - dy, x - dx] + image[y + dy, x + dx]) / 2
-                far = (image[y - 2 * dy, x - 2 * dx] + image[y + 2 * dy, x + 2 * dx]) / 2
+            at = row * width + column + 2
+            for step in (width, 1):
+                near = (pixels[at - step] + pixels[at + step]) / 2
+                far = (pixels[at - 2 * step] + pixels[at + 2 * step]) / 2
                 too_sharp = value - near > max(_SHARPEST_STAR * (near - far), near, FAINTEST_SNR)
                 if np.isfinite(near) and (too_sharp or np.isnan(value)):
-                    mended[y, x] = near
-    return mended
+                    places.append(at)
+                    values.append(near)
+                    break
+    return np.array(places), np.array(values)
 
 
 @njit(cache=True, nogil=True)

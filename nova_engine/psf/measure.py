@@ -68,9 +68,7 @@ def measure_psf(snr_image: Floats, saturated: Mask | None = None) -> PsfMeasurem
         If the frame has no stars, its PSF is a Moffat profile whose `stars` is 0.
     """
     image = np.ascontiguousarray(snr_image, np.float32)
-    if saturated is not None:
-        image = np.where(saturated, np.float32(np.inf), image)
-    mended = without_single_pixels(image)
+    mended = without_single_pixels(image, saturated)
     stars, varies = select_stars(find_candidates(mended, _CANDIDATES), image.shape)
     if len(stars):
         stars, lobes_reach = main_lobes(mended, stars)
@@ -93,6 +91,7 @@ def _starlight(image: Floats, mended: Floats, stars: Candidates, radius: int) ->
     """
     sky = stars.sky.astype(np.float32)[:, None, None]
     light, without_defects = (cut_out(each, stars, radius) - sky for each in (image, mended))
+    light[np.isposinf(without_defects)] = np.inf
     opposite = ndimage.maximum_filter(np.nan_to_num(light[:, ::-1, ::-1], posinf=0), (1, 3, 3))
     opposite[:, radius - 1 : radius + 2, radius - 1 : radius + 2] = 0
     return np.where((light == without_defects) | (light < 2 * opposite), light, np.nan)

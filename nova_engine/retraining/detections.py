@@ -7,7 +7,7 @@ import numpy as np
 from nova_engine.detection.search import find_sources
 from nova_engine.exposure import Exposure
 from nova_engine.geometry.ellipses import Ellipses, Floats, Mask
-from nova_engine.geometry.matching import inside_any, pair_up
+from nova_engine.geometry.matching import inside_any, pair_up, unpaired
 from nova_engine.network.encoding import CLICK_SCATTER, claim, cores
 from nova_engine.network.model import Model
 from nova_engine.retraining.patches import Patch
@@ -41,9 +41,8 @@ class CachedModel:
     def is_right(self, patch: Patch) -> Mask:
         """Return for each label whether the model agrees: it lists a marked source, and nothing at a rejection."""
         found, right = self.listed(patch), np.empty(len(patch.labels), bool)
-        partners = pair_up(claim(found), patch.clicks[patch.is_source])
-        right[patch.is_source] = partners >= 0
-        unmarked = found[~np.isin(np.arange(len(found)), partners)]
+        is_unmarked, is_missed = unpaired(claim(found), patch.clicks[patch.is_source])
+        right[patch.is_source], unmarked = ~is_missed, found[is_unmarked]
         on_centre = cores(unmarked).grown(np.minimum(1, CLICK_SCATTER / cores(unmarked).b), 1)
         right[~patch.is_source] = ~inside_any(on_centre, patch.clicks[~patch.is_source])
         return right
@@ -52,8 +51,8 @@ class CachedModel:
 def changes(before: CachedModel, after: CachedModel, patch: Patch) -> tuple[Sources, Sources]:
     """Return the sources of a patch that are gained and that are lost. Each has the score that `before` gives it."""
     old, new = before.listed(patch), after.listed(patch)
-    partners = pair_up(claim(old), new.centres)
-    gained, lost = new[partners < 0], old[~np.isin(np.arange(len(old)), partners)]
+    is_lost, is_gained = unpaired(claim(old), new.centres)
+    gained, lost = new[is_gained], old[is_lost]
     scored = before.scored(patch)
     unlisted = scored[scored.score < before.threshold]
     gained = replace(gained, score=np.append(unlisted.score, 0)[pair_up(claim(unlisted), gained.centres)])
@@ -62,4 +61,4 @@ def changes(before: CachedModel, after: CachedModel, patch: Patch) -> tuple[Sour
 
 def has_partner(sources: Ellipses, points: Floats) -> Mask:
     """Return which sources are paired, one to one, with an (x, y) point such as a click."""
-    return np.isin(np.arange(len(sources)), pair_up(claim(sources), points))
+    return ~unpaired(claim(sources), points)[0]

@@ -92,10 +92,12 @@ class TrainingPlan:
 
 
 def _has_wrong_psf(base: CachedModel, tests: list[Test]) -> bool:
-    """Return whether a model misses many clear injected stars though it finds the marked ones, which they are unlike."""
+    """Return whether a model misses many clear injected stars but finds the marked ones, so that they differ."""
     injected = [stars.recovered_by(base)[0][stars.kinds != Kind.FAINT] for _, stars in tests if stars]
     marks = [base.is_right(patch)[patch.is_source] for patch, _ in tests]
-    missed, marks_missed = (sum((~each).sum() for each in found) / (sum(map(len, found)) + 1) for found in (injected, marks))
+    missed, marks_missed = (
+        sum((~each).sum() for each in found) / (sum(map(len, found)) + 1) for found in (injected, marks)
+    )
     return missed > max(_MOST_MISSED, 2 * marks_missed)
 
 
