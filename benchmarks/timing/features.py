@@ -1,9 +1,10 @@
-"""Each feature through Python, the commands and the panel, on a small and a large field that nothing was tuned to."""
+"""Each feature through Python, the commands and the panel, on a small, a large and a real frame."""
 
 import json
 from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
 from astropy.table import Table
 from common import NOVA, print_table, run
 
@@ -19,10 +20,18 @@ FEATURES = (
     "import labels",
     "queue",
     "queue again",
+    "classes",
+    "look-alikes",
+    "residual",
+    "measure",
     "retrain",
     "export",
     "completeness",
 )
+
+
+def first_place(labels: Path) -> tuple[float, float]:
+    return tuple(map(float, Table.read(labels)["X_IMAGE", "Y_IMAGE"][0]))
 
 
 def _in_python(image: Path, labels: Path, folder: Path) -> list[float]:
@@ -35,6 +44,10 @@ def _in_python(image: Path, labels: Path, folder: Path) -> list[float]:
         lambda: nova.Detector().catalog(image, photometry=None),
         lambda: nova.import_labels(project(), labels),
         *[lambda: nova.review_queue(project(), 50)] * 2,
+        lambda: nova.confusion_table(project()),
+        lambda: nova.more_like_this(project(), image, *first_place(labels)),
+        lambda: nova.Detector().fit(image),
+        lambda: nova.measure_project(project()),
         lambda: nova.retrain(project()),
         lambda: nova.export(project(), folder / "out"),
         lambda: nova.completeness(image),
@@ -50,6 +63,10 @@ def _as_commands(image: Path, labels: Path, folder: Path) -> list[float]:
         ["detect", image, *out, "--no-photometry"],
         ["import-labels", folder, labels],
         *[["queue", folder, "-n", 50]] * 2,
+        ["classes", folder],
+        ["similar", folder, image, *first_place(labels)],
+        ["detect", image, *out, "--images"],
+        ["measure", folder, "-o", folder / "measured.fits"],
         ["retrain", folder],
         ["export", folder, *out],
         ["completeness", image, *out],
@@ -61,15 +78,18 @@ def _in_the_panel(image: Path, labels: Path, folder: Path) -> list[float]:
     return json.loads(output_of("panel_features", image, labels, folder, display=True))
 
 
-def features(_shared: Path, scratch: Path) -> None:
+def features(shared: Path, scratch: Path) -> None:
+    frames = {f"{side} px": scratch / f"{side}.fits" for side in SIDES}
+    for side, image in zip(SIDES, frames.values(), strict=True):
+        simulate(image, "survey", side, SEED)
+    if (real := shared / "sets/stripe82-ugriz/i.fits.fz").exists():
+        frames["SDSS"] = real
     ways = {"Python": _in_python, "command": _as_commands, "panel": _in_the_panel}
-    columns = {}
-    for side in SIDES:
-        truth = simulate(image := scratch / f"{side}.fits", "survey", side, SEED)
-        marks = truth[truth["required"] == 1][:LABELS]
-        table = Table({"X_IMAGE": marks["x"] + 1, "Y_IMAGE": marks["y"] + 1, "verdict": ["source"] * len(marks)})
-        table.write(labels := scratch / f"{side}.csv")
-        columns |= {f"{name}, {side} px": way(image, labels, scratch / f"{name}{side}") for name, way in ways.items()}
-    rows = [[name, *(f"{value:.2f}" for value in row)] for name, *row in zip(FEATURES, *columns.values(), strict=True)]
-    print_table(["seconds", *columns], rows)
+    for frame, image in frames.items():
+        marks = nova.Detector().catalog(image, photometry=None)[:LABELS]
+        marks["class"] = np.where(marks["A_IMAGE"] > np.median(marks["A_IMAGE"]), "wide", "narrow")
+        marks["X_IMAGE", "Y_IMAGE", "class"].write(labels := scratch / f"{frame}.csv")
+        times = [way(image, labels, scratch / f"{name} {frame}") for name, way in ways.items()]
+        rows = [[name, *(f"{value:.2f}" for value in row)] for name, *row in zip(FEATURES, *times, strict=True)]
+        print_table([f"seconds, {frame}", *ways], rows)
     print_table(["command", "seconds"], [["`nova --help`", f"{best_of(3, run, NOVA, '--help'):.2f}"]])

@@ -13,11 +13,14 @@ from pathlib import Path
 
 os.environ["NAPARI_CONFIG"] = ""
 from nova_engine.jobs.catalogs import ExportCatalogs, MeasureCompleteness
+from nova_engine.jobs.images import FitImage
 from nova_engine.jobs.job import Failed, Job
+from nova_engine.jobs.measure import MeasureAllImages
 from nova_engine.jobs.projects import ImportLabels
 from nova_engine.jobs.training import Retrain
 from nova_napari import app, workspace
 from nova_napari.layers.markers import CANDIDATES
+from nova_napari.paging import Contents
 from timing.viewer import Stopwatch
 
 image, labels, folder = map(Path, sys.argv[1:])
@@ -49,6 +52,18 @@ project = controller.project
 measure_job(ImportLabels(project, 1, labels))
 for name in ("the queue", "the queue again"):
     measure(name, lambda: panel.reviewer.step(len(panel.reviewer.questions) + 1))
+watch.watch(partial(panel.editor.inspect, controller.overlays.listed[:1]))
+measure("giving a class", partial(controller.keys.press, "2"))
+measure("the gallery of look-alikes", partial(panel.reviewer.page.show, Contents.SIMILAR))
+measure(
+    "the residual",
+    partial(
+        jobs.submit,
+        FitImage(project, 1, "residual"),
+        lambda pixels: controller.picture.show_instead(("residual", pixels)),
+    ),
+)
+measure_job(MeasureAllImages(project, 1))
 measure_job(Retrain(project))
 measure_job(ExportCatalogs(project, folder / "out"))
 measure_job(MeasureCompleteness(project, 1, folder / "out"))
