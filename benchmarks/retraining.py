@@ -1,30 +1,35 @@
 """Errors per 100 sources on unseen frames, before and after a Retrain on simulated clicks.
 
-A case is FIELD:CLICKS, or FIELD:CLICKS:VARIANT. FIELD is one of the benchmark folder's fields or a simulated odd
-instrument, or several joined by +. CLICKS is a number for each field, `rejections` for all of those alone, or a number
-followed by `w` if a tenth of the verdicts are wrong. With no case, the whole grid of the targets is run.
+A case is FIELD:CLICKS, or FIELD:CLICKS:VARIANT. FIELD is one of the benchmark folder's fields, a simulated odd
+instrument, or `galsim-` and a kind of rendered field, or several joined by +. CLICKS is a number for each field,
+`rejections` for all of those alone, or a number followed by `w` if a tenth of the verdicts are wrong. With no case, the
+whole grid is run. `--ablation` runs each variant on the fields that Retrain was not designed on.
 """
 
 import argparse
 import tempfile
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 from astropy.table import Table
 from common import NOVA, print_table, script, seconds
 from galsim_fields import render_field
-from odd_instruments import INSTRUMENTS, SIMULATED, write_instrument
+from odd_instruments import HELD_OUT, INSTRUMENTS, SIMULATED, write_instrument
 
 import nova_engine as nova
 from nova_engine.detection.search import find_sources
 from nova_engine.exposure import Exposure
+from nova_engine.geometry.ellipses import Ellipses
 from nova_engine.io.files import as_frames
 from nova_engine.network.model import Model
 from nova_engine.progress import silent
+from nova_engine.retraining import examples
 from nova_engine.retraining.detections import CachedModel
-from nova_engine.retraining.patches import gather_patches
+from nova_engine.retraining.patches import Patch, gather_patches
 from nova_engine.retraining.plan import TrainingPlan
 from nova_engine.retraining.report import label_report
 from nova_engine.retraining.selection import select_model
@@ -54,9 +59,18 @@ VARIANTS = {
     "no-cvcm": {"teacher": {"cvcm": False}},
     "no-anchor": {"teacher": {"anchor": False}},
     "no-injection": {},
+    "no-deferral": {},
+    "teach-back": {},
 }
+"""Each one's changes to the training's settings. Those with none change the training's examples or its result."""
+ABLATION_FIELDS = [*HELD_OUT, "galsim-survey", "galsim-nebula", "galsim-dirty"]
 WITHOUT_INJECTION = ("no-injection", "labels-only", "all-sky")
 WRONG_SHARE = 0.1
+
+
+def labels_alone(patch: Patch, _base: CachedModel) -> tuple[Ellipses, Ellipses, np.ndarray]:
+    """Leave none of the base model's detections out, so that the teacher teaches them back."""
+    return patch.labels[patch.is_source], patch.labels[~patch.is_source], patch.coverage.copy()
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,11 +145,14 @@ class Benchmark:
         if not project.labels.counts():
             return [case, seed, before, "no clicks", before, "", ""]
         base, rng = CachedModel(self.detector.model, None), np.random.default_rng(seed)
-        plan = TrainingPlan.of(base, gather_patches(project, self.detector, rng, silent), rng)
+        with mock.patch.object(examples, "_supervision", labels_alone) if variant == "teach-back" else nullcontext():
+            plan = TrainingPlan.of(base, gather_patches(project, self.detector, rng, silent), rng)
         if variant in WITHOUT_INJECTION:
             images = zip(plan.examples.images, plan.examples.counts[Target.INJECTED_STAR], strict=True)
             plan = replace(plan, examples=Examples.of([image for image, injected in images if not injected]))
         trained, _ = plan.train(RETRAIN.replace(seed=seed, **VARIANTS[variant]))
+        if variant == "no-deferral":
+            trained = replace(trained, calibration=base.model.calibration)
         chosen, untested = select_model(plan, trained, base), self.errors(trained, fields)
         if chosen.refusal:
             return [case, seed, before, untested, before, "refused", ""]
@@ -163,7 +180,10 @@ if __name__ == "__main__":
     parser.add_argument("cases", nargs="*", default=GRID, help=f"The variants are {', '.join(filter(None, VARIANTS))}.")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--time", action="store_true", help="time `nova retrain` in place of scoring it")
+    parser.add_argument("--ablation", action="store_true", help="run every variant on the held-out fields")
     options = parser.parse_args()
+    if options.ablation:
+        options.cases = [f"{field}:50:{variant}" for field in ABLATION_FIELDS for variant in VARIANTS]
     with tempfile.TemporaryDirectory() as temporary:
         benchmark = Benchmark(options.shared, Path(temporary), nova.Detector())
         if options.time:

@@ -20,8 +20,6 @@ from nova_engine.sources import NO_ID, Sources
 
 TOLERANCE = 0.3
 """The errors per 100 sources that a model may add if it learns a correction. That moves a few marginal sources too."""
-FEWEST_SOURCES = 300
-"""Images with fewer sources count as having this many, so that one marginal change passes and one sure loss fails."""
 LEAST_ODDS = 0.65
 """The earlier model is taken to be right with at least this probability, so that many marginal changes fail too."""
 FAINT_CREDIT = 0.5
@@ -64,7 +62,7 @@ class Tally:
     def added_errors(self, intent: Intent) -> float:
         """Return the estimated change in the errors per 100 sources. It is negative for a better model."""
         errors = np.sum(self.errors_by_kind(intent)) + self.labels_broken - CORRECTION_CREDIT * self.labels_mended
-        return float(100 * errors / max(self.listed.sum(), FEWEST_SOURCES))
+        return float(100 * errors / max(self.listed.sum(), 1))
 
     @property
     def tolerance(self) -> float:

@@ -14,7 +14,6 @@ from nova_engine.geometry.matching import inside_any, pair_up
 from nova_engine.geometry.windows import Window
 from nova_engine.network.encoding import CLICK_SCATTER, claim, reach
 from nova_engine.psf.table import Psf
-from nova_engine.psf.wings import gaussian_table
 from nova_engine.retraining.detections import CachedModel, has_partner
 from nova_engine.retraining.kinds import BRIGHT_SNR, CLEAR_SNR, Kind, bright_part, kinds_at, star_radius
 from nova_engine.retraining.patches import Patch
@@ -25,8 +24,6 @@ SAME_PSF = 0.9
 
 Seeing that differs by half gives 0.92, and a ghost with a third of the star's light 0.87.
 """
-USUAL_PSF = 0.965
-"""The least correlation of an ordinary PSF with its Gaussian. Diffraction rings give 0.99, and strong coma 0.95."""
 _COMPARED_RADIUS = 24
 _SNR_EDGES = np.array([SOURCE_SNR, CLEAR_SNR, BRIGHT_SNR, 150])
 """The limits of S/N of the injected stars of each of the three kinds."""
@@ -69,13 +66,6 @@ class Instrument:
     def name(self) -> str:
         """The name of one of its images, which the user can look up."""
         return min(self.patches, key=lambda patch: patch.image.id).image.name
-
-    @cached_property
-    def has_unusual_psf(self) -> bool:
-        """Whether its stars have rings, lobes or tails, which a model that has not seen them takes for sources."""
-        psfs = [patch.exposure.psf for patch in self.patches]
-        matches = [_correlation(psf.basis[0], gaussian_table(psf.axis, psf.star.moments[:, 0])) for psf in psfs]
-        return bool(np.median(matches) < USUAL_PSF)
 
     def with_stars(self, patch: Patch, kinds: tuple[Kind, ...], rng: Generator) -> InjectedPatch | None:
         """Add stars of these kinds to a patch, or return None if there are no kinds or no PSF could be measured."""
@@ -137,10 +127,6 @@ class Instrument:
             best = pixel - radius + np.unravel_index(match.argmax(), match.shape)[::-1]
             rows.append((*(points[row] - best - centroid), stars.size[row] / psf.star.size[0]))
         return rows
-
-
-def _correlation(first: Floats, second: Floats) -> float:
-    return float((first * second).sum() / (np.linalg.norm(first) * np.linalg.norm(second)))
 
 
 def _centroid(psf: Psf) -> Floats:

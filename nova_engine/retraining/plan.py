@@ -20,12 +20,9 @@ from nova_engine.training.config import TrainingConfig
 from nova_engine.training.examples import REVIEWED, Examples, LabelledImage
 from nova_engine.training.loop import run_training
 from nova_engine.training.nova_teacher import Trainer
-from nova_engine.training.targets import SOURCE_SNR
 
 TESTED_PIXELS = 2 * 512**2
 """The searched pixels that are tested, shared among the instruments. They hold about 500 injected stars."""
-MOST_INJECTIONS = 3
-"""Small images have room for few stars, so up to this many copies of each are trained on."""
 _MOST_MISSED = 0.35
 """The bundled model misses under a tenth of the clear stars that are injected with the right PSF."""
 
@@ -43,8 +40,6 @@ class TrainingPlan:
     intent: Intent
     examples: Examples
     tests: dict[Instrument, list[Test]]
-    has_unfamiliar: bool
-    """Whether the base model mistakes the very shape of the stars of some instrument."""
 
     @classmethod
     def of(cls, base: CachedModel, patches: list[Patch], rng: Generator) -> Self:
@@ -55,24 +50,20 @@ class TrainingPlan:
         if sum(patch.marks_on_clumps for patch in patches) >= FEWEST_CORRECTIONS:
             start = replace(base, model=replace(base.model, clumps=True))
         intent, instruments = Intent.of(patches, start), group_by_instrument(patches, start)
-        tests, has_unfamiliar = {}, False
+        tests = {}
         labelled: list[LabelledImage] = []
         injected: list[LabelledImage] = []
         for instrument in instruments:
             chosen = _sample(instrument.patches, TESTED_PIXELS / len(instruments), rng)
             tests[instrument] = [(patch, instrument.with_stars(patch, intent.wanted_stars, rng)) for patch in chosen]
-            rounds = np.clip(TESTED_PIXELS // sum(patch.searched_pixels for patch in chosen), 1, MOST_INJECTIONS)
             if _has_wrong_psf(start, tests[instrument]):
-                tests[instrument], rounds = [(patch, None) for patch in chosen], 0
-            is_familiar = not (rounds and instrument.has_unusual_psf)
-            wanted = intent.clear_stars if is_familiar else intent.wanted_stars
-            for images, kinds in ((injected, wanted), (labelled, intent.unwanted_stars)):
-                copies = filter(None, (instrument.with_stars(patch, kinds, rng) for patch in chosen * int(rounds)))
-                images += [injected_image(copy, instrument, is_familiar, intent) for copy in copies]
+                tests[instrument], chosen = [(patch, None) for patch in chosen], []
+            for images, kinds in ((injected, intent.clear_stars), (labelled, intent.unwanted_stars)):
+                copies = filter(None, (instrument.with_stars(patch, kinds, rng) for patch in chosen))
+                images += [injected_image(copy, start, intent) for copy in copies]
             for patch in instrument.patches:
-                labelled += real_images(patch, instrument, is_familiar, intent)
-            has_unfamiliar |= not is_familiar
-        return cls(start, patches, intent, Examples.of(labelled).with_injected(injected), tests, has_unfamiliar)
+                labelled += real_images(patch, start)
+        return cls(start, patches, intent, Examples.of(labelled).with_injected(injected), tests)
 
     @leaving_a_core_free()
     def train(self, config: TrainingConfig, progress: Progress = silent) -> tuple[Model, list[float]]:
@@ -80,8 +71,6 @@ class TrainingPlan:
         start = self.start.model
         # A model that was trained on sparse labels has its threshold at half the confidence of a clear source.
         label_frequency = 1.0 if start.pretrained else min(1.0, 2 * start.threshold)
-        if self.has_unfamiliar:
-            config = config.replace(views={"faintest_source": SOURCE_SNR})
         trainer = Trainer(start.network, config, pretrained=True, label_frequency=label_frequency)
         curves = run_training(iter, partial(trainer.step, self.examples), config.steps, progress)
         calibration = start.calibration

@@ -31,8 +31,9 @@ def select_model(plan: TrainingPlan, trained: Model, in_use: CachedModel, progre
     If none shows a gain, it is the weakest that passes, since a change that mends nothing can only harm other frames.
     If none passes, it is the trained model with its refusal.
     """
-    # Listing the clumps that the user has marked is a gain in itself, even with the starting weights.
-    strengths, tested = STRENGTHS + (0.0,) * (plan.start.model.clumps and not in_use.model.clumps), []
+    strengths, tested = list(STRENGTHS), []
+    if plan.start.model.clumps and not in_use.model.clumps:
+        strengths.append(0.0)  # Listing the clumps that the user has marked is a gain, even with the starting weights.
     for tried, strength in enumerate(strengths):
         progress(tried / len(strengths), "Testing the new model")
         candidate = replace(plan.start, model=blend(plan.start.model, trained, strength))

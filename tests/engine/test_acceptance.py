@@ -11,12 +11,14 @@ from nova_engine.geometry.ellipses import Ellipses
 from nova_engine.progress import silent
 from nova_engine.retraining.acceptance import TOLERANCE, Tally
 from nova_engine.retraining.detections import CachedModel
+from nova_engine.retraining.examples import real_images
 from nova_engine.retraining.instruments import Instrument, group_by_instrument
 from nova_engine.retraining.kinds import STAR_KINDS, Intent, Kind, kinds_at
 from nova_engine.retraining.patches import gather_patches
 from nova_engine.retraining.plan import TrainingPlan
 from nova_engine.retraining.selection import refusal
 from nova_engine.sources import Sources
+from nova_engine.training.examples import IGNORED
 
 SHAPE = (256, 256)
 _RNG = np.random.default_rng(0)
@@ -149,12 +151,19 @@ def test_marks_that_disagree_about_their_place_in_the_psf_do_not_move_the_inject
     assert instrument.star_label(patch).centres.tolist() == [[0, 0]]
 
 
-def test_an_instrument_is_unfamiliar_only_if_the_labels_show_the_misses_too(patches, detector):
-    for listed, is_unfamiliar in ((STARS, False), (STARS[8:], True)):
+def test_stars_that_the_base_misses_are_injected_only_if_the_labels_show_the_misses_too(patches, detector):
+    for listed, are_injected in ((STARS, False), (STARS[8:], True)):
         base = Scripted(detector.model, None, {"a": listed}, finds_stars=False)
         plan = TrainingPlan.of(base, [labelled(patches["a"], STARS[:5])], np.random.default_rng(0))
         [[(_, injected)]] = plan.tests.values()
-        assert (plan.has_unfamiliar, injected is not None) == (is_unfamiliar, is_unfamiliar)
+        assert (injected is not None) == are_injected
+
+
+def test_the_bases_unlabelled_detections_are_not_taught_back_to_it(patches, detector):
+    [image] = real_images(labelled(patches["a"], STARS[:5]), Scripted(detector.model, None, BOTH))
+    assert (Ellipses.circles(GALAXIES).values_in(image.coverage) == IGNORED).all()
+    assert (Ellipses.circles(EMPTY).values_in(image.coverage) == 0).all()
+    assert len(image.sources) == 5
 
 
 def test_second_images_may_go_without_rejections_if_those_of_injected_stars_go_too():
