@@ -83,7 +83,7 @@ def features(shared: Path, scratch: Path) -> None:
     for side, image in zip(SIDES, frames.values(), strict=True):
         simulate(image, "survey", side, SEED)
     if (real := shared / "sets/stripe82-ugriz/i.fits.fz").exists():
-        frames["SDSS"] = real
+        frames["SDSS"] = real.resolve()
     ways = {"Python": _in_python, "command": _as_commands, "panel": _in_the_panel}
     for frame, image in frames.items():
         marks = nova.Detector().catalog(image, photometry=None)[:LABELS]

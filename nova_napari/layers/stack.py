@@ -65,7 +65,8 @@ class Stack:
         with layer.events.set_data.blocker():
             layer.data = data
             if role == FRAME:
-                layer.reset_contrast_limits_range()
+                # New data at several scales has an empty slice until it is next drawn, so the range is the whole's.
+                layer.reset_contrast_limits_range("data")
             for name, value in style.items():
                 if name not in ("translate", "scale") or not np.array_equal(getattr(layer, name), value):
                     setattr(layer, name, value)

@@ -137,6 +137,17 @@ def test_a_large_frame_is_shown_at_several_scales(viewer, shown, monkeypatch):
     assert (layer.multiscale, layer.data.shape, tuple(layer.translate)) == (True, (80, 112), (80, 112))
 
 
+def test_a_large_frame_is_drawn_again_while_its_far_corner_is_zoomed_in_on(viewer, panel, shown, monkeypatch):
+    monkeypatch.setattr(display, "LARGEST_TEXTURE", 200)
+    shown.show_quadrant(Quadrant.WHOLE)
+    layer = viewer.layers[0]
+    layer.data_level, layer.corner_pixels = 0, np.array([[140, 200], [159, 223]])  # napari sets these as it draws.
+    shown.picture.show_instead(("residual", np.random.default_rng(0).normal(size=shown.frame.pixels.shape)))
+    settle(panel)
+    assert viewer.layers[0].name.endswith("(residual)")
+    assert layer.data[0].std() == pytest.approx(1, abs=0.05)
+
+
 def test_the_residual_and_the_model_take_the_images_place(viewer, panel, shown):
     tab, (x, y) = panel.section(DisplaySection), np.rint(STARS.centres[0]).astype(int)
     peaks = []
