@@ -285,7 +285,7 @@ class PatchFit:
         stamps, starts = np.empty(sizes.sum(), np.float32), np.append(0, sizes.cumsum())
         self.models = self.models._replace(windows=windows, starts=starts, stamps=stamps)
         self._scratch = np.empty((3, areas.max(initial=0)), np.float32)
-        self._order = np.argsort(-np.floor(np.arcsinh(flux / self._noise)), kind="stable")
+        self._order = np.argsort(-flux, kind="stable")
         self.model[:] = 0
         solver.draw_all(self._optics, self.models)
         solver.add_models(self.model, self.models, self._order)

@@ -20,7 +20,7 @@ STAR_MODEL_ERROR, GALAXY_MODEL_ERROR = 0.02, 0.1
 """The share of its light by which a pixel may differ from the model. This weighs the fit, and is in no error."""
 CELL = 4
 """The side, in pixels, of the cells that record where the model has changed."""
-_STAR_SETTLED, _GALAXY_SETTLED = 0.2, 0.05
+_STAR_SETTLED, _GALAXY_SETTLED = 0.1, 0.03
 """A step that lowers chi-squared by less than this disturbs no source. Overlapping galaxies take smaller steps."""
 _BOUND, _BOUND_STIFFNESS = 3.3, 1e6
 """No parameter strays further from its prior's mean than this many widths, beyond which the prior is far stiffer."""

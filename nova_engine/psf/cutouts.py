@@ -181,7 +181,7 @@ class Cutouts:
         floor = _NEIGHBOUR_CONTRAST * overlap + np.minimum(3 * common, _BRIGHTEST_FEATURE)
         rings = _RING_CONTRAST * _ring_medians(flux) / own
         # A ring round one star may be its neighbours. One that the bright stars share is the PSF's, however bright.
-        floor = floor + np.maximum(rings.clip(0, 2 * _BRIGHTEST_FEATURE), np.median(rings[:_BRIGHTEST], axis=0))
+        floor = floor + rings.clip(0, np.median(rings[:_BRIGHTEST], axis=0).clip(2 * _BRIGHTEST_FEATURE))
         peak = (flux > _NEIGHBOUR_SNR * noise + own * floor) & (overlap < _MOST_OVERLAP)
         owner, y, x = np.nonzero(peak & (flux == ndimage.maximum_filter(flux, (1, 3, 3))))
         self.sources = np.vstack([self.sources, np.column_stack([x, y, flux[owner, y, x]])])
