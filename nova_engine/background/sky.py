@@ -44,7 +44,8 @@ class Sky:
 
     def scaled_noise(self, part: tuple[slice, slice]) -> Floats:
         """Return the noise at each pixel of a part of the image, in multiples of `unit`."""
-        return interpolated(self.noise_mesh, self.snr_image.shape, part)
+        with np.errstate(divide="ignore"):  # A flat frame has no noise.
+            return np.exp(interpolated(np.log(self.noise_mesh), self.snr_image.shape, part))
 
 
 def blank_pixels(pixels: Floats) -> Mask:
@@ -81,13 +82,14 @@ def measure_sky(pixels: Floats, arrays: Arrays = HOST) -> Sky:
     noise = noise_mesh(variance, usable, rows_of_cells, graininess)
     if np.median(noise) * unit < brightest / WIDEST_RANGE:
         noise = np.full((1, 1), brightest / (NOISE_FREE_RANGE * unit), np.float32)
-    level_on, noise_on = (
+    # The noise falls steeply round a cluster's core, where straight lines between its values would overstate it.
+    level_on, log_noise_on = (
         _map_of(mesh, weights, pixels.shape, arrays)
-        for mesh, weights in ((level, spline_weights), (noise, linear_weights))
+        for mesh, weights in ((level, spline_weights), (np.log(noise), linear_weights))
     )
 
     def apply(rows: slice) -> None:
-        scaled[rows, :] = (scaled[rows, :] - level_on(rows)) / noise_on(rows)
+        scaled[rows, :] = (scaled[rows, :] - level_on(rows)) / xp.exp(log_noise_on(rows))
 
     list(in_threads(apply, strips))
     return Sky(scaled, noise, unit)

@@ -90,9 +90,7 @@ class ConfidenceSection(Section):
         bar.setImageItem(self.map)
         self.plots.addItem(bar)
         self.on_image = check_box("Lay it over the image (H)", lambda shown: canvas.set_visible(HEATMAP, shown))
-        self.add_row(
-            note("Confidence map (CGPS) of this view. Purple to orange is likely a source, blue likely sky.")
-        )
+        self.add_row(note("Confidence map (CGPS) of this view. Purple to orange is likely a source, blue likely sky."))
         self.add_row(self.plots)
         self.add_row(self.on_image)
         self.rows.setStretch(1, 1)
