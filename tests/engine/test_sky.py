@@ -73,8 +73,8 @@ def test_the_sky_is_the_same_on_a_device(arrays, dtype):
 
 
 def test_the_noise_between_two_cells_is_their_geometric_mean():
-    pixels = np.random.default_rng(0).normal(size=(256, 512)) * np.where(np.arange(512) < 256, 1, 9)
+    pixels = np.random.default_rng(0).normal(size=(256, 512)) * np.where(np.arange(512) < 320, 1, 9)
     sky = measure_sky(pixels)
-    noise = sky.scaled_noise((slice(None), slice(255, 257))) * sky.unit
+    noise = sky.scaled_noise((slice(None), slice(319, 321))) * sky.unit
     assert noise.mean() == pytest.approx(3, rel=0.1)
-    assert sky.snr_image[:, 255].std() == pytest.approx(1 / 3, rel=0.2)
+    assert sky.snr_image[:, 319].std() == pytest.approx(1 / 3, rel=0.2)
