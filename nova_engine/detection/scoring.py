@@ -37,9 +37,8 @@ def scores(calibration: Calibration, found: Sources, evidence: Evidence, snr_ima
     bright = _bright_peaks(found, evidence, snr_image)
     least[bright] = special.expit(evidence["odds"][bright] + np.log(BRIGHT_RAISED))
     is_isolated = evidence["independence"] > _ISOLATED
-    is_galaxy = (
-        is_isolated & (evidence["is_galaxy"] > 0) & (evidence["misfit"] < np.log(GOOD_CHI2)) & (evidence["wider"] > 0.3)
-    )
+    is_galaxy = is_isolated & (evidence["is_galaxy"] > 0) & (evidence["wider"] > 0.3)
+    is_galaxy &= evidence["misfit"] < np.log(GOOD_CHI2)
     is_galaxy &= evidence["isolated_snr"] > np.arcsinh(BRIGHT_GALAXY_SNR / 3)
     least = np.maximum(least, is_galaxy * special.expit(evidence["odds"] + np.log(GALAXY_RAISED)))
     least = np.maximum(least, LEAST_SCORE * (found.star_snr > UNEXPLAINED_SNR))

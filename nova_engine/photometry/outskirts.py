@@ -6,9 +6,10 @@ too faint. It is smooth, so it is drawn on the sky's own cells.
 
 import math
 
+import numpy as np
 from numba import njit
 
-from nova_engine.geometry.ellipses import Floats, Integers
+from nova_engine.geometry.ellipses import Floats
 from nova_engine.photometry.rendering import FLUX, Optics, X, Y, sersic_components, shape_moments
 from nova_engine.photometry.solver import Models
 
@@ -19,12 +20,10 @@ _FAINTEST = 1e-3
 
 
 @njit(cache=True, nogil=True, fastmath=True)
-def add_outskirts(
-    cells: Floats, corner: tuple[int, int], side: int, optics: Optics, models: Models, galaxies: Integers
-) -> None:
+def add_outskirts(cells: Floats, corner: tuple[int, int], side: int, optics: Optics, models: Models) -> None:
     """Add the mean light that galaxies have outside their windows to square cells, which start at a pixel (x, y)."""
-    blur = optics.psf_moments[1]
-    for galaxy in galaxies:
+    blur = optics.psf_moments[1]  # So far out, the middle one of the PSF's three Gaussians stands for them all.
+    for galaxy in np.flatnonzero(models.is_galaxy):
         parameters, (left, right, bottom, top) = models.parameters[galaxy], models.windows[galaxy]
         shape, x, y = shape_moments(parameters), parameters[X] - corner[0], parameters[Y] - corner[1]
         for variance, share, _ in sersic_components(optics.sersic_shares, parameters, 0.0):

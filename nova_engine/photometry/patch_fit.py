@@ -138,14 +138,7 @@ class PatchFit:
             weight /= 1 + weight * local_sky.cell_averages(galaxies[part], side) ** 2
             (rows, columns), outskirts = part, np.zeros_like(change)
             if self._is_mapped:
-                add_outskirts(
-                    outskirts,
-                    (columns.start, rows.start),
-                    side,
-                    self._optics,
-                    self.models,
-                    np.flatnonzero(self.models.is_galaxy),
-                )
+                add_outskirts(outskirts, (columns.start, rows.start), side, self._optics, self.models)
             level = local_sky.cell_averages(sky, side) + change - outskirts
             if flat:
                 level, variance = local_sky.flat_sky(level, weight)
@@ -158,6 +151,7 @@ class PatchFit:
                 variance = variance + local_sky.interpolation_error(level) ** 2
             on = (y >= rows.start) & (y < rows.stop) & (x >= columns.start) & (x < columns.stop)
             cells = (y[on] - rows.start) // side, (x[on] - columns.start) // side
+            # To each source, its neighbours' outskirts are a sky.
             self.models.prior_mean[on, SKY] = outskirts[cells]
             self.models.prior_width[on, SKY] = np.sqrt(variance[cells]).clip(1e-4 * self._noise)
 
