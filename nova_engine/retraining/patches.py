@@ -15,7 +15,7 @@ from nova_engine.errors import NovaError
 from nova_engine.exposure import Exposure
 from nova_engine.geometry.ellipses import Ellipses, Floats, Mask
 from nova_engine.geometry.footprints import covered
-from nova_engine.geometry.matching import inside_any, pair_up
+from nova_engine.geometry.matching import pair_up
 from nova_engine.geometry.tiles import Tile, tiles
 from nova_engine.io.hdus import card
 from nova_engine.network.encoding import CLICK_SCATTER, claim
@@ -38,8 +38,6 @@ MOST_PATCHES = 100
 """A short run would see too little of each of any more."""
 UNLABELLED_IMAGES = 6
 """This many images without labels are added, so that the other instruments of a project are tested too."""
-_GALAXY_SIGMAS = 4.0
-"""No clump lies further than this from the centre of its galaxy."""
 _UNSURE_RADIUS = 4.0
 """In pixels. Nothing is taught this near to a place that the user is unsure of."""
 
@@ -131,8 +129,8 @@ def _decided(labels: ImageLabels) -> Mask:
 
 def _on_clumps(model: Model, whole: Exposure, scale: float, marks: Ellipses) -> Ellipses:
     """Return the marks that are on clumps. This takes the whole frame, since a galaxy may be larger than a tile."""
-    extended = Ellipses.join(find_extended(model, whole, scale) if len(marks) else ())
-    if not inside_any(extended.grown(_GALAXY_SIGMAS), marks.centres).any():
+    # A spiral is first seen as its bulge, so its clumps may lie any number of that ellipse's sigmas away.
+    if not len(marks) or not any(find_extended(model, whole, scale)):
         return marks[:0]
     found = propose(model, whole, SCORE_FLOOR, scale=scale)
     return marks[pair_up(claim(found[found.parent != NO_ID]), marks.centres) >= 0]

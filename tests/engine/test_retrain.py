@@ -17,6 +17,7 @@ from nova_engine.retraining import selection
 from nova_engine.retraining.patches import gather_patches
 from nova_engine.retraining.plan import TrainingPlan
 from nova_engine.retraining.selection import blend
+from nova_engine.sources import Sources
 
 
 def field_with_bars(seed):
@@ -94,6 +95,15 @@ def test_marked_clumps_are_listed_even_if_the_trained_weights_fail(project, monk
     for x, y in STARS.centres[:3] + 1:
         nova.mark(project, "stars", x, y)
     assert nova.Detector(nova.retrain(project)).model.clumps
+
+
+def test_marks_on_clumps_count_however_small_their_galaxys_bulge_is(project, detector, monkeypatch):
+    bulge, clumps = Sources.at(Ellipses.of(5, 5)), Sources.at(STARS, parent=1)
+    monkeypatch.setattr("nova_engine.retraining.patches.find_extended", lambda *_: [bulge])
+    monkeypatch.setattr("nova_engine.retraining.patches.propose", lambda *_, **__: clumps)
+    for x, y in STARS.centres[:3] + 1:
+        nova.mark(project, "stars", x, y)
+    assert sum(patch.marks_on_clumps for patch in patches_of(project, detector)) == 3
 
 
 def test_a_training_that_shows_no_gain_changes_the_model_least(project):
