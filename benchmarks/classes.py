@@ -58,7 +58,7 @@ class Field:
     project: nova.Project
 
     @classmethod
-    def of(cls, shared: Path, name: str, scratch: Path, frames: tuple[str, ...]) -> "Field":
+    def of(cls, shared: Path, name: str, scratch: Path, frames: tuple[str, ...]) -> Field:
         folder = shared / "fields" / name
         place = Path(tempfile.mkdtemp(dir=scratch))
         return cls(folder, nova.Project.create(place, [folder / f"{frame}.fits" for frame in frames]))

@@ -22,7 +22,7 @@ class Truth:
     scored_area: np.ndarray | None
 
     @classmethod
-    def beside(cls, image: Path) -> "Truth":
+    def beside(cls, image: Path) -> Truth:
         table, area = Table.read(image.with_suffix(".truth.csv")), image.with_suffix(".scored.npz")
         circles = Ellipses.of(table["x"], table["y"], table["radius"], table["radius"])
         return cls(circles, np.asarray(table["required"]) == 1, np.load(area)["scored"] if area.exists() else None)
@@ -36,7 +36,7 @@ class Truth:
 
 def errors_per_100(truths: Sequence[Truth], found: Sequence[np.ndarray]) -> float:
     """`found` holds the 0-based (x, y) detections of each frame."""
-    return 100 * sum(map(Truth.errors, truths, found)) / sum(int(truth.required.sum()) for truth in truths)
+    return 100 * sum(map(Truth.errors, truths, found, strict=True)) / sum(int(truth.required.sum()) for truth in truths)
 
 
 def _most_pairs(circles: Ellipses, points: np.ndarray) -> int:

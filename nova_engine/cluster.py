@@ -1,18 +1,14 @@
 """Running one function on many items on a Dask cluster, whose workers have Nova and see the same files."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
 
 from nova_engine.errors import NovaError, needs_extra
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 CONNECT_SECONDS = 10
 """A scheduler that is running answers well within this time."""
 
 
-def on_cluster(
+def on_cluster[Item, Result](
     work: Callable[[Item], Result], items: Iterable[Item], scheduler: str
 ) -> Iterator[tuple[Item, Result | NovaError]]:
     """Yield each item with the result of `work(item)`, in the order in which they finish.
@@ -39,5 +35,5 @@ def on_cluster(
             yield futures.pop(future), result
 
 
-def _apply(work: list[Callable[[Item], Result]], item: Item) -> Result:
+def _apply[Item, Result](work: list[Callable[[Item], Result]], item: Item) -> Result:
     return work[0](item)

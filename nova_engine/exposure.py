@@ -33,7 +33,7 @@ class Exposure:
     """
 
     frame: Frame
-    given_psf: "Psf | None" = None
+    given_psf: Psf | None = None
     given_gain: float | None = None
     given_saturation: float | None = None
 
@@ -58,7 +58,7 @@ class Exposure:
         return self.sky.snr_image
 
     @property
-    def psf(self) -> "Psf":
+    def psf(self) -> Psf:
         """The user's PSF, or else the one measured on the frame's stars."""
         return self.given_psf or self._stars.psf
 
@@ -109,14 +109,14 @@ class Exposure:
         vars(self)["sky"] = replace(sky, snr_image=arrays.download(sky.snr_image))
         return sky.snr_image
 
-    def _for_frame(self, frame: Frame, psf: "Psf") -> Self:
+    def _for_frame(self, frame: Frame, psf: Psf) -> Self:
         """Return an exposure of another frame with this gain and saturation level, even where those are None."""
         other = type(self)(frame, psf, self.gain, self.saturation)
         vars(other).update(_gain=(self.gain, None), _saturation=(self.saturation, None))
         return other
 
     @cached_property
-    def _stars(self) -> "PsfMeasurement":
+    def _stars(self) -> PsfMeasurement:
         from nova_engine.psf.measure import measure_psf  # numba is slow to import.
 
         return measure_psf(self.snr_image, self.saturated)

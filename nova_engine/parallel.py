@@ -3,10 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 MOST_THREADS = 4
 """Each holds a tile's worth of memory, and more would only wait for the interpreter."""
 
@@ -15,7 +12,9 @@ def thread_count(items: int) -> int:
     return max(1, min(items, os.cpu_count() or 1, MOST_THREADS))
 
 
-def in_threads(work: Callable[[Item], Result], items: Sequence[Item], threads: int | None = None) -> Iterator[Result]:
+def in_threads[Item, Result](
+    work: Callable[[Item], Result], items: Sequence[Item], threads: int | None = None
+) -> Iterator[Result]:
     """Do the work on several threads, and yield the results in the order of the items."""
     if (threads := threads or thread_count(len(items))) == 1:
         yield from map(work, items)

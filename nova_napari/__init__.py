@@ -6,7 +6,7 @@ if TYPE_CHECKING:
     from astropy.table import Table
 
 
-def catalog() -> "Table":
+def catalog() -> Table:
     """Return the catalogue of the image that the Nova panel shows, with the user's labels applied.
 
     The window goes on working while the sources are measured.

@@ -3,21 +3,19 @@
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 from weakref import WeakSet
 
 from qtpy import QtCore
 
 from nova_napari.notices import refusals_shown
 
-Result = TypeVar("Result")
-
 
 class Background(QtCore.QObject):
     """Runs one piece of work at a time. Only the latest request's result is delivered."""
 
     _finished = QtCore.Signal(object)
-    _instances: ClassVar[WeakSet["Background"]] = WeakSet()
+    _instances: ClassVar[WeakSet[Background]] = WeakSet()
 
     def __init__(self) -> None:
         super().__init__()
@@ -35,7 +33,7 @@ class Background(QtCore.QObject):
     def is_busy(self) -> bool:
         return self._latest is not None
 
-    def run(
+    def run[Result](
         self, work: Callable[[], Result], then: Callable[[Result], object], at_once: bool = False, pause: float = 0
     ) -> None:
         """Do `work` on the thread after `pause` seconds, and pass its result to `then` on Qt's thread.

@@ -1,7 +1,5 @@
 """The Nova panel."""
 
-from typing import TypeVar
-
 import napari
 from napari.viewer import Viewer
 from qtpy.QtCore import QEvent, Qt
@@ -31,8 +29,6 @@ _DOCK_NAME = "Source finder (Nova)"
 """The name that napari's Plugins menu gives the panel, and by which it shows and hides it."""
 _BROWSER_SHARE = 0.38
 """The part of the window's height that the table and the plot take at first."""
-
-AnySection = TypeVar("AnySection", bound=Section)
 
 
 class NovaDock(QWidget):
@@ -84,7 +80,7 @@ class NovaDock(QWidget):
         self.tabs.setCurrentWidget(tab)
         return tab
 
-    def section(self, kind: type[AnySection]) -> AnySection:
+    def section[AnySection: Section](self, kind: type[AnySection]) -> AnySection:
         """Bring the section of this class into sight, and return it."""
         title = next(title for title, entries in TABS.items() if any(entry.section is kind for entry in entries))
         tab = self.tab(title)

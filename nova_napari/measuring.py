@@ -84,13 +84,13 @@ class Measuring:
         project = self._controller.project
         return f"{project.labels.edits_made()} {project.models.current()}" if project else ""
 
-    def _receive(self, project: Project, state: str, result: "ForcedPhotometry") -> None:
+    def _receive(self, project: Project, state: str, result: ForcedPhotometry) -> None:
         if project == self._controller.project:
             self.result, self._project, self._labels, self.number = result, project, state, None
             self._follow_focus()
             self.changed.emit()
 
-    def _on_show(self) -> "ImageResult | None":
+    def _on_show(self) -> ImageResult | None:
         name = self._controller.image and self._controller.image.name
         return next((image for image in self.result.images if image.name == name), None) if self.result else None
 
@@ -114,7 +114,7 @@ class Measuring:
         if moved and self.number is not None and self._on_show() in self._images_holding(self.number):
             self.inspect(self.number, reveal=False)
 
-    def _images_holding(self, number: int) -> list["ImageResult"]:
+    def _images_holding(self, number: int) -> list[ImageResult]:
         if not self.result:
             return []
         [row] = self.result.sources.rows_of([number])

@@ -37,7 +37,7 @@ def filled(mesh: Floats, measured: Mask) -> Floats:
 
 def interpolated(mesh: Floats, shape: tuple[int, ...], part: tuple[slice, slice]) -> Floats:
     """Interpolate a mesh linearly onto a part of a frame of this shape."""
-    rows, columns = map(linear_weights, shape, mesh.shape)
+    rows, columns = map(linear_weights, shape, mesh.shape, strict=True)
     return HOST.product(rows[part[0]], along_rows(mesh, columns[part[1]]))
 
 

@@ -99,7 +99,7 @@ def _map_of(
     mesh: Floats, weights: Callable[[int, int], Floats], shape: tuple[int, ...], arrays: Arrays
 ) -> Callable[[slice], Array]:
     """Return a function that gives a mesh's values on a strip of the frame."""
-    down, across = map(weights, shape, mesh.shape)
+    down, across = map(weights, shape, mesh.shape, strict=True)
     uploaded = arrays.upload(along_rows(mesh, across))
     return lambda rows: arrays.product(arrays.upload(down[rows]), uploaded)
 

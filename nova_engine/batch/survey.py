@@ -51,7 +51,7 @@ class Survey:
     format: str = "fits"
     overwrite: bool = False
     clumps: bool = False
-    classifier: "Classifier | None" = None
+    classifier: Classifier | None = None
     images: bool = False
     """Whether the model, residual and sky images are written beside each catalogue."""
 
@@ -60,13 +60,13 @@ class Survey:
         if self.model is not None:
             self.detector()
 
-    def suits_workers(self, tasks: "list[Task]") -> bool:
+    def suits_workers(self, tasks: list[Task]) -> bool:
         """Return whether the files are small, and would be searched on the CPU."""
         if any(task.image.is_file() and task.image.stat().st_size > SMALL_FILE_BYTES for task in tasks):
             return False
         return self.model is None or self.detector().model.network.device.type == "cpu"
 
-    def detector(self) -> "Detector":
+    def detector(self) -> Detector:
         """Return the survey's model with its settings. The network is loaded once in each process."""
         assert self.model is not None
         detector = detector_for(self.model, self.device).at_threshold(self.threshold).with_clumps(self.clumps)

@@ -21,7 +21,7 @@ class Classification:
     """Of shape (sources, classes)."""
 
     @classmethod
-    def star_or_galaxy(cls, class_star: Floats) -> "Classification":
+    def star_or_galaxy(cls, class_star: Floats) -> Classification:
         """Make the classification that needs no labels."""
         return cls((STAR, GALAXY), np.column_stack([class_star, 1 - class_star]))
 
@@ -39,7 +39,7 @@ class Classification:
         """Return the classes from the most probable for one source to the least."""
         return tuple(self.classes[column] for column in np.argsort(-self.probabilities[row], kind="stable"))
 
-    def with_labels(self, names: NDArray[np.str_]) -> "Classification":
+    def with_labels(self, names: NDArray[np.str_]) -> Classification:
         """Return a copy in which the sources with a name here are certain to be of that class."""
         labelled = np.flatnonzero(names != "")
         classes = tuple(dict.fromkeys([*self.classes, *np.unique(names[labelled]).tolist()]))

@@ -92,7 +92,7 @@ def candidates(
     )
 
 
-def _run(survey: "Survey", images: tuple[Path, ...], folder: Path, scheduler: str | None = None) -> None:
+def _run(survey: Survey, images: tuple[Path, ...], folder: Path, scheduler: str | None = None) -> None:
     """Make each file's catalogue and report on it. A file that fails stops no other, and sets the exit status."""
     from tqdm import tqdm
 

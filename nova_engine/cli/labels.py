@@ -27,7 +27,7 @@ position_options = common.options(
 @click.option("--image", help="The image that the labels are on, if the file does not say.")
 @click.option("--verdict", help="source, reject or unsure, for a table with no such column.")
 @position_options
-def import_labels(project: "nova.Project", file: Path, **options: Any) -> None:
+def import_labels(project: nova.Project, file: Path, **options: Any) -> None:
     """Read labels from a table, a workbook, a catalogue or a region file."""
     click.echo(f"New labels: {nova.import_labels(project, file, notify=notify, **options)}")
 
@@ -37,7 +37,7 @@ def import_labels(project: "nova.Project", file: Path, **options: Any) -> None:
 @click.argument("file", type=PATH)
 @click.option("--image", help="Only this image's labels.")
 @click.option("--sky", is_flag=True, help="Give sky positions in place of pixels.")
-def export_labels(project: "nova.Project", file: Path, **options: Any) -> None:
+def export_labels(project: nova.Project, file: Path, **options: Any) -> None:
     """Write the labels as .csv, .ecsv, .fits, .vot or .reg."""
     click.echo(f"{file}: {counted(nova.export_labels(project, file, **options), 'label')}")
 
@@ -46,7 +46,7 @@ def export_labels(project: "nova.Project", file: Path, **options: Any) -> None:
 @project_argument
 @click.argument("file", type=PATH)
 @common.device_option
-def ellipses(project: "nova.Project", file: Path, device: str) -> None:
+def ellipses(project: nova.Project, file: Path, device: str) -> None:
     """Write the labels with their ellipses by Sparse Generation, to correct and import again."""
     if file.suffix == ".reg":
         raise nova.NovaError("The ellipses are written as a table: .csv, .ecsv, .fits or .vot.")
@@ -55,7 +55,7 @@ def ellipses(project: "nova.Project", file: Path, device: str) -> None:
 
 @click.command()
 @project_argument
-def undo(project: "nova.Project") -> None:
+def undo(project: nova.Project) -> None:
     """Take back the last click or import."""
     if (edit := project.labels.undo()) is None:
         raise nova.NovaError("There is nothing to undo.")
@@ -64,7 +64,7 @@ def undo(project: "nova.Project") -> None:
 
 @click.command()
 @project_argument
-def redo(project: "nova.Project") -> None:
+def redo(project: nova.Project) -> None:
     """Put back what was undone last."""
     if (edit := project.labels.redo()) is None:
         raise nova.NovaError("There is nothing to redo.")

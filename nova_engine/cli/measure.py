@@ -114,7 +114,7 @@ def _images(sources: Path, images: tuple[Path, ...], outputs: list[Path]) -> lis
     return [file for file in image_files(images) if file.resolve() not in tables and not plot.fullmatch(file.name)]
 
 
-def _of_files(sources: Path, images: list[Path], options: dict[str, Any]) -> "ForcedPhotometry":
+def _of_files(sources: Path, images: list[Path], options: dict[str, Any]) -> ForcedPhotometry:
     if not images:
         raise click.UsageError("Give at least one IMAGE to measure.")
     photometry = nova.Photometry.parse(given({name: options.pop(name) for name in nova.Photometry.model_fields}))
@@ -125,7 +125,7 @@ def _of_files(sources: Path, images: list[Path], options: dict[str, Any]) -> "Fo
         )
 
 
-def _of_project(folder: Path, images: tuple[Path, ...], options: dict[str, Any]) -> "ForcedPhotometry":
+def _of_project(folder: Path, images: tuple[Path, ...], options: dict[str, Any]) -> ForcedPhotometry:
     from nova_engine.project.project import DATABASE_NAME
 
     if images and not (folder / DATABASE_NAME).exists():
@@ -148,7 +148,7 @@ def _say(notice: str) -> None:
         common.notify(notice)
 
 
-def _describe_variables(measured: "ForcedPhotometry", table: "Table") -> None:
+def _describe_variables(measured: ForcedPhotometry, table: Table) -> None:
     """Print the listed sources that vary most, if the table holds any variability."""
     ranked = table[(table["VARIABILITY"] >= 0) & table.columns.get("LISTED", True)]
     if len(ranked := ranked[(-ranked["VARIABILITY"]).argsort(kind="stable")][:_VARIABLES_SHOWN]):
@@ -200,7 +200,7 @@ def cross_match(
 @project_argument
 @click.option("--image", help="Compare the images that show this one's sky. [default: the first]")
 @common.device_option
-def label_from_frames(project: "nova.Project", image: str | None, device: str) -> None:
+def label_from_frames(project: nova.Project, image: str | None, device: str) -> None:
     """Mark what repeats on the sky, and reject what stays with the detector. `nova undo` takes it all back."""
     with progress_bar() as progress:
         made = nova.label_from_other_frames(project, image, device, progress=progress, notify=_say)

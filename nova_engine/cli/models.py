@@ -15,7 +15,7 @@ from nova_engine.cli.common import PATH, progress_bar, project_argument
 @common.steps_option
 @common.seed_option
 @common.device_option
-def retrain(project: "nova.Project", thorough: bool, steps: int | None, seed: int, device: str) -> None:
+def retrain(project: nova.Project, thorough: bool, steps: int | None, seed: int, device: str) -> None:
     """Learn from the project's labels, as the Retrain button does."""
     with progress_bar() as progress:
         nova.retrain(project, steps, seed, device, thorough, progress=progress)
@@ -26,7 +26,7 @@ def retrain(project: "nova.Project", thorough: bool, steps: int | None, seed: in
 
 @click.command()
 @project_argument
-def models(project: "nova.Project") -> None:
+def models(project: nova.Project) -> None:
     """List the project's models. A star marks the one in use."""
     in_use, base = project.models.in_use(), project.models.base()
     for record in project.models.history():
@@ -39,7 +39,7 @@ def models(project: "nova.Project") -> None:
 @project_argument
 @click.argument("model")
 @click.option("--base", is_flag=True, help="Make Retrain start from it too. A model file always becomes the base.")
-def use_model(project: "nova.Project", model: str, base: bool) -> None:
+def use_model(project: nova.Project, model: str, base: bool) -> None:
     """Use one of the project's models, by its number, or a copy of a model file."""
     if model.isdecimal():
         project.models.use(int(model))
@@ -53,7 +53,7 @@ def use_model(project: "nova.Project", model: str, base: bool) -> None:
 
 @click.command("roll-back")
 @project_argument
-def roll_back(project: "nova.Project") -> None:
+def roll_back(project: nova.Project) -> None:
     """Go back to the model before the one in use."""
     project.models.roll_back()
     _say_which(project)
@@ -63,13 +63,13 @@ def roll_back(project: "nova.Project") -> None:
 @project_argument
 @click.argument("file", type=PATH)
 @click.option("--number", type=int, help="Which model. [default: the one in use]")
-def export_model(project: "nova.Project", file: Path, number: int | None) -> None:
+def export_model(project: nova.Project, file: Path, number: int | None) -> None:
     """Copy a model to FILE, for another project or for detect --model."""
     project.models.export(file, number)
     click.echo(file)
 
 
-def _say_which(project: "nova.Project") -> None:
+def _say_which(project: nova.Project) -> None:
     click.echo(f"The project now uses {project.models.current()}")
 
 

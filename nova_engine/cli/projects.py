@@ -24,7 +24,7 @@ def init(project: Path, images: tuple[Path, ...], hdu: str | None, plane: int | 
 @project_argument
 @common.images_argument
 @common.hdu_options
-def add(project: "nova.Project", images: tuple[Path, ...], hdu: str | None, plane: int | None) -> None:
+def add(project: nova.Project, images: tuple[Path, ...], hdu: str | None, plane: int | None) -> None:
     """Add images to a project, or tell it where they have moved."""
     project.add_images(images, hdu, plane, notify=notify)
     _list_images(project)
@@ -33,13 +33,13 @@ def add(project: "nova.Project", images: tuple[Path, ...], hdu: str | None, plan
 @click.command()
 @project_argument
 @click.argument("image")
-def remove(project: "nova.Project", image: str) -> None:
+def remove(project: nova.Project, image: str) -> None:
     """Take an image out of a project. Adding it again brings its labels back."""
     project.remove_image(image)
     _list_images(project)
 
 
-def _list_images(project: "nova.Project") -> None:
+def _list_images(project: nova.Project) -> None:
     for image in project.images.all():
         click.echo(f"{image.name}: {image.file_name}, HDU {image.hdu}, {image.shape[1]} x {image.shape[0]}")
 
@@ -53,7 +53,7 @@ def _list_images(project: "nova.Project") -> None:
 @click.option("--device", metavar="D", help="Where the network runs, unless a command says: auto, cpu, cuda or mps.")
 @click.option("--reset", is_flag=True, help="Go back to the defaults before any other option is applied.")
 def settings(
-    project: "nova.Project",
+    project: nova.Project,
     threshold: float | None,
     image: str | None,
     clumps: bool | None,
@@ -94,7 +94,7 @@ def _in_words(values: dict[str, Any]) -> list[str]:
 @click.option("--model-only", is_flag=True, help="List the model's detections, and apply no verdict.")
 @click.option("--combined", is_flag=True, help="Write one file for the whole project.")
 @common.device_option
-def export(project: "nova.Project", folder: Path, **options: Any) -> None:
+def export(project: nova.Project, folder: Path, **options: Any) -> None:
     """Write DIR/NAME.cat.fits: detections with your verdicts applied."""
     with progress_bar() as progress:
         written = nova.export(project, folder, progress=progress, notify=notify, **options)

@@ -33,7 +33,7 @@ _source_arguments = common.options(
 )
 @common.seed_option
 @common.device_option
-def queue(project: "nova.Project", count: int, about: str, seed: int, device: str) -> None:
+def queue(project: nova.Project, count: int, about: str, seed: int, device: str) -> None:
     """Print CSV of the places to review next."""
     with progress_bar() as progress:
         table = nova.review_queue(project, count, device, seed, about, progress=progress, notify=notify)
@@ -49,14 +49,14 @@ def queue(project: "nova.Project", count: int, about: str, seed: int, device: st
 @_source_arguments
 @_count_option
 @common.device_option
-def similar(project: "nova.Project", image: str, x: float, y: float, count: int, device: str) -> None:
+def similar(project: nova.Project, image: str, x: float, y: float, count: int, device: str) -> None:
     """Print CSV of the places most like the source at X, Y."""
     with progress_bar() as progress:
         table = nova.more_like_this(project, image, x, y, count, device, progress=progress, notify=notify)
     _print_places(table)
 
 
-def _print_places(table: "Table") -> None:
+def _print_places(table: Table) -> None:
     from nova_engine.catalog.formats import as_cell
 
     writer = csv.writer(text := io.StringIO(), lineterminator="\n")
@@ -77,7 +77,7 @@ def _print_places(table: "Table") -> None:
 @click.option("--remove", metavar="NAME", help="Drop a class. Its labels stay, as sources.")
 @common.device_option
 def classes(
-    project: "nova.Project",
+    project: nova.Project,
     add: str | None,
     change: str | None,
     colour: str | None,
@@ -117,7 +117,7 @@ def classes(
 @click.argument("image")
 @click.argument("positions", nargs=-1, required=True, type=float, metavar="X Y X Y...")
 @common.device_option
-def merge_sources(project: "nova.Project", image: str, positions: tuple[float, ...], device: str) -> None:
+def merge_sources(project: nova.Project, image: str, positions: tuple[float, ...], device: str) -> None:
     """Make one source of the sources at these positions."""
     if len(positions) % 2:
         raise nova.NovaError("Each position needs an x and a y.")
@@ -128,7 +128,7 @@ def merge_sources(project: "nova.Project", image: str, positions: tuple[float, .
 @click.command("split")
 @_source_arguments
 @common.device_option
-def split_source(project: "nova.Project", image: str, x: float, y: float, device: str) -> None:
+def split_source(project: nova.Project, image: str, x: float, y: float, device: str) -> None:
     """Make two sources of the source at X, Y."""
     nova.split_source(project, image, x, y, device)
     click.echo("Split the source in two. `nova undo` takes that back.")

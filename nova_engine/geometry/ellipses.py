@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, fields, replace
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -33,7 +33,7 @@ class Ellipses:
     theta: Floats
 
     @staticmethod
-    def of(x: ArrayLike, y: ArrayLike, a: ArrayLike = 1.0, b: ArrayLike = 1.0, theta: ArrayLike = 0.0) -> "Ellipses":
+    def of(x: ArrayLike, y: ArrayLike, a: ArrayLike = 1.0, b: ArrayLike = 1.0, theta: ArrayLike = 0.0) -> Ellipses:
         """Broadcast the columns, and put axes and angles in the convention."""
         x, y, a, b, theta = np.array(np.broadcast_arrays(np.atleast_1d(x), y, a, b, theta), float)
         return Ellipses(x, y, np.maximum(a, b), np.minimum(a, b), wrap_angle(theta + (b > a) * np.pi / 2))
@@ -43,12 +43,12 @@ class Ellipses:
         return cls(*np.empty((5, 0)))
 
     @staticmethod
-    def circles(points: Floats, radius: ArrayLike = 1.0) -> "Ellipses":
+    def circles(points: Floats, radius: ArrayLike = 1.0) -> Ellipses:
         """Make circles round rows of (x, y)."""
         return Ellipses.of(points[:, 0], points[:, 1], radius, radius, 0.0)
 
     @staticmethod
-    def from_moments(x: ArrayLike, y: ArrayLike, moments: Floats) -> "Ellipses":
+    def from_moments(x: ArrayLike, y: ArrayLike, moments: Floats) -> Ellipses:
         """Make ellipses from their second moments, given as the rows xx, yy and xy."""
         xx, yy, xy = moments
         mean, spread = (xx + yy) / 2, np.hypot((xx - yy) / 2, xy)
@@ -76,7 +76,7 @@ class Ellipses:
         """Every field by its name."""
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
-    def with_geometry(self, other: "Ellipses", rows: Rows = slice(None)) -> Self:
+    def with_geometry(self, other: Ellipses, rows: Rows = slice(None)) -> Self:
         """Return a copy in which these rows have the ellipses of `other`, and keep their other fields."""
         x, y, a, b, theta = columns = self.columns
         columns[:, rows] = other.columns
@@ -145,5 +145,4 @@ class Ellipses:
         return (self.x >= -reach) & (self.x < width - 1 + reach) & (self.y >= -reach) & (self.y < height - 1 + reach)
 
 
-AnyEllipses = TypeVar("AnyEllipses", bound=Ellipses)
 """For a function that returns the kind of table that it is given."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nova_engine.geometry.ellipses import AnyEllipses, Ellipses, Floats, Mask
+from nova_engine.geometry.ellipses import Ellipses, Floats, Mask
 
 
 @dataclass(frozen=True)
@@ -29,11 +29,11 @@ class Tile:
     def cut(self, image: Floats) -> Floats:
         return image[self.part]
 
-    def local(self, ellipses: AnyEllipses) -> AnyEllipses:
+    def local[Kind: Ellipses](self, ellipses: Kind) -> Kind:
         """Move ellipses from the frame's coordinates to those of the tile's cutout."""
         return ellipses.shifted(-self.corner[0], -self.corner[1])
 
-    def own(self, found: AnyEllipses) -> AnyEllipses:
+    def own[Kind: Ellipses](self, found: Kind) -> Kind:
         """Keep the ellipses of the cutout that are centred on the tile's own pixels, in the frame's coordinates."""
         found = found.shifted(*self.corner)
         return found[self.holds(found)]

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 from astropy.io import fits
@@ -22,7 +21,7 @@ from nova_engine.io.pictures import is_picture, read_picture
 
 __all__ = ["GivenWcs", "Hdu", "ImageSource", "as_frames", "frame_name", "image_files", "read_frame", "read_frames"]
 
-ImageSource: TypeAlias = str | Path | InMemory
+type ImageSource = str | Path | InMemory
 
 _PICTURE_SUFFIX = r"\.(png|jpe?g|tiff?)"
 _SUFFIXES = re.compile(rf"({FITS_SUFFIX}|{_PICTURE_SUFFIX})?({PACKED_SUFFIX})*$", re.IGNORECASE)

@@ -69,7 +69,7 @@ class FitsFile:
                 found[index] = sorted(found[index] + planes, key=lambda plane: plane.index)
         return found
 
-    def planes_in(self, other: "FitsFile", index: int) -> list[Plane]:
+    def planes_in(self, other: FitsFile, index: int) -> list[Plane]:
         """Find the planes of a companion file that belong to the sky image with this number."""
         if (key := other.identity) not in self._partners:
             self._partners[key] = partners(self.skies, list(other.images.values()), same_file=False)

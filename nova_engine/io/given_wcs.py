@@ -2,7 +2,6 @@
 
 from copy import copy
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 from astropy.coordinates import SkyCoord
@@ -17,7 +16,7 @@ from nova_engine.io.hdus import card, reading, text_card
 from nova_engine.io.roles import planes_of, sky_planes
 from nova_engine.io.wcs_header import MATRIX_CARD, OTHER_DISTORTION_CARD, PV_CARD, SIP_CARD, WCS_CARD, remove_cards
 
-GivenWcs: TypeAlias = BaseHighLevelWCS | fits.Header
+type GivenWcs = BaseHighLevelWCS | fits.Header
 """astropy's WCS, any other with its interface, such as a GWCS, or a header that holds one."""
 
 _COMMENTARY = ("", "COMMENT", "HISTORY")

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from astropy.io import fits
@@ -16,7 +16,7 @@ from nova_engine.io.frame import IN_MEMORY, Frame, as_floats, check_size
 from nova_engine.io.given_wcs import GivenWcs, with_given_wcs
 from nova_engine.io.hdus import planes_first, reading
 
-InMemory: TypeAlias = np.ndarray | NDData | fits.PrimaryHDU | fits.ImageHDU | fits.CompImageHDU | fits.HDUList | Frame
+InMemory = np.ndarray | NDData | fits.PrimaryHDU | fits.ImageHDU | fits.CompImageHDU | fits.HDUList | Frame
 """The kinds of image that come from no file. CCDData is a kind of NDData."""
 
 _STORAGE_CARDS = ("BLANK", "EXTNAME", "EXTVER", "EXTTYPE", "CHECKSUM", "DATASUM")

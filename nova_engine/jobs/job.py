@@ -3,12 +3,10 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from enum import Enum, Flag, auto
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar
 
 from nova_engine.progress import Notify, Progress
 from nova_engine.project.project import Project
-
-Result = TypeVar("Result")
 
 
 class Lane(Enum):
@@ -32,7 +30,7 @@ class Changes(Flag):
 
 
 @dataclass(frozen=True, eq=False)
-class Job(ABC, Generic[Result]):
+class Job[Result](ABC):
     """A piece of slow work on a project.
 
     To define a job, subclass this as a frozen dataclass whose fields are its arguments, and write `run`. The job and

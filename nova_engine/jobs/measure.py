@@ -26,12 +26,12 @@ class MeasureAllImages(ImageJob["ForcedPhotometry"]):
 
     title = "Measuring on all images"
 
-    def run(self, progress: Progress, notify: Notify) -> "ForcedPhotometry":
+    def run(self, progress: Progress, notify: Notify) -> ForcedPhotometry:
         from nova_engine.batch.measure import measure_project
 
         return measure_project(self.project, f"#{self.image}", progress=progress, notify=notify)
 
-    def describe(self, result: "ForcedPhotometry") -> str:
+    def describe(self, result: ForcedPhotometry) -> str:
         return f"Measured {counted(result.sources.listed, 'source')} on {counted(len(result.images), 'image')}."
 
 
@@ -42,12 +42,12 @@ class LabelFromOtherFrames(ImageJob["AutomaticLabels"]):
     title = "Comparing the images"
     changes = Changes.LABELS
 
-    def run(self, progress: Progress, notify: Notify) -> "AutomaticLabels":
+    def run(self, progress: Progress, notify: Notify) -> AutomaticLabels:
         from nova_engine.multi_image.repeats import label_from_other_frames
 
         return label_from_other_frames(self.project, f"#{self.image}", progress=progress, notify=notify)
 
-    def describe(self, result: "AutomaticLabels") -> str:
+    def describe(self, result: AutomaticLabels) -> str:
         return f"{result} Undo takes them all back."
 
 
@@ -72,7 +72,7 @@ class CutStamps(Job[dict[int, Floats]]):
 class ReferenceOverlay:
     """A cross-match, with its three kinds of place as 0-based (x, y) on the image."""
 
-    match: "CrossMatch"
+    match: CrossMatch
     matched: Floats
     only_in_catalog: Floats
     only_in_reference: Floats

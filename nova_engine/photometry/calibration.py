@@ -39,7 +39,7 @@ def number(header: fits.Header, *names: str) -> float | None:
         try:
             if not isinstance(value, bool) and 0 < float(value) < math.inf:
                 return float(value)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             continue
     return None
 

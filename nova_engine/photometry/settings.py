@@ -54,7 +54,7 @@ class Photometry(Settings):
         parts: Any = value.replace(",", " ").split() if isinstance(value, str) else value
         try:
             diameters = tuple(float(part) for part in (parts if hasattr(parts, "__len__") else [value]))
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             diameters = ()
         if not 0 < len(diameters) <= MOST_APERTURES or not all(0 < each <= LARGEST_APERTURE for each in diameters):
             raise ValueError(f"give up to {MOST_APERTURES} diameters, each above 0 and at most {LARGEST_APERTURE}")
@@ -71,7 +71,7 @@ class Photometry(Settings):
         """The apertures' diameters, in pixels."""
         return self.aperture if isinstance(self.aperture, tuple) else (self.aperture,)
 
-    def exposure_of(self, frame: "Frame", psf: object = None) -> "Exposure":
+    def exposure_of(self, frame: Frame, psf: object = None) -> Exposure:
         """Return a frame as an exposure with this gain, saturation and PSF. `psf` takes the place of the file."""
         from nova_engine.exposure import Exposure
 
@@ -82,7 +82,7 @@ class Photometry(Settings):
             given = as_psf(given, self.psf_oversampling)
         return Exposure(frame, given_psf=given, given_gain=self.gain, given_saturation=self.saturation)
 
-    def zero_point_of(self, frame: "Frame") -> float | None:
+    def zero_point_of(self, frame: Frame) -> float | None:
         """Return the zero point that was given, or else the frame's own, or None."""
         from nova_engine.photometry.calibration import zero_point
 

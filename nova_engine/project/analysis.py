@@ -35,13 +35,13 @@ class Detections:
         return self.scored[self.scored.score >= self.threshold]
 
 
-def detector_for(model: Path, device: str) -> "Detector":
+def detector_for(model: Path, device: str) -> Detector:
     """Return a detector for a model file. The last few are kept loaded."""
     return _detector(model, model_checksum(model), device)
 
 
 @lru_cache(3)
-def _detector(model: Path, _checksum: str, device: str) -> "Detector":
+def _detector(model: Path, _checksum: str, device: str) -> Detector:
     from nova_engine.detection.detector import Detector
 
     return Detector(model, device=device)
@@ -84,7 +84,7 @@ class Analysis:
         return self.photometry.exposure_of(self.frame)
 
     @property
-    def detector(self) -> "Detector":
+    def detector(self) -> Detector:
         """The model, loaded on the device."""
         return detector_for(self.model, self.device).with_clumps(self.settings.clumps)
 

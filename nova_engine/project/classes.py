@@ -116,7 +116,7 @@ class ClassStore:
             edit.replace(_users_own(edit.classes, name, "removed"), None)
 
     @contextmanager
-    def _edit(self, description: str) -> Iterator["ClassEdit"]:
+    def _edit(self, description: str) -> Iterator[ClassEdit]:
         with self.database.transaction() as connection:
             yield ClassEdit(connection, begin_edit(connection, description))
 

@@ -95,7 +95,7 @@ def project_classifier(
     return train_classifier(project_examples(project, device, progress, notify))
 
 
-def project_detector(project: Project, device: str = "auto", *, notify: Notify = warn) -> "Detector":
+def project_detector(project: Project, device: str = "auto", *, notify: Notify = warn) -> Detector:
     """Make a detector with a project's model and classes, for use on any image.
 
     Parameters

@@ -21,7 +21,7 @@ _FITTED_IMAGES, _FITTED_ELLIPSES = 5, 100
 """The most images, and ellipses on each, that the three parameters are fitted on. More would only take longer."""
 
 
-def label_ellipses(detector: "Detector", image: Exposure, labels: Ellipses, parameters: "Parameters") -> Ellipses:
+def label_ellipses(detector: Detector, image: Exposure, labels: Ellipses, parameters: Parameters) -> Ellipses:
     """Return an ellipse for each label: the user's own where there is one, and otherwise a generated one."""
     from nova_engine.sparse_generation.generate import ellipses_at
 
@@ -29,7 +29,7 @@ def label_ellipses(detector: "Detector", image: Exposure, labels: Ellipses, para
     return labels.with_geometry(ellipses_at(detector.model, image, labels.centres, parameters)[unknown], unknown)
 
 
-def fitted_parameters(project: Project, detector: "Detector") -> "Parameters":
+def fitted_parameters(project: Project, detector: Detector) -> Parameters:
     """Fit the parameters of Sparse Generation on the ellipses that the user has set, if there are enough."""
     from nova_engine.sparse_generation.generate import fit_to_known
 

@@ -21,7 +21,7 @@ class Verdict(StrEnum):
     UNSURE = "unsure"
 
     @classmethod
-    def parse(cls, text: str) -> "Verdict":
+    def parse(cls, text: str) -> Verdict:
         """Read a verdict from text in any case."""
         if text.lower() not in list(cls):
             raise NovaError(f"The verdict '{text}' is neither 'source' nor 'reject' nor 'unsure'.")

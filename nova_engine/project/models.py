@@ -49,7 +49,7 @@ class ModelRecord:
         """Return the report of the Retrain that made this model, or None if it has no readable one."""
         try:
             return RetrainReport.model_validate_json(_report_path(self.path).read_bytes())
-        except (OSError, ValidationError):
+        except OSError, ValidationError:
             return None
 
 

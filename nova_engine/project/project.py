@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self, TypeAlias
+from typing import Self
 
 from nova_engine.catalog.table import short_hash
 from nova_engine.errors import NovaError, counted, noting_failure
@@ -24,8 +24,8 @@ from nova_engine.project.models import ModelStore
 from nova_engine.project.settings import SettingsStore
 
 DATABASE_NAME = "project.sqlite"
-Images: TypeAlias = str | Path | InMemory | Iterable[str | Path | InMemory]
-ImageReference: TypeAlias = str | Path | ProjectImage | InMemory
+type Images = str | Path | InMemory | Iterable[str | Path | InMemory]
+type ImageReference = str | Path | ProjectImage | InMemory
 """A path, a file name, a name or `#3`; a record of `Project.images`; or the array or CCDData that was added."""
 
 

@@ -60,7 +60,7 @@ class Cutouts:
         """Each cutout's own sky noise, and from 0 to 1 how like the others its star is. A galaxy or a pair is not."""
 
     @classmethod
-    def of(cls, light: Floats, places: Floats, flux: Floats) -> "Cutouts":
+    def of(cls, light: Floats, places: Floats, flux: Floats) -> Cutouts:
         """Start from cutouts round the stars' nearest pixels, less a rough sky and not finite where blank."""
         usable = np.isfinite(light)
         sources = np.column_stack([light.shape[1] // 2 + places - np.rint(places), flux])

@@ -1,7 +1,7 @@
 """Take a PSF from the user: an array, a FITS file, or a model of astropy or photutils."""
 
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from astropy.io import fits
@@ -13,7 +13,7 @@ from nova_engine.geometry.ellipses import Floats
 from nova_engine.io.hdus import number_card
 from nova_engine.psf.table import HIGHEST_DEGREE, Psf, oversampling_for, polynomial_terms, table_axis, term_count
 
-GivenPsf: TypeAlias = Psf | np.ndarray[Any, Any] | str | Path | Model
+type GivenPsf = Psf | np.ndarray[Any, Any] | str | Path | Model
 _LARGEST_SIDE, _MOST_OVERSAMPLING = 2049, 32
 """Of a PSF's image. A larger one is more likely a frame that was named by mistake."""
 _LEAST_CENTRAL_SHARE = 0.5

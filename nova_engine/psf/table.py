@@ -102,7 +102,7 @@ class Psf:
         return cls.normalised(table[None] * (np.hypot(axis, axis[:, None]) < radius), oversampling)
 
     @classmethod
-    def from_image(cls, image: ArrayLike, oversampling: int = 1) -> "Psf":
+    def from_image(cls, image: ArrayLike, oversampling: int = 1) -> Psf:
         """Make a PSF from an image of a star, whose centre is the centre of the image.
 
         Parameters
@@ -119,7 +119,7 @@ class Psf:
         values = np.nan_to_num(np.asarray(image, float), posinf=0, neginf=0)
         radius = int(np.ceil(max(values.shape) / (2 * oversampling)))
 
-        def resampled(samples: int) -> "Psf":
+        def resampled(samples: int) -> Psf:
             axis = table_axis(radius, samples) * oversampling
             places = np.meshgrid(*((side - 1) / 2 + axis for side in values.shape), indexing="ij")
             return cls.normalised(ndimage.map_coordinates(values, places, order=5, mode="grid-constant")[None], samples)

@@ -6,7 +6,7 @@ import pickle
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import torch
 
@@ -17,7 +17,6 @@ from nova_engine.progress import Progress, silent
 CHECKPOINT_EVERY = 500
 """In steps. An interrupted run on a CPU then loses a minute or two."""
 
-Batch = TypeVar("Batch")
 Losses = dict[str, float]
 """The terms of one step's loss by name. The one that is minimised is called `total`."""
 LossCurves = dict[str, list[float]]
@@ -62,7 +61,7 @@ class Checkpoint:
             torch.save(state | {"run": self.run, "losses": curves}, scratch)
 
 
-def run_training(
+def run_training[Batch](
     batches: Callable[[range], Iterable[Batch]],
     learn: Callable[[Batch], Losses],
     steps: int,

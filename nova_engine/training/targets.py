@@ -25,7 +25,7 @@ class Targets:
     geometry_weight: Floats
     """Also weighs the centrality. It sums to a source's emphasis over its core."""
 
-    def cut(self, window: Window) -> "Targets":
+    def cut(self, window: Window) -> Targets:
         """Return the part of one image's targets inside a window, which must lie wholly on the image."""
         dx, dy, size, cos, sin = window.view(self.geometry)
         if window.turn & 1:
@@ -38,12 +38,12 @@ class Targets:
         return Targets(**maps | {"geometry": np.array([dx, dy, size, cos, sin])})
 
     @classmethod
-    def stack(cls, batch: list["Targets"]) -> "Targets":
+    def stack(cls, batch: list[Targets]) -> Targets:
         """Make a batch from the targets of single images."""
         return cls(*(np.stack([getattr(targets, field.name) for targets in batch]) for field in fields(cls)))
 
     @classmethod
-    def concatenate(cls, batches: list["Targets"]) -> "Targets":
+    def concatenate(cls, batches: list[Targets]) -> Targets:
         """Join batches into one."""
         return cls(*(np.concatenate([getattr(targets, field.name) for targets in batches]) for field in fields(cls)))
 

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 from numpy.random import Generator
 
-from nova_engine.geometry.ellipses import AnyEllipses, Ellipses, Floats
+from nova_engine.geometry.ellipses import Ellipses, Floats
 from nova_engine.geometry.moments import matched_snr, surroundings
 from nova_engine.geometry.windows import Window
 from nova_engine.training.config import ViewSettings
@@ -44,11 +44,11 @@ class Views:
         """The weak crops and then the strong ones, as (crops, side, side)."""
         return np.stack([self.weak.pixels, self.strong]).reshape(-1, 2 * self.side, self.side)[:, : self.side].copy()
 
-    def visible(self, sources: AnyEllipses) -> AnyEllipses:
+    def visible[Kind: Ellipses](self, sources: Kind) -> Kind:
         """Return the sources that are bright enough to be asked for in the strong view."""
         return sources[self._snr_above_surroundings(sources) * self._dimming_at(sources) >= self.faintest_source]
 
-    def traceable(self, sources: AnyEllipses) -> AnyEllipses:
+    def traceable[Kind: Ellipses](self, sources: Kind) -> Kind:
         """Return the sources that show at all in the strong view, against their surroundings or against the sky."""
         snr = np.maximum(self._snr_above_surroundings(sources), matched_snr(self.weak.pixels, sources))
         return sources[snr * self._dimming_at(sources) >= BACKGROUND_SNR]

@@ -7,7 +7,7 @@ import numpy as np
 from napari.components import ViewerModel
 from psygnal import Signal
 
-from nova_engine.geometry.ellipses import DRAWN_SIGMAS, AnyEllipses, Ellipses, Floats, Integers, Mask
+from nova_engine.geometry.ellipses import DRAWN_SIGMAS, Ellipses, Floats, Integers, Mask
 
 _FILLED = 0.98
 """The part of the canvas that a fitted frame fills."""
@@ -130,7 +130,7 @@ class View:
         """Turn the frame's (x, y) into screen pixels to the right of the canvas's centre, and above it."""
         return (transformed(self.to_world, points) - self._camera.center[:-3:-1]) * self._camera.zoom
 
-    def on_screen(self, ellipses: AnyEllipses) -> AnyEllipses:
+    def on_screen[Kind: Ellipses](self, ellipses: Kind) -> Kind:
         """Return the ellipses as they are seen, in the coordinates of `to_screen`."""
         dx, dy = self.to_world[:2, :2] @ [np.cos(ellipses.theta), np.sin(ellipses.theta)]
         x, y = self.to_screen(ellipses.centres).T
