@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+import torch
 from common import print_table
 from lamost_like import write_frames
 
@@ -45,7 +46,9 @@ class Experiment:
         slem, cvcm, cgps = (sign == "+" for sign in parts or "+--")
         teacher = {"enabled": parts is not None, "cvcm": cvcm, "cgps": cgps}
         return train_model(
-            dataset, self.config.replace(seed=seed, architecture={"slem": slem}, teacher=teacher), choose_device()
+            dataset,
+            self.config.replace(seed=seed, architecture={"slem": slem}, teacher=teacher),
+            torch.device(choose_device()),
         )
 
     def score(self, model: Model) -> float:

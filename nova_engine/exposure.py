@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
-from nova_engine.background.arrays import Array, Arrays
+from nova_engine.background.arrays import Arrays
 from nova_engine.background.gain import gain_card, sky_objection, stars_objection
 from nova_engine.background.saturation import find_saturation, sample_of, saturation_card
 from nova_engine.background.sky import Sky, measure_sky
@@ -101,13 +101,11 @@ class Exposure:
         y, x = (sum(span.indices(side)[:2]) / 2 for span, side in zip(part, frame.pixels.shape, strict=True))
         return self._for_frame(cut, self.psf.constant_at(x, y))
 
-    def snr_image_in(self, arrays: Arrays) -> Array:
-        """Return the S/N image on a device, making it there unless it is known. Only the host's copy is kept."""
-        if "sky" in vars(self):
-            return arrays.upload(self.snr_image)
-        sky = measure_sky(self.pixels, arrays)
-        vars(self)["sky"] = replace(sky, snr_image=arrays.download(sky.snr_image))
-        return sky.snr_image
+    def measure_sky_in(self, arrays: Arrays) -> None:
+        """Measure the sky on a device, unless it is known already."""
+        if "sky" not in vars(self):
+            sky = measure_sky(self.pixels, arrays)
+            vars(self)["sky"] = replace(sky, snr_image=arrays.download(sky.snr_image))
 
     def _for_frame(self, frame: Frame, psf: Psf) -> Self:
         """Return an exposure of another frame with this gain and saturation level, even where those are None."""

@@ -1,4 +1,4 @@
-"""Tiles side by side on the machine's cores. numpy and torch let go of the interpreter while they compute."""
+"""Tiles side by side on the machine's cores. Compiled code lets go of the interpreter while it computes."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -8,8 +8,13 @@ MOST_THREADS = 4
 """Each holds a tile's worth of memory, and more would only wait for the interpreter."""
 
 
+def core_count() -> int:
+    """Return the number of cores that this process may use, which a batch queue can limit."""
+    return os.process_cpu_count() or 1
+
+
 def thread_count(items: int) -> int:
-    return max(1, min(items, os.cpu_count() or 1, MOST_THREADS))
+    return max(1, min(items, core_count(), MOST_THREADS))
 
 
 def in_threads[Item, Result](

@@ -6,7 +6,7 @@ from typing import Any
 from psygnal import Signal
 from qtpy import QtCore
 
-from nova_engine.jobs.job import Event, Finished, Job, Lane, Outcome, Progressed, Result
+from nova_engine.jobs.job import Event, Finished, Job, Lane, Outcome, Progressed
 from nova_engine.jobs.worker import Worker
 from nova_engine.project.database import write_refusal
 from nova_napari.notices import refusals_shown
@@ -38,7 +38,7 @@ class Jobs:
         """Whether a worker may be holding the project's database for a long time."""
         return bool(self.under_way(Lane.LABELS))
 
-    def submit(self, job: Job[Result], then: Callable[[Result], object] | None = None) -> None:
+    def submit[Result](self, job: Job[Result], then: Callable[[Result], object] | None = None) -> None:
         """Run a job, unless an equal one is under way. If it succeeds, `then` gets its result on Qt's thread."""
         if job not in self.under_way():
             self._pending.append((job, then))

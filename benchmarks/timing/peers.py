@@ -14,8 +14,8 @@ import nova_engine as nova
 from nova_engine.background.sky import snr_image_of
 from nova_engine.geometry.ellipses import Ellipses
 from nova_engine.network.decoding import detections
+from nova_engine.network.frozen import FrozenNetwork, build_network
 from nova_engine.network.inference import scan
-from nova_engine.network.model import build_network
 from nova_engine.training.config import PRESETS
 from nova_engine.training.examples import Examples, LabelledImage
 from nova_engine.training.nova_teacher import Trainer
@@ -98,7 +98,12 @@ def networks(shared: Path, _scratch: Path) -> None:
     for config in PRESETS.values():
         config = config.replace(views={"side": 256, "labelled_crops": 1, "other_crops": 1}, teacher={"burn_in": 0})
         trainer = Trainer(build_network(config.architecture), config, pretrained=False)
-        times.append([best_of(5, scan, trainer.student, image, detections, 0.5), best_of(5, trainer.step, examples, 1)])
+        times.append(
+            [
+                best_of(5, scan, FrozenNetwork.of(trainer.student), image, detections, 0.5),
+                best_of(5, trainer.step, examples, 1),
+            ]
+        )
     rows = [[work, *_compared(*pair)] for work, *pair in zip(("inference", "a training step"), *times, strict=True)]
     print_table(["network", "compact, s", "ResNet-50, s", "peer's time / Nova's"], rows)
 

@@ -109,7 +109,7 @@ def _is_clipped(pixels: Floats, highest: Floats, sky: float, is_integer: bool) -
     blocks = _in_blocks(pixels, np.argwhere(highest >= top - band)[: _SAMPLE // _BLOCK], _BLOCK // 2)[0]
     values, before = blocks[:, :-1, 1:], blocks[:, :-1, :-1]
     clipped = values == top
-    by_chance = ((values >= top - band) & (values < top)).sum() / max(band, 1) if is_integer else 0.0
+    by_chance = ((values >= top - band) & (values < top)).sum() / max(float(band), 1) if is_integer else 0.0
     # Identical stars without noise share their peak value, but they share their other values too.
     flanks = np.unique(before[clipped & (before < top)])
     return bool(clipped.sum() >= _FEWEST_CLIPPED + _PILE_UP * by_chance and len(flanks) > 2)

@@ -64,7 +64,7 @@ class Survey:
         """Return whether the files are small, and would be searched on the CPU."""
         if any(task.image.is_file() and task.image.stat().st_size > SMALL_FILE_BYTES for task in tasks):
             return False
-        return self.model is None or self.detector().model.network.device.type == "cpu"
+        return self.model is None or self.detector().model.network.device == "cpu"
 
     def detector(self) -> Detector:
         """Return the survey's model with its settings. The network is loaded once in each process."""

@@ -48,7 +48,7 @@ def propose(
     model: Model, exposure: Exposure, floor: float, progress: Progress = silent, scale: float | None = None
 ) -> Sources:
     """Return the network's detections at all scales, numbered, and with the parents of clumps named."""
-    exposure.snr_image_in(arrays_for(model.network.device))  # The sky is measured where the network runs.
+    exposure.measure_sky_in(arrays_for(model.network.device))  # The sky is measured where the network runs.
     scale = scale or main_scale(model, exposure)
     found = scan_at(model, exposure, scale, detections, floor, progress)
     found = replace(found, id=np.arange(1, len(found) + 1))

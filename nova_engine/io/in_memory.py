@@ -16,7 +16,7 @@ from nova_engine.io.frame import IN_MEMORY, Frame, as_floats, check_size
 from nova_engine.io.given_wcs import GivenWcs, with_given_wcs
 from nova_engine.io.hdus import planes_first, reading
 
-InMemory = np.ndarray | NDData | fits.PrimaryHDU | fits.ImageHDU | fits.CompImageHDU | fits.HDUList | Frame
+type InMemory = np.ndarray | NDData | fits.PrimaryHDU | fits.ImageHDU | fits.CompImageHDU | fits.HDUList | Frame
 """The kinds of image that come from no file. CCDData is a kind of NDData."""
 
 _STORAGE_CARDS = ("BLANK", "EXTNAME", "EXTVER", "EXTTYPE", "CHECKSUM", "DATASUM")
@@ -37,7 +37,7 @@ def as_hdus(image: InMemory, wcs: GivenWcs | None = None) -> fits.HDUList:
     astropy.io.fits.HDUList
         HDUs that share their pixels with `image` where they can.
     """
-    if not isinstance(image, InMemory):
+    if not isinstance(image, InMemory.__value__):
         kinds = "a path, an array, a CCDData, an NDData, an image HDU or an HDUList"
         raise NovaError(f"An image is {kinds}, and not a {type(image).__name__}.")
     with reading(IN_MEMORY):

@@ -9,14 +9,14 @@ import numpy as np
 from nova_engine.display.coordinates import fitted_affine, grid_round
 from nova_engine.errors import NovaError
 from nova_engine.geometry.ellipses import Floats
-from nova_engine.jobs.job import Job, Lane, Result
+from nova_engine.jobs.job import Job, Lane
 from nova_engine.progress import Notify, Progress
 from nova_engine.project.analysis import Analysis
 from nova_engine.project.label_ellipses import source_ellipses
 
 
 @dataclass(frozen=True, eq=False)
-class ImageJob(Job[Result]):
+class ImageJob[Result](Job[Result]):
     """A job on one of the project's images."""
 
     image: int

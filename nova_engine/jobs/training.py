@@ -61,4 +61,4 @@ class ListDevices(Job[Devices]):
         from nova_engine.network.devices import choose_device, describe_device, device_names, kernel_failure
 
         working = {name: describe_device(name) for name in device_names() if not kernel_failure(name)}
-        return Devices(working, str(choose_device("auto", notify)))
+        return Devices(working, choose_device("auto", notify))

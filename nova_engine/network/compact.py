@@ -7,7 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from nova_engine.network.base import Architecture, Network
+from nova_engine.network.architecture import Architecture
+from nova_engine.network.base import Network
 from nova_engine.network.encoding import CHANNELS, CONFIDENCE
 from nova_engine.network.layers import Conv
 from nova_engine.network.planes import PLANES, input_planes

@@ -11,7 +11,8 @@ from torchvision.models.detection.backbone_utils import BackboneWithFPN
 from torchvision.ops import FrozenBatchNorm2d
 from torchvision.ops.feature_pyramid_network import LastLevelP6P7
 
-from nova_engine.network.base import Architecture, Level, Network
+from nova_engine.network.architecture import Architecture
+from nova_engine.network.base import Network
 from nova_engine.network.encoding import CHANNELS, CONFIDENCE
 from nova_engine.network.slem import Slem
 
@@ -22,9 +23,6 @@ ZSCALE_LIMITS = (-3.5, 6.5)
 
 
 class Fcos(Network):
-    levels = (Level(8, 0, 64), Level(16, 64, 128), Level(32, 128, 256), Level(64, 256, 512), Level(128, 512, math.inf))
-    multiple = 128
-
     def __init__(self, architecture: Architecture) -> None:
         super().__init__(architecture)
         self.slem = Slem(planes=1, outputs=3, stride=1, enhances=architecture.slem)

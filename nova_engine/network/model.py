@@ -3,10 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from nova_engine.errors import needs_extra
-from nova_engine.network.base import Architecture, Network
 from nova_engine.network.calibration import Calibration
-from nova_engine.network.compact import Compact
+from nova_engine.network.frozen import FrozenNetwork
 from nova_engine.settings import Settings
 
 
@@ -23,7 +21,7 @@ class Scales(Settings):
 
 @dataclass(frozen=True)
 class Model:
-    network: Network
+    network: FrozenNetwork
     threshold: float = 0.5
     """The default cut on the score."""
     history: list[dict[str, Any]] = field(default_factory=list)
@@ -38,14 +36,3 @@ class Model:
     """With None, every frame is searched at its own scale alone."""
     clumps: bool = False
     """Whether the clumps of a large galaxy are listed beside it. Each then has that galaxy as its `parent`."""
-
-
-def build_network(architecture: Architecture, imagenet: bool = False) -> Network:
-    if architecture.backbone == "compact":
-        return Compact(architecture)
-    with needs_extra("paper", "The ResNet-50 configuration"):
-        from nova_engine.network.fcos import Fcos
-    network = Fcos(architecture)
-    if imagenet:
-        network.start_from_imagenet()
-    return network

@@ -12,6 +12,10 @@ def bundled_model() -> Path:
     return Path(str(files("nova_data.resources") / "nova-compact.safetensors"))
 
 
+def bundled_graph() -> Path:
+    return bundled_model().with_suffix(".onnx")
+
+
 def model_checksum(path: Path) -> str:
     if not path.is_file():
         raise NovaError(f"{path}: there is no such model file.")

@@ -23,7 +23,7 @@ def input_planes(snr_image: Tensor) -> list[Tensor]:
 def _asinh(values: Tensor) -> Tensor:
     """Compute asinh in operations that torch vectorises on a CPU."""
     magnitude = values.abs()
-    return (magnitude * magnitude).add_(1).sqrt_().add_(magnitude).log_().copysign_(values)
+    return (magnitude * magnitude).add_(1).sqrt_().add_(magnitude).log_().mul_(values.sign())
 
 
 def _blur(image: Tensor) -> Tensor:

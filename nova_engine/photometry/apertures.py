@@ -243,7 +243,7 @@ def measure_apertures(
         axes = math.cos(theta) / a, math.sin(theta) / a, -math.sin(theta) / b, math.cos(theta) / b
         isophotal = _isophotal_size(images, models, source, ellipses[place], axes)
         reach = min(KRON_REACH * isophotal, LARGEST_KRON)
-        covered = max(reach * a, radii.max() + 1)
+        covered = max(reach * a, float(radii.max()) + 1)
         cutout = _cut(images, models, source, x, y, covered)
         smallest = SMALLEST_KRON * isophotal
         kron = min(max(KRON_FACTOR * _first_moment(cutout, axes, reach), smallest), LARGEST_KRON)

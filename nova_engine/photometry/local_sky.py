@@ -115,7 +115,7 @@ def smooth_sky(levels: Floats, weights: Floats, model: Floats) -> tuple[Floats, 
     `model` is the mean light of the sources in each cell.
     """
     if max(levels.shape) <= 3:
-        return _plane(levels, weights), np.full(levels.shape, 1 / max(weights.sum(), 1e-9))
+        return _plane(levels, weights), np.full(levels.shape, 1 / max(float(weights.sum()), 1e-9))
     # Uneven weights would turn a slope into an offset, so the slope is taken out before cells are joined.
     slope = _plane(levels, weights)
     total, light, joined = (
@@ -137,9 +137,9 @@ def smooth_sky(levels: Floats, weights: Floats, model: Floats) -> tuple[Floats, 
 
 def flat_sky(levels: Floats, weights: Floats) -> tuple[Floats, Floats]:
     """Return the plane that fits the cells best, and the variance of the true sky about it."""
-    plane, total = _plane(levels, weights), max(weights.sum(), 1e-9)
+    plane, total = _plane(levels, weights), max(float(weights.sum()), 1e-9)
     excess = ((levels - plane) ** 2 * weights).sum() - _CHANCE * (weights > 0).sum()
-    return plane, np.full(levels.shape, max(excess, 1) / total)
+    return plane, np.full(levels.shape, max(float(excess), 1) / total)
 
 
 def interpolation_error(levels: Floats) -> Floats:
@@ -149,7 +149,7 @@ def interpolation_error(levels: Floats) -> Floats:
 
 def _plane(levels: Floats, weights: Floats) -> Floats:
     """Return the plane that fits the cells best."""
-    total = max(weights.sum(), 1e-30)
+    total = max(float(weights.sum()), 1e-30)
     by_row, by_column, weighted = weights.sum(1), weights.sum(0), weights * levels
     y, x = (np.arange(len(sums)) - np.arange(len(sums)) @ sums / total for sums in (by_row, by_column))
     # The ridge gives no slope along an axis on which the cells do not spread.

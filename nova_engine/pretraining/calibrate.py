@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from itertools import pairwise
+from itertools import batched, chain, pairwise
 
 import numpy as np
 import torch
+from joblib import Parallel, delayed
 from numpy.random import Generator
 from torch import nn
 
@@ -16,6 +17,7 @@ from nova_engine.geometry.ellipses import Ellipses, Floats
 from nova_engine.geometry.matching import pair_up
 from nova_engine.network.calibration import Calibration, Layer
 from nova_engine.network.model import Model
+from nova_engine.parallel import core_count
 from nova_engine.simulation.draws import chance, log_uniform
 from nova_engine.simulation.field import Field, simulate_field
 from nova_engine.simulation.recipe import Recipe, magnified_recipe, random_recipe
@@ -26,6 +28,7 @@ SHRINKAGE = 0.002
 """The weight of a penalty on corrections, which keeps the network's own odds wherever the examples allow it."""
 NOISE_SNR = 3.2
 """A source below this S/N is detected only where the noise lifts it, so its detection counts as false."""
+_FIELDS_TO_A_TASK = 50
 _FEWEST = 200
 """With fewer real or fewer false detections than this, there is nothing to fit."""
 
@@ -67,13 +70,21 @@ def verdicts(snr: Floats) -> Floats:
 
 
 def judged_detections(model: Model, fields: int, seed: int) -> Iterator[Judged]:
-    """Yield the evidence and the true S/N of the detections of each of some simulated fields."""
-    for number in range(fields):
+    """Yield the evidence and the true S/N of the detections of each of some simulated fields, using every core."""
+    parts = list(batched(range(fields), _FIELDS_TO_A_TASK, strict=False))
+    work = Parallel(max(1, min(len(parts), core_count())), return_as="generator")
+    return chain.from_iterable(work(delayed(_judged)(model, numbers, seed) for numbers in parts))
+
+
+def _judged(model: Model, numbers: Iterable[int], seed: int) -> list[Judged]:
+    judged: list[Judged] = []
+    for number in numbers:
         field = calibration_field(np.random.default_rng([seed, 2, number]))
         exposure = Exposure.of_pixels(field.pixels)
         found, evidence = gather_evidence(exposure, propose(model, exposure, SCORE_FLOOR), fit=True)
         kept = evidence["fitted"] * (1 - evidence["dropped"])
-        yield evidence, true_snr(found, field, kept * (1 + (found.confidence > 0.5)))
+        judged.append((evidence, true_snr(found, field, kept * (1 + (found.confidence > 0.5)))))
+    return judged
 
 
 def fit_calibration(judged: Iterable[Judged], seed: int = 0) -> Calibration | None:

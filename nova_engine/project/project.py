@@ -254,7 +254,11 @@ class Project:
         labelled: list[ProjectImage],
     ) -> tuple[list[ImageEntry], list[str]]:
         """Read each image once. Return what to record of those that can be read, and why the others cannot."""
-        given = [images] if isinstance(images, str | Path | InMemory) or not isinstance(images, Iterable) else images
+        given = (
+            [images]
+            if isinstance(images, str | Path | InMemory.__value__) or not isinstance(images, Iterable)
+            else images
+        )
         paths = image_files(self._as_path(image, wcs) for image in given)
         entries, problems = list[ImageEntry](), list[str]()
         for path in paths:

@@ -42,7 +42,8 @@ def main_lobes(snr_image: Floats, stars: Candidates) -> tuple[Candidates, float]
     shifts = _shifts_onto_one_pattern(stamps)
     # Peaks of the same lobe have the same shift. The main lobe is the one beside which the least light lies.
     same = abs(shifts - shifts[:, None]).max(2) <= 2
-    lobes = np.unique(same[same.sum(1) >= max(same.sum(1).max() / 3, min(same.sum(1).max(), _FEWEST_STARS))], axis=0)
+    most = int(same.sum(1).max())
+    lobes = np.unique(same[same.sum(1) >= max(most / 3, min(most, _FEWEST_STARS))], axis=0)
     patterns = [np.median(stamps[members], axis=0) for members in lobes]
     main = int(np.argmin([pattern.max() for pattern in patterns]))
     members = np.flatnonzero(lobes[main])[:_CHECKED]

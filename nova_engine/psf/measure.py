@@ -135,7 +135,7 @@ def _fit_table(psf: Psf, cutouts: Cutouts, lobes_reach: float) -> Psf | None:
         # If the first look finds no variation, better fits of the same stars will find none either.
         if turn == 1 or psf.degree:
             variation = fit_variation(psf, variation, cutouts)
-        flux = extended.sum() / psf.oversampling**2
+        flux = float(extended.sum()) / psf.oversampling**2
         if not flux > 0:
             return None
         extended /= flux

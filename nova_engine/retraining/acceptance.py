@@ -84,7 +84,7 @@ class Tally:
         injected = self.injected_gained - np.sqrt(self.injected_gained)  # This errs by a sigma on the safe side.
         injected[Kind.FAINT] *= FAINT_CREDIT
         # A real star that was missed often looks like another kind, so the injected ones speak for all the kinds.
-        share = min(float(injected @ self._real_per_injected / max(self.gained.sum(), 1)), 1.0)
+        share = min(float(injected @ self._real_per_injected / max(float(self.gained.sum()), 1)), 1.0)
         wanted = np.maximum(self.real_gained, share * self.gained)
         return np.where([kind in intent.added for kind in Kind], self.gained, wanted)
 
@@ -97,7 +97,7 @@ class Tally:
                 wanted[kind] = min(wanted[kind], injected[kind] * self._real_per_injected[kind])
             elif kind not in intent.wanted_stars and kind in {*intent.removed, *STAR_KINDS}:
                 wanted[kind] = 0
-        return wanted * max(0, 1 - self._real_duplicates_removed / max(wanted.sum(), 1))
+        return wanted * max(0, 1 - self._real_duplicates_removed / max(float(wanted.sum()), 1))
 
     @property
     def _real_per_injected(self) -> Floats:

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.random import Generator
 
 from nova_engine.errors import NovaError
-from nova_engine.network.devices import leaving_a_core_free
+from nova_engine.network.frozen import FrozenNetwork
+from nova_engine.network.hardware import leaving_a_core_free
 from nova_engine.network.model import Model
 from nova_engine.progress import Progress, silent
 from nova_engine.retraining.detections import CachedModel
@@ -71,13 +72,13 @@ class TrainingPlan:
         start = self.start.model
         # A model that was trained on sparse labels has its threshold at half the confidence of a clear source.
         label_frequency = 1.0 if start.pretrained else min(1.0, 2 * start.threshold)
-        trainer = Trainer(start.network, config, pretrained=True, label_frequency=label_frequency)
+        trainer = Trainer(start.network.trainable(), config, pretrained=True, label_frequency=label_frequency)
         curves = run_training(iter, partial(trainer.step, self.examples), config.steps, progress)
         calibration = start.calibration
         if calibration and (self.intent.ruled_out or self.intent.removed.difference(STAR_KINDS)):
             # The calibration knows that these sources are real, and would list them again.
             calibration = calibration.replace(defers_to_network=True)
-        return replace(start, network=trainer.network, calibration=calibration), curves["total"]
+        return replace(start, network=FrozenNetwork.of(trainer.network), calibration=calibration), curves["total"]
 
 
 def _has_wrong_psf(base: CachedModel, tests: list[Test]) -> bool:

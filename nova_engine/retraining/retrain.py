@@ -64,7 +64,7 @@ def retrain(
         raise NovaError(f"Training needs at least one step, not {steps}.")
     config = RETRAIN.replace(steps=steps or (THOROUGH_STEPS if thorough else RETRAIN.steps), seed=seed)
     settings, rng = project.settings.get(), np.random.default_rng(seed)
-    device = str(choose_device(settings.device if device == "auto" else device, notify or warn))
+    device = choose_device(settings.device if device == "auto" else device, notify or warn)
     base_record, used_record = project.models.base(), project.models.in_use()
     detector = detector_for(base_record.path, device)
     base = in_use = CachedModel(detector.with_clumps(settings.clumps).model, settings.threshold)

@@ -1,9 +1,6 @@
 """Choosing how much of a training to keep, by blending the trained weights with those that it started from."""
 
-from copy import deepcopy
 from dataclasses import dataclass, replace
-
-import torch
 
 from nova_engine.network.model import Model
 from nova_engine.progress import Progress, silent
@@ -50,13 +47,11 @@ def _shows_gain(plan: TrainingPlan, candidate: CachedModel) -> bool:
     return any(tally.labels_mended or tally.added_errors(plan.intent) < 0 for tally in tallies)
 
 
-@torch.no_grad()
 def blend(start: Model, trained: Model, strength: float) -> Model:
     """Return the model whose weights lie this share of the way from the starting ones to the trained ones."""
-    network = deepcopy(trained.network)
-    for weight, first in zip(network.parameters(), start.network.parameters(), strict=True):
-        weight.lerp_(first, 1 - strength)
-    return replace(trained, network=network)
+    first, last = start.network.weights, trained.network.weights
+    weights = {name: (1 - strength) * first[name] + strength * last[name] for name in last}
+    return replace(trained, network=replace(trained.network, weights=weights))
 
 
 def refusal(plan: TrainingPlan, candidate: CachedModel, in_use: CachedModel) -> str:

@@ -55,7 +55,7 @@ def simulate_field(rng: Generator, size: int, recipe: Recipe | None = None) -> F
     noise, noise_area = _correlate(noise, smoothing * np.array([1, rng.uniform(0.2, 1) if has(0.25) else 1]))
     if recipe.faintest > 30 and has(0.3):  # A model image has no noise.
         noise *= 0
-    pixels = (light + noise).astype(np.float32)
+    pixels: Floats = (light + noise).astype(np.float32)
 
     if has(0.35):
         _saturate(rng, pixels)

@@ -4,14 +4,13 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-import torch
 
 from nova_engine.geometry.ellipses import Ellipses, Floats, Integers
 from nova_engine.geometry.matching import points_inside
 from nova_engine.geometry.moments import adaptive_moments, matched_snr
 from nova_engine.network.encoding import CLICK_SCATTER, cores, reach
 from nova_engine.sources import Sources
-from nova_engine.sparse_generation.staircase import CPU, DEFAULTS, Parameters, merge_proposals
+from nova_engine.sparse_generation.staircase import DEFAULTS, Parameters, merge_proposals
 
 PROPOSAL_FLOOR, SURE_SCORE = 0.1, 0.5
 """Proposals under the first confidence are noise. Where none reaches the second, the pixels give a better ellipse."""
@@ -70,7 +69,7 @@ class MaskedClicks:
             np.concatenate([part.average_size for part in parts]),
         )
 
-    def ellipses(self, parameters: Parameters = DEFAULTS, device: torch.device = CPU) -> Ellipses:
+    def ellipses(self, parameters: Parameters = DEFAULTS, device: str = "cpu") -> Ellipses:
         """Return exactly one ellipse for each click, in order."""
         columns = self.measured.columns
         wanted = np.isnan(self.measured.a)[self.owner]

@@ -3,12 +3,11 @@
 from dataclasses import astuple
 
 import numpy as np
-import torch
 from scipy import optimize
 
 from nova_engine.geometry.ellipses import Ellipses
 from nova_engine.sparse_generation.clicks import MaskedClicks
-from nova_engine.sparse_generation.staircase import CPU, DEFAULTS, Parameters
+from nova_engine.sparse_generation.staircase import DEFAULTS, Parameters
 
 FEWEST_ELLIPSES = 10
 """Fewer would fit their own noise."""
@@ -23,7 +22,7 @@ def size_loss(generated: Ellipses, known: Ellipses) -> float:
     return float(np.tanh(np.mean(np.abs([generated.a / known.a - 1, generated.b / known.b - 1]))))
 
 
-def fit_parameters(masked: MaskedClicks, known: Ellipses, device: torch.device = CPU) -> Parameters:
+def fit_parameters(masked: MaskedClicks, known: Ellipses, device: str = "cpu") -> Parameters:
     """Return the parameters that best reproduce `known`, which has the true ellipse of each click."""
     if len(known) < FEWEST_ELLIPSES:
         return DEFAULTS

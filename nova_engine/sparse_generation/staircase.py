@@ -14,7 +14,6 @@ INNER_STEP = 0.8
 """The height of the paper's staircase between its centre and three quarters of the radius."""
 # Each click has its own grid, scaled to its proposals: the paper's 2 px cells are wider than a star.
 _CELLS = 33
-CPU = torch.device("cpu")
 
 
 @dataclass(frozen=True)
@@ -40,13 +39,13 @@ def staircase(radius: Tensor, outer_step: float) -> Tensor:
 
 
 def merge_proposals(
-    proposals: Sources, group: Integers, parameters: Parameters = DEFAULTS, device: torch.device = CPU
+    proposals: Sources, group: Integers, parameters: Parameters = DEFAULTS, device: str = "cpu"
 ) -> Ellipses:
     """Return one ellipse for each group. `group` is sorted, and counts up from 0 with no gaps."""
     return _trimmed_extent(proposals, group, parameters, device).grown(1 / _trimmed_unit_circle())
 
 
-def _trimmed_extent(proposals: Sources, group: Integers, parameters: Parameters, device: torch.device) -> Ellipses:
+def _trimmed_extent(proposals: Sources, group: Integers, parameters: Parameters, device: str) -> Ellipses:
     starts = np.flatnonzero(np.diff(group, prepend=-1))
     centres = proposals.x + 1j * proposals.y
     middle = np.add.reduceat(centres * proposals.confidence, starts) / np.add.reduceat(proposals.confidence, starts)
@@ -87,4 +86,4 @@ def _half_width(position: Tensor, mass: Tensor, trim: float) -> Tensor:
 @cache
 def _trimmed_unit_circle() -> float:
     """Return how much the default trimming shrinks a lone proposal, which should come back as it is."""
-    return float(_trimmed_extent(Sources.at(Ellipses.of(0, 0), confidence=1), np.array([0]), DEFAULTS, CPU).size[0])
+    return float(_trimmed_extent(Sources.at(Ellipses.of(0, 0), confidence=1), np.array([0]), DEFAULTS, "cpu").size[0])

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from nova_engine.errors import NovaError
-from nova_engine.network.base import Architecture
+from nova_engine.network.architecture import Architecture
 from nova_engine.network.cgps import TAU, TAU_LOW
 from nova_engine.settings import Settings
 from nova_engine.training.targets import SOURCE_SNR

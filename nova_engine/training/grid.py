@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from nova_engine.geometry.ellipses import Ellipses, Floats, Mask
 from nova_engine.geometry.footprints import covered
-from nova_engine.network.base import Level
+from nova_engine.network.architecture import Level
 from nova_engine.network.encoding import CORE_FLOOR
 from nova_engine.sources import Sources
 from nova_engine.training.targets import Targets, paint_targets

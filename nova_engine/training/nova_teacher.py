@@ -14,8 +14,8 @@ from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 from nova_engine.geometry.ellipses import Ellipses
 from nova_engine.network.base import Network
 from nova_engine.network.decoding import detections
-from nova_engine.network.devices import fastest_precision
 from nova_engine.network.encoding import CONFIDENCE
+from nova_engine.network.hardware import fastest_precision
 from nova_engine.sources import Sources
 from nova_engine.training import supervision
 from nova_engine.training.config import TrainingConfig
@@ -117,7 +117,7 @@ class Trainer:
             predicted = self.teacher(pixels if exchanges else pixels[:count]) if has_teacher else output
         if not self.pretrained:
             self._estimate_label_frequency(as_mosaic(predicted[0][:count].detach()), views.weak.sources)
-        grids = [Grid(views.strong.shape, level) for level in self.student.levels]
+        grids = [Grid(views.strong.shape, level) for level in self.student.architecture.levels]
         unlabelled_is_sky = not self.pretrained or self.config.loss.unlabelled_is_sky
         in_weak = self._pseudo_labels([maps[:count] for maps in predicted]) if has_teacher else Sources.empty()
         likely = in_weak[in_weak.confidence > settings.tau_sky]
@@ -173,13 +173,13 @@ class Trainer:
     def _pseudo_labels(self, maps: list[Tensor]) -> Sources:
         """Decode a teacher's output for some crops, with confidences on which a clear source has 1."""
         floor = PSEUDO_LABEL_FLOOR * self.label_frequency**0.5
-        found = detections([as_mosaic(level) for level in maps], self.teacher.levels, floor)
+        found = detections([as_mosaic(level) for level in maps], self.teacher.architecture.levels, floor)
         return replace(found, confidence=np.minimum(found.confidence / self.label_frequency, 1))
 
     def _estimate_label_frequency(self, finest: Tensor, labelled: Ellipses) -> None:
         """Update the label frequency from the confidence at the labelled sources, as Elkan and Noto do."""
         confidence = finest[CONFIDENCE].float().sigmoid().cpu().numpy()
-        at_labels = labelled.rescaled(1 / self.student.levels[0].stride).values_in(confidence)
+        at_labels = labelled.rescaled(1 / self.student.architecture.levels[0].stride).values_in(confidence)
         latest = float(np.quantile(at_labels, _CLEAR_QUANTILE)) if len(labelled) else self.label_frequency
         seen = torch.tensor(latest).to(finest.device)
         if distributed.is_initialized():

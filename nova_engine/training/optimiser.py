@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.optim.lr_scheduler import LambdaLR
 
 from nova_engine.network.base import Network
-from nova_engine.network.devices import has_native_bfloat16
+from nova_engine.network.hardware import has_native_bfloat16
 from nova_engine.training.config import OptimiserSettings
 from nova_engine.training.loop import Stateful
 

@@ -16,7 +16,8 @@ from torch import distributed
 from nova_engine.atomic import replacing
 from nova_engine.errors import NovaError
 from nova_engine.network.devices import choose_device
-from nova_engine.network.model import Model, build_network
+from nova_engine.network.frozen import FrozenNetwork, build_network
+from nova_engine.network.model import Model
 from nova_engine.network.model_file import save_model
 from nova_engine.plotting import figure
 from nova_engine.progress import Progress, silent
@@ -69,7 +70,7 @@ def train(
     if (folder / MODEL_NAME).exists():
         raise NovaError(f"{folder} holds a finished run. Choose another folder.")
     dataset = Dataset.open(Path(data), "train").thinned(split, removed, config.seed)
-    with _process_group(choose_device(device)) as chosen:
+    with _process_group(torch.device(choose_device(device))) as chosen:
         model = train_model(dataset, config, chosen, progress, folder)
     if is_first_process():
         save_model(model, folder / MODEL_NAME)
@@ -91,7 +92,7 @@ def train_model(
     on_save = partial(_write_curves, folder) if folder else silent
     run_training(iter, partial(trainer.step, dataset.examples()), config.steps, progress, checkpoint, on_save)
     record = {"training": "train", "labels": sum(map(len, dataset.labels)), **config.model_dump(mode="json")}
-    return Model(trainer.network, round(trainer.label_frequency / 2, 3), [record], pretrained=False)
+    return Model(FrozenNetwork.of(trainer.network), round(trainer.label_frequency / 2, 3), [record], pretrained=False)
 
 
 def _identity(dataset: Dataset, config: TrainingConfig) -> dict[str, Any]:

@@ -71,7 +71,7 @@ def draw_views(examples: Examples, settings: ViewSettings, rng: Generator) -> Vi
             image = examples.images[
                 rng.choice(len(examples.images), p=examples.counts[kind] / examples.counts[kind].sum())
             ]
-            centre = rng.choice(_places(image, kind)) + rng.uniform(-_LABEL_OFFSET, _LABEL_OFFSET, 2) * side
+            centre = rng.choice(_places(image, int(kind))) + rng.uniform(-_LABEL_OFFSET, _LABEL_OFFSET, 2) * side
         else:
             image = examples.images[int(rng.integers(len(examples.images)))]
             centre = rng.uniform(0, image.pixels.shape[::-1])

@@ -56,7 +56,7 @@ class ThresholdSection(Section):
         # On a log scale, on which one source still makes a bar.
         heights = np.log10(2 * counts.clip(0.5))
         self.bars.setOpts(height=heights, brushes=np.where(listed, DETECTIONS.colour, "#888888").tolist())
-        decade = 10 ** int(np.log10(max(counts.max(), 1)))
+        decade = 10 ** int(np.log10(max(int(counts.max()), 1)))
         self.plot.getAxis("left").setTicks([[(np.log10(2 * count), f"{count:,}") for count in {1, decade}]])
         self.plot.setYRange(0, max(heights.max(), 1), padding=0.05)
         if found:

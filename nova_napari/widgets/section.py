@@ -23,7 +23,7 @@ from qtpy.QtWidgets import (
 )
 
 from nova_engine.errors import NovaError
-from nova_engine.jobs.job import Job, Result
+from nova_engine.jobs.job import Job
 from nova_engine.project.images import ProjectImage
 from nova_engine.project.project import Project
 from nova_napari.controller import Controller
@@ -129,7 +129,7 @@ class Section(QWidget):
             raise NovaError(NO_IMAGE)
         return self.controller.image
 
-    def submit(self, job: Job[Result], then: Callable[[Result], object] | None = None) -> None:
+    def submit[Result](self, job: Job[Result], then: Callable[[Result], object] | None = None) -> None:
         """Run a job in a worker. If it succeeds, `then` gets its result."""
         self.controller.jobs.submit(job, then)
 

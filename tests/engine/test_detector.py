@@ -14,12 +14,13 @@ from nova_engine import Detector, NovaError
 from nova_engine.detection import search
 from nova_engine.detection.refinement import refine
 from nova_engine.geometry.ellipses import Ellipses
-from nova_engine.network import inference
-from nova_engine.network.base import Architecture
+from nova_engine.network import base, inference
+from nova_engine.network.architecture import Architecture
 from nova_engine.network.calibration import Calibration
-from nova_engine.network.devices import fastest_precision, torch_arrays
 from nova_engine.network.encoding import decode, encode
-from nova_engine.network.model import Model, build_network
+from nova_engine.network.frozen import FrozenNetwork, build_network
+from nova_engine.network.hardware import torch_arrays
+from nova_engine.network.model import Model
 from nova_engine.network.model_file import load_model, save_model
 from nova_engine.network.model_paths import bundled_model
 from nova_engine.network.slem import ALPHA, Slem, enhance
@@ -91,16 +92,16 @@ def test_tiny_frames_give_a_catalogue(detector, shape):
 
 def test_a_model_file_keeps_weights_and_settings(tmp_path):
     model = Model(
-        build_network(Architecture(widths=(8, 16))),
+        FrozenNetwork.of(build_network(Architecture(widths=(8, 16)))),
         threshold=0.4,
         history=[{"steps": 3}],
         calibration=Calibration(inputs=["odds"], layers=[{"weights": [[2]], "biases": [1]}]),
     )
     save_model(model, tmp_path / "m")
-    loaded, pixels = load_model(tmp_path / "m", torch.device("cpu")), torch.randn(1, 16, 16)
+    loaded, pixels = load_model(tmp_path / "m", "cpu"), star_field(STARS)
     assert (loaded.threshold, loaded.history) == (0.4, [{"steps": 3}])
     assert loaded.calibration == model.calibration
-    assert torch.equal(loaded.network(pixels)[0], model.network(pixels)[0])
+    assert np.array_equal(loaded.network.maps(pixels)[0], model.network.maps(pixels)[0])
 
 
 def test_pickles_and_newer_models_are_refused(tmp_path):
@@ -114,10 +115,9 @@ def test_pickles_and_newer_models_are_refused(tmp_path):
 
 def test_inference_gives_what_training_computes(detector):
     """Inference fuses layers, and works in place."""
-    network, pixels = detector.model.network, torch.tensor(star_field(STARS) - 300)[None] / 5
+    network, pixels = detector.model.network.trainable(), torch.tensor(star_field(STARS) - 300)[None] / 5
     [trained] = network(pixels)
-    with torch.inference_mode(), fastest_precision(network.device):
-        [inferred] = network(pixels)
+    [inferred] = network.infer(pixels.numpy())
     assert (inferred[0, 0].float().sigmoid() - trained[0, 0].sigmoid()).abs().max() < 0.05
     assert (inferred - trained)[0, 2:, trained[0, 0] > 2].abs().max() < 0.05
 
@@ -134,7 +134,8 @@ def test_devices_agree(detector, monkeypatch, way):
     ours = detector.catalog(pixels)
     if way != "cuda":
         monkeypatch.setattr(search, "arrays_for", torch_arrays)
-        monkeypatch.setattr(inference, "fastest_precision", lambda _: nullcontext())
+        monkeypatch.setattr(FrozenNetwork, "uses_torch", True)
+        monkeypatch.setattr(base, "fastest_precision", lambda _: nullcontext())
     theirs = Detector(threshold=0.4, device="cuda" if way == "cuda" else "cpu").catalog(pixels)
     gap, rows = KDTree(positions(theirs)).query(positions(ours))
     assert len(ours) > 50
@@ -176,7 +177,7 @@ def test_a_calibration_of_format_2_gives_the_scores_that_it_did(tmp_path):
     card = {"format": 2, "architecture": {"widths": [8, 16]}, "threshold": 0.5, "history": [], "pretrained": True}
     card |= {"halves": False, "calibration": {"weights": [0.5, 1.2, 0.3, -1, 2, -0.4]}}
     save_file(network.state_dict(), tmp_path / "old", {"nova": json.dumps(card)})
-    model = load_model(tmp_path / "old", torch.device("cpu"))
+    model = load_model(tmp_path / "old", "cpu")
     evidence = {"odds": 2, "density": -5, "sharpness": 1, "narrower": -0.1, "wider": 0}
     [score] = model.calibration.probability({name: np.array([value]) for name, value in evidence.items()})
     assert np.log(score / (1 - score)) == pytest.approx(0.5 + 2.4 - 1.5 - 1 - 0.2, abs=1e-5)

@@ -53,7 +53,7 @@ def broken_gpu(monkeypatch):
     def fail(*_, **__):
         raise RuntimeError("CUDA error: no kernel image is available for execution on the device\nMore advice.")
 
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(devices, "has_gpu_driver", lambda: True)
     monkeypatch.setattr(devices, "device_names", lambda: ["cpu", "cuda"])
     ones = torch.ones
     monkeypatch.setattr(torch, "ones", lambda *size, device="cpu": fail() if device == "cuda" else ones(*size))
@@ -64,7 +64,7 @@ def broken_gpu(monkeypatch):
 
 def test_auto_falls_back_to_the_cpu_with_a_notice(broken_gpu, project):
     with pytest.warns(NovaWarning, match="so the CPU is used.*no kernel image"):
-        assert devices.choose_device("auto").type == "cpu"
+        assert devices.choose_device("auto") == "cpu"
     told = []
     listed = ListDevices(project).run(lambda *_: None, told.append)
     assert (list(listed.descriptions), listed.automatic, len(told)) == (["cpu"], "cpu", 1)

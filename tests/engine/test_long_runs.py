@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -34,7 +35,8 @@ def stop_at(limit):
 
 def test_pretraining_resumes_exactly(tmp_path, monkeypatch):
     monkeypatch.setattr(loop, "CHECKPOINT_EVERY", 2)
-    monkeypatch.setattr(batches, "FIELDS_PER_ROUND", 8)
+    monkeypatch.setattr(batches, "FIELDS_AT_ONCE", 4)
+    monkeypatch.setattr(pretrain, "ON_A_CPU", replace(pretrain.ON_A_CPU, sampling=batches.Sampling(4, 8, steps=3)))
 
     def run(name, limit=2.0):
         pretrain.pretrain(tmp_path / name, 5, 0, "cpu", stop_at(limit))
@@ -119,5 +121,5 @@ def test_the_papers_configuration_trains_and_detects(data, tmp_path):
     pytest.importorskip("torchvision", reason="needs the extra 'paper'")
     config = PAPER.replace(steps=3, imagenet=False, views={"side": 128, "other_crops": 0}, teacher={"burn_in": 0.4})
     detector = nova_engine.Detector(train.train(data, tmp_path / "run", config, device="cpu"), threshold=0)
-    assert detector.model.network.levels[0].stride == 8
+    assert detector.model.network.architecture.levels[0].stride == 8
     assert np.isfinite(detector.catalog(data / "test/c.fits", photometry=None)["A_IMAGE"]).all()

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import torch
 from astropy.table import Table
 from skies import STARS, distances, light, positions, star_field, write_image
 
@@ -67,8 +66,7 @@ def test_a_user_who_rejects_the_stars_and_marks_the_rest_gets_only_the_rest(tmp_
 def blinded(model, by):
     """A copy of a model with every logit of its confidence lowered, and no calibration to raise the scores again."""
     copy = blend(model, model, 1)
-    with torch.no_grad():
-        copy.network.head.bias[:4] -= by
+    copy.network.weights["head.bias"][:4] -= by
     return replace(copy, calibration=None)
 
 

@@ -10,7 +10,7 @@ from skies import light
 from nova_engine.background.arrays import Arrays
 from nova_engine.background.sky import measure_sky, snr_image_of
 from nova_engine.geometry.ellipses import Ellipses
-from nova_engine.network.devices import torch_arrays
+from nova_engine.network.hardware import torch_arrays
 
 # Like a GPU, this device refuses to mix with numpy's arrays.
 ELSEWHERE = Arrays(

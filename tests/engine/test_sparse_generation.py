@@ -76,7 +76,7 @@ def test_fitting_corrects_proposals_that_are_too_large_and_a_fallback_that_is_to
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
 def test_cuda_gives_the_same_ellipses():
     masked = MaskedClicks.of(STARS.centres, STARS)
-    assert masked.ellipses(device=torch.device("cuda")).size == pytest.approx(masked.ellipses().size, rel=0.02)
+    assert masked.ellipses(device="cuda").size == pytest.approx(masked.ellipses().size, rel=0.02)
 
 
 def test_the_memory_for_measuring_clicks_does_not_grow_with_their_number():

@@ -34,7 +34,7 @@ def test_labels_their_history_and_removed_images_are_all_there(stored):
 
 def test_the_model_gives_what_it_gave(stored):
     model = nova.Detector(stored.models.current()).model
-    [output] = model.network(torch.arange(256.0).view(1, 16, 16).sin() * 9)
+    [output] = model.network.trainable()(torch.arange(256.0).view(1, 16, 16).sin() * 9)
     assert model.threshold == 0.4
     assert output[0, :4, 7, 9].tolist() == pytest.approx([-4.21231, 0.01762, 0.03526, 0.02275], abs=1e-5)
 

@@ -8,10 +8,10 @@ from skies import light
 from nova_engine.geometry.ellipses import Ellipses
 from nova_engine.geometry.overlap import iou
 from nova_engine.geometry.windows import Window
-from nova_engine.network.base import Architecture, Level
+from nova_engine.network.architecture import Architecture, Level
 from nova_engine.network.cgps import signed_heatmap
 from nova_engine.network.encoding import decode, encode
-from nova_engine.network.model import build_network
+from nova_engine.network.frozen import build_network
 from nova_engine.sources import Sources
 from nova_engine.training import supervision
 from nova_engine.training.config import COMPACT, PAPER, RETRAIN
@@ -158,7 +158,7 @@ def test_a_star_in_a_dark_lane_is_not_taught_as_sky():
 
 def test_what_a_pretrained_start_detects_is_not_sky_once_the_teacher_has_forgotten_it(detector, monkeypatch):
     config = RETRAIN.replace(steps=2, teacher={"burn_in": 0}, views={"deepest_dimming": 1})
-    trainer, taught = Trainer(detector.model.network, config, pretrained=True), []
+    trainer, taught = Trainer(detector.model.network.trainable(), config, pretrained=True), []
     trainer.teacher.head.bias -= 1000
     guide = supervision.from_weak_teacher
     monkeypatch.setattr(supervision, "from_weak_teacher", lambda *given: taught.append(guide(*given)) or taught[0])

@@ -1,0 +1,36 @@
+"""The bundled architecture as a graph for ONNX Runtime, which on a CPU starts and runs faster than torch.
+
+`scripts/graph` exports it from the torch network. It holds no weights, so it serves for retrained models too.
+"""
+
+import os
+from collections.abc import Mapping
+
+from nova_engine.geometry.ellipses import Floats
+from nova_engine.network.architecture import Architecture
+from nova_engine.network.model_paths import bundled_graph
+from nova_engine.parallel import MOST_THREADS, core_count
+
+EXPORTED = Architecture()
+INPUT = "snr_image"
+
+
+class Graph:
+    """A network of the architecture `EXPORTED`, with these weights. Several threads may call it at once."""
+
+    def __init__(self, weights: Mapping[str, Floats]) -> None:
+        # ONNX Runtime reports its use to Microsoft unless this is set before it is imported.
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        # Tiles already run side by side. Its own threads take the other cores, and leave them to the fit when idle.
+        options.intra_op_num_threads = max(1, core_count() - MOST_THREADS + 1)
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        values = [onnxruntime.OrtValue.ortvalue_from_numpy(each) for each in weights.values()]
+        options.add_external_initializers(list(weights), values)
+        self._session = onnxruntime.InferenceSession(bundled_graph(), options, providers=["CPUExecutionProvider"])
+
+    def __call__(self, snr_images: Floats) -> list[Floats]:
+        """Return what `Network.forward` would."""
+        return self._session.run(None, {INPUT: snr_images})
