@@ -6,6 +6,7 @@ brightness, as does the share of galaxies. The mixture is fitted to the frame it
 is called a star in a cluster, and a galaxy in a deep field.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -125,5 +126,6 @@ def _fitted(spread: Floats, error: Floats, brightness: Floats) -> _Mixture:
 
 def _t_density(offset: Floats, variance: Floats) -> Floats:
     """Return Student's t density, but for a constant factor."""
-    falloff = 1 / (1 + offset**2 / (_TAIL * variance))
-    return falloff ** ((_TAIL + 1) // 2) / np.sqrt(variance) + 1e-300
+    falloff = variance / (variance + offset**2 / _TAIL)
+    # numpy's power takes several times as long as these products.
+    return math.prod([falloff] * ((_TAIL + 1) // 2), start=1 / np.sqrt(variance)) + 1e-300

@@ -143,6 +143,3 @@ class Ellipses:
         height, width = shape
         reach = 0.5 + margin
         return (self.x >= -reach) & (self.x < width - 1 + reach) & (self.y >= -reach) & (self.y < height - 1 + reach)
-
-
-"""For a function that returns the kind of table that it is given."""

@@ -8,11 +8,11 @@ from nova_engine.geometry.ellipses import Ellipses, Floats, Integers, Mask
 
 def points_inside(ellipses: Ellipses, points: Floats) -> tuple[Integers, Integers, Floats]:
     """Find each pair of an ellipse and a point inside it. Return their rows, and the point's radius in semi-axes."""
-    tree, pairs = _tree(points), [np.empty((2, 0), int)]
+    tree, pairs = point_tree(points), [np.empty((2, 0), int)]
     # Ellipses of about one size share a search, which then gives its pairs as arrays.
     step = np.floor(2 * np.log2(ellipses.a + 1))
     for chosen in (np.flatnonzero(step == each) for each in np.unique(step[np.isfinite(step)])):
-        near = _tree(ellipses.centres[chosen]).sparse_distance_matrix(
+        near = point_tree(ellipses.centres[chosen]).sparse_distance_matrix(
             tree, ellipses.a[chosen].max(), output_type="ndarray"
         )
         pairs.append(np.array([chosen[near["i"]], near["j"]]))
@@ -22,7 +22,8 @@ def points_inside(ellipses: Ellipses, points: Floats) -> tuple[Integers, Integer
     return rows[inside], found[inside], radius[inside]
 
 
-def _tree(points: Floats) -> KDTree:
+def point_tree(points: Floats) -> KDTree:
+    """Return a tree that is quick to build, for points that are searched only once."""
     return KDTree(points, balanced_tree=False, compact_nodes=False)
 
 

@@ -11,7 +11,7 @@ from nova_engine.geometry.moments import adaptive_moments
 from nova_engine.multi_image.pairing import mutual_pairs
 from nova_engine.multi_image.star_field import LOWEST_SNR, StarField, find_peaks
 from nova_engine.photometry.profiles import Profiles
-from nova_engine.photometry.scene import Scene, fit_scene
+from nova_engine.photometry.scene import Scene, fit_scene, refit_scene
 
 OWN_SIGMAS = 2.5
 """A peak within this many sigmas of a listed source is that source, or a clump of it."""
@@ -28,7 +28,7 @@ def fit_shapes(exposure: Exposure, field: StarField, seen: Ellipses) -> tuple[Pr
         return Profiles.stars(seen.x, seen.y), Profiles.empty()
     scene = fit_scene(exposure, Ellipses.join([start[rows], others]), images=["residual_snr"])
     if len(hidden := _hidden_stars(exposure, scene)):
-        scene = fit_scene(exposure, Profiles.join([scene.profiles, hidden]))
+        scene = refit_scene(exposure, scene, np.ones(len(scene.flux), bool), hidden, quick=False)
     own, neighbours = scene.profiles[: len(rows)], scene.profiles[len(rows) :]
     # A profile that has moved away belongs to a galaxy beside the listed place.
     stayed = np.hypot(*(own.centres - seen.centres[rows]).T) < np.maximum(field.fwhm, own.size) / 2
@@ -60,10 +60,10 @@ def _first_guesses(exposure: Exposure, field: StarField, seen: Ellipses) -> tupl
     return start, peaks[~listed]
 
 
-def _hidden_stars(exposure: Exposure, scene: Scene) -> Profiles:
-    """Return the peaks of the residual that are no part of a fitted source."""
+def _hidden_stars(exposure: Exposure, scene: Scene) -> Floats:
+    """Return the (x, y) of the peaks of the residual that are no part of a fitted source."""
     peaks, _ = find_peaks(np.nan_to_num(scene.images["residual_snr"].astype(np.float32)), exposure.psf.star.size[0])
-    return _stars(peaks[~inside_any(scene.profiles.as_seen(exposure.psf).grown(OWN_SIGMAS), peaks)])
+    return peaks[~inside_any(scene.profiles.as_seen(exposure.psf).grown(OWN_SIGMAS), peaks)]
 
 
 def _stars(points: Floats) -> Profiles:

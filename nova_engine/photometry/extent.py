@@ -1,9 +1,9 @@
 """Which sources are to be fitted as galaxies."""
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from nova_engine.geometry.ellipses import Floats, Mask
+from nova_engine.geometry.matching import point_tree
 from nova_engine.photometry.profiles import Profiles
 
 _SMALLEST_SPREAD = 0.06
@@ -23,12 +23,14 @@ _FEWEST_STARS = 5
 
 def wider_than_stars(places: Profiles, spread: Floats, error: Floats, star_area: float) -> Mask:
     """Return which sources have a spread that neither noise, an unseen companion nor the PSF's error explains."""
-    distance = KDTree(places.centres).query(places.centres, [_NEIGHBOURS + 1])[0][:, 0]
-    crowding = _NEIGHBOURS * star_area / (np.pi * distance.clip(1) ** 2)
     # Nothing is narrower than a star, so the negative spreads of bright sources measure the PSF's error.
     narrow = -spread[(spread < 0) & (error < _PRECISE)]
     psf_error = 1.48 * np.median(narrow) if len(narrow) >= _FEWEST_STARS else 0.0
-    wide = spread > max(_SMALLEST_SPREAD, 2.5 * psf_error) + _BLEND_SPREAD * crowding**2
+    excess = spread - max(_SMALLEST_SPREAD, 2.5 * psf_error)
+    wide = (excess > 0) & (spread > (min(_SIGNIFICANCES) - _SEEN_WIDE * places.is_galaxy) * error)
+    distance = point_tree(places.centres).query(places.centres[wide], [_NEIGHBOURS + 1])[0][:, 0]
+    crowding = _NEIGHBOURS * star_area / (np.pi * distance.clip(1) ** 2)
+    wide[wide] = excess[wide] > _BLEND_SPREAD * crowding**2
     telling = error < _TELLING
     galaxies = (wide & telling & (spread > _SIGNIFICANCES[0] * error)).sum() / max(telling.sum(), 1)
     significance = np.interp(galaxies, _GALAXY_SHARES, _SIGNIFICANCES) - _SEEN_WIDE * places.is_galaxy

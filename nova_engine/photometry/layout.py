@@ -7,7 +7,9 @@ import numpy as np
 from nova_engine.geometry.ellipses import Ellipses, Floats, Integers, Mask
 from nova_engine.geometry.tiles import Tile, tiles
 
-TILE, _STRIP = 1024, 32
+TILE = 1024
+STRIP = 32
+"""In pixels. A strip of a tile's images fits in the cache of one core."""
 _MARGIN_SIGMAS, _SMALLEST_MARGIN = 20, 40
 """A tile's margin, in the PSF's sigmas and in pixels. A source that needs more is fitted on a patch of its own."""
 _NEEDED_SHARE = 0.5
@@ -47,7 +49,7 @@ class Layout:
         low, high = np.array(tile.corner), np.array([tile.part[1].stop, tile.part[0].stop])
         large = self._large[((self._high[self._large] > low) & (self._low[self._large] < high)).all(1)]
         rows = np.union1d(self._centred_in(low, high), large[self.is_wide[large]])
-        return rows[np.lexsort((self._centres[rows, 0], self._centres[rows, 1] // _STRIP))]
+        return rows[np.lexsort((self._centres[rows, 0], self._centres[rows, 1] // STRIP))]
 
     def wide_patches(self, wanted: Mask) -> Iterator[tuple[Tile, Integers]]:
         """Yield a patch round each wanted wide source, with those that it settles. One may serve for several."""

@@ -77,7 +77,11 @@ class PatchFit:
         width[:, list(_SHAPE_PRIOR)] = list(_SHAPE_PRIOR.values())
         mean = parameters.copy()
         mean[:, CONCENTRATION] = concentration_of(np.array(TYPICAL_INDEX))
-        windows, starts, stamps = np.zeros((len(profiles), 4), int), np.zeros(1, int), np.zeros(0, np.float32)
+        windows, starts, stamps = (
+            np.zeros((len(profiles), 4), int),
+            np.zeros(len(profiles) + 1, int),
+            np.zeros(0, np.float32),
+        )
         largest = np.where(profiles.is_galaxy, reach / _RADII_IN_REACH, _WIDEST_POINT_LIKE * psf.star.size)
         largest = np.maximum(largest, profiles.size)
         lowest_flux = -1e30 if hold else 0.0
@@ -277,11 +281,12 @@ class PatchFit:
         areas = (windows[:, 1] - windows[:, 0]) * (windows[:, 3] - windows[:, 2])
         sizes = areas * np.where(self.models.is_galaxy, solver.GALAXY, solver.STAR)
         stamps, starts = np.empty(sizes.sum(), np.float32), np.append(0, sizes.cumsum())
-        self.models = self.models._replace(windows=windows, starts=starts, stamps=stamps)
+        earlier, self.models = self.models, self.models._replace(windows=windows, starts=starts, stamps=stamps)
+        unchanged = (windows == earlier.windows).all(1) & (sizes == np.diff(earlier.starts))
         self._scratch = np.empty((3, areas.max(initial=0)), np.float32)
-        self._order = np.argsort(-flux, kind="stable")
+        self._order = solver.cache_friendly(np.argsort(-flux, kind="stable"), windows, self.model.shape)
         self.model[:] = 0
-        solver.draw_all(self._optics, self.models)
+        solver.draw_all(self._optics, self.models, earlier, unchanged)
         solver.add_models(self.model, self.models, self._order)
 
     def _excess_noise(self) -> ExcessNoise:

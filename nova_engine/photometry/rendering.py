@@ -27,6 +27,8 @@ _NEGLIGIBLE = 1e-3
 """A Gaussian with less of the PSF's flux than this is left out."""
 _UNRESOLVED = 0.2
 """Components with less than this share of the variance of the PSF's core are drawn as one."""
+_ALIKE = 0.5
+"""The same for the PSF's Gaussians, against the variance of a component. It changes a galaxy's peak by under 0.1%."""
 
 
 class Optics(NamedTuple):
@@ -69,12 +71,13 @@ def draw_galaxy(optics: Optics, terms: Floats, x: float, y: float, parameters: F
         for column in range(width):
             offsets[0, row * width + column], offsets[1, row * width + column] = column - x, row - y
     components[0, 0], components[0, 1] = 0.0, -compact
-    for j in range(len(optics.psf_moments)):
-        share, (xx, yy, xy) = 0.0, optics.psf_moments[j]
-        for term in range(len(terms)):
-            share += terms[term] * optics.psf_shares[term, j]
-        for k in range(len(components) if abs(share) > _NEGLIGIBLE else 0):
-            variance, flux, slope = components[k, 0], share * components[k, 1], share * components[k, 2]
+    psf, narrowest = _psf_gaussians(optics, terms), squared_radius * (s - math.hypot(e1, e2))
+    for variance, own_flux, own_slope in components:
+        psf = _merged_under(psf, variance * narrowest)
+        for share, xx, yy, xy in psf:
+            if abs(share) < _NEGLIGIBLE:
+                continue
+            flux, slope = share * own_flux, share * own_slope
             moments = xx + variance * shape[0], yy + variance * shape[1], xy + variance * shape[2]
             reach = _GAUSSIAN_REACH * math.sqrt(moments[1])
             first, end = max(math.ceil(y - reach), 0) * width, min(math.floor(y + reach) + 1, height) * width
@@ -85,6 +88,29 @@ def draw_galaxy(optics: Optics, terms: Floats, x: float, y: float, parameters: F
         flat[LOG_RADIUS, pixel] = 2 * (shape[0] * by_xx + shape[1] * by_yy + shape[2] * by_xy)
         flat[E1, pixel] = squared_radius * (e1 / s * (by_xx + by_yy) + by_xx - by_yy)
         flat[E2, pixel] = squared_radius * (e2 / s * (by_xx + by_yy) + by_xy)
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _psf_gaussians(optics: Optics, terms: Floats) -> Floats:
+    """Return the flux, xx, yy and xy of each Gaussian of the PSF at one place, narrowest first."""
+    gaussians = np.zeros((len(optics.psf_moments), 4))
+    for row in range(len(gaussians)):
+        for term in range(len(terms)):
+            gaussians[row, 0] += terms[term] * optics.psf_shares[term, row]
+        for moment in range(3):
+            gaussians[row, 1 + moment] = optics.psf_moments[row, moment]
+    return gaussians
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _merged_under(psf: Floats, variance: float) -> Floats:
+    """Merge in place the PSF's Gaussians that look alike once they are blurred by this variance. Return those left."""
+    while len(psf) > 1 and min(psf[0, 0], psf[1, 0]) > 0 and (psf[1, 1] + psf[1, 2]) / 2 < _ALIKE * variance:
+        psf[1, 0] += psf[0, 0]
+        for moment in range(1, 4):
+            psf[1, moment] += (psf[0, moment] - psf[1, moment]) * psf[0, 0] / psf[1, 0]
+        psf = psf[1:]
+    return psf
 
 
 @njit(cache=True, nogil=True, fastmath=True)

@@ -12,6 +12,7 @@ import numpy as np
 from numba import njit
 
 from nova_engine.geometry.ellipses import Floats, Integers, Mask
+from nova_engine.photometry.layout import STRIP
 from nova_engine.photometry.rendering import FLUX, LOG_RADIUS, PARAMETERS, SKY, Optics, X, Y, draw_galaxy, draw_star
 
 FROZEN, FLUX_ONLY, STAR, GALAXY = 0, 2, 4, 8
@@ -91,10 +92,29 @@ def draw(optics: Optics, models: Models, source: int) -> None:
 
 
 @njit(cache=True, nogil=True)
-def draw_all(optics: Optics, models: Models) -> None:
-    """Work out the planes of every source."""
+def draw_all(optics: Optics, models: Models, earlier: Models, unchanged: Mask) -> None:
+    """Work out the planes of every source. Those that are `unchanged` are copied from an `earlier` layout."""
     for source in range(len(models.parameters)):
-        draw(optics, models, source)
+        if unchanged[source]:
+            start, first = np.uintp(models.starts[source]), np.uintp(earlier.starts[source])
+            for at in range(np.uintp(models.starts[source + 1]) - start):
+                models.stamps[start + at] = earlier.stamps[first + at]
+        else:
+            draw(optics, models, source)
+
+
+@njit(cache=True, nogil=True)
+def cache_friendly(order: Integers, windows: Integers, shape: tuple[int, ...]) -> Integers:
+    """Rearrange an order of sources to run strip by strip up an image, so that their pixels stay in the cache.
+
+    Sources whose windows overlap keep their order, so a sweep has the same result.
+    """
+    latest, strips = np.zeros((shape[0] // CELL + 1, shape[1] // CELL + 1), np.int32), np.empty(len(order), np.int32)
+    for place, source in enumerate(order):
+        left, right, bottom, top = windows[source]
+        cells = latest[bottom // CELL : top // CELL + 1, left // CELL : right // CELL + 1]
+        cells[:] = strips[place] = max(cells.max(), bottom // STRIP)
+    return order[np.argsort(strips, kind="mergesort")]
 
 
 @njit(cache=True, nogil=True)
