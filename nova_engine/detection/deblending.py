@@ -11,7 +11,7 @@ from nova_engine.geometry.ellipses import Ellipses, Floats, Integers, Mask
 from nova_engine.geometry.matching import inside_any, pair_up, points_inside
 from nova_engine.network.encoding import cores
 from nova_engine.photometry.profiles import Profiles
-from nova_engine.photometry.scene import Scene, fit_scene, refit_scene
+from nova_engine.photometry.scene import Scene, fit_scene
 from nova_engine.sources import Sources
 
 FITTED_CONFIDENCE = 0.15
@@ -24,8 +24,8 @@ UNSEEN = 0.003
 """The confidence of a source that the network has not proposed at all."""
 _CLEAR_SNR = 4.5
 """Few peaks of the noise reach this S/N."""
-_SAME_SOURCE_SIGMAS = 0.5
-"""A peak within this distance of a source is an error of its model."""
+_SAME_SOURCE_SIGMAS, _TOUCHED_SIGMAS = 0.5, 4.0
+"""A peak within the first distance of a source is an error of its model. One within the second changes its flux."""
 _FURTHEST_SHIFT = 1.4
 """How far the fit may move a detection's centre, in its own sigmas or, if it is a piece of a star, in the star's."""
 _FAILED_MISFIT = np.log(4)
@@ -64,8 +64,7 @@ def deblend(exposure: Exposure, proposed: Sources) -> tuple[Sources, Evidence]:
         evidence.grow(len(found))
         evidence.record(new, {"peak": np.arcsinh(snr), "dropped": np.zeros(len(new))})
         del residual  # It is as large as the frame.
-        rows = np.append(rows[needed], new)
-        scene = refit_scene(exposure, scene, needed, points, quick=True, images=["residual_snr"])
+        rows, scene = np.append(rows[needed], new), _refitted(exposure, scene, needed, points)
     # A peak of the residual that has grown back in a duplicate's place is the same duplicate.
     galaxies = scene.profiles.is_galaxy & (rows < len(proposed))
     return _merged(found, rows[galaxies], scene.profiles[galaxies].as_seen(exposure.psf), duplicates), evidence
@@ -77,6 +76,18 @@ def _merged(found: Sources, rows: Integers, fitted: Ellipses, duplicates: Source
     confidence = found.confidence.copy()
     np.maximum.at(confidence, rows[holder], duplicates.confidence[held])
     return replace(found, confidence=confidence).with_geometry(fitted[holder], rows[holder])
+
+
+def _refitted(exposure: Exposure, scene: Scene, kept: Mask, points: Floats) -> Scene:
+    """Fit the kept sources with new stars at (x, y) points. Those that no change touches are left as they are."""
+    profiles = Profiles.join([scene.profiles[kept], Profiles.stars(*points.T)])
+    seen, changes = profiles.as_seen(exposure.psf), np.concatenate([points, scene.profiles.centres[~kept]])
+    touched = points_inside(seen.grown(_TOUCHED_SIGMAS), changes)[0]
+    frozen = ~np.isin(np.arange(len(profiles)), touched) & np.isfinite(profiles.flux)
+    again = fit_scene(exposure, profiles, quick=True, frozen=frozen, images=["residual_snr"])
+    for name in ("flux_error", "chi2", "spread", "spread_error"):
+        getattr(again, name)[frozen] = getattr(scene, name)[kept][frozen[: kept.sum()]]
+    return again
 
 
 def _with_fit(

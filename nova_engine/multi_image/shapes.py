@@ -11,7 +11,7 @@ from nova_engine.geometry.moments import adaptive_moments
 from nova_engine.multi_image.pairing import mutual_pairs
 from nova_engine.multi_image.star_field import LOWEST_SNR, StarField, find_peaks
 from nova_engine.photometry.profiles import Profiles
-from nova_engine.photometry.scene import Scene, fit_scene, refit_scene
+from nova_engine.photometry.scene import Scene, fit_scene
 
 OWN_SIGMAS = 2.5
 """A peak within this many sigmas of a listed source is that source, or a clump of it."""
@@ -26,9 +26,8 @@ def fit_shapes(exposure: Exposure, field: StarField, seen: Ellipses) -> tuple[Pr
     rows = np.flatnonzero(np.isfinite(start.a) & field.holds(start.centres))
     if not len(rows) + len(others):
         return Profiles.stars(seen.x, seen.y), Profiles.empty()
-    scene = fit_scene(exposure, Ellipses.join([start[rows], others]), images=["residual_snr"])
-    if len(hidden := _hidden_stars(exposure, scene)):
-        scene = refit_scene(exposure, scene, np.ones(len(scene.flux), bool), hidden, quick=False)
+    known = Profiles.guess(exposure, Ellipses.join([start[rows], others]))
+    scene = fit_scene(exposure, Profiles.join([known, _hidden_stars(exposure, known)]))
     own, neighbours = scene.profiles[: len(rows)], scene.profiles[len(rows) :]
     # A profile that has moved away belongs to a galaxy beside the listed place.
     stayed = np.hypot(*(own.centres - seen.centres[rows]).T) < np.maximum(field.fwhm, own.size) / 2
@@ -60,10 +59,11 @@ def _first_guesses(exposure: Exposure, field: StarField, seen: Ellipses) -> tupl
     return start, peaks[~listed]
 
 
-def _hidden_stars(exposure: Exposure, scene: Scene) -> Floats:
-    """Return the (x, y) of the peaks of the residual that are no part of a fitted source."""
+def _hidden_stars(exposure: Exposure, known: Profiles) -> Profiles:
+    """Return the peaks that are left once the known sources are fitted, and are no part of any of them."""
+    scene = fit_scene(exposure, known, quick=True, images=["residual_snr"])
     peaks, _ = find_peaks(np.nan_to_num(scene.images["residual_snr"].astype(np.float32)), exposure.psf.star.size[0])
-    return peaks[~inside_any(scene.profiles.as_seen(exposure.psf).grown(OWN_SIGMAS), peaks)]
+    return _stars(peaks[~inside_any(scene.profiles.as_seen(exposure.psf).grown(OWN_SIGMAS), peaks)])
 
 
 def _stars(points: Floats) -> Profiles:

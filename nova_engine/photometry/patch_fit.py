@@ -77,11 +77,8 @@ class PatchFit:
         width[:, list(_SHAPE_PRIOR)] = list(_SHAPE_PRIOR.values())
         mean = parameters.copy()
         mean[:, CONCENTRATION] = concentration_of(np.array(TYPICAL_INDEX))
-        windows, starts, stamps = (
-            np.zeros((len(profiles), 4), int),
-            np.zeros(len(profiles) + 1, int),
-            np.zeros(0, np.float32),
-        )
+        windows, plane_counts = np.zeros((len(profiles), 4), int), np.zeros(len(profiles), int)
+        starts, stamps = np.zeros(1, int), np.zeros(0, np.float32)
         largest = np.where(profiles.is_galaxy, reach / _RADII_IN_REACH, _WIDEST_POINT_LIKE * psf.star.size)
         largest = np.maximum(largest, profiles.size)
         lowest_flux = -1e30 if hold else 0.0
@@ -93,6 +90,7 @@ class PatchFit:
             profiles.is_galaxy,
             terms,
             windows,
+            plane_counts,
             starts,
             stamps,
             parameters.copy(),
@@ -279,10 +277,11 @@ class PatchFit:
             self.profiles, abs(flux) / self._noise, self.psf, self._reach, self._open, depth, self.model.shape
         )
         areas = (windows[:, 1] - windows[:, 0]) * (windows[:, 3] - windows[:, 2])
-        sizes = areas * np.where(self.models.is_galaxy, solver.GALAXY, solver.STAR)
-        stamps, starts = np.empty(sizes.sum(), np.float32), np.append(0, sizes.cumsum())
-        earlier, self.models = self.models, self.models._replace(windows=windows, starts=starts, stamps=stamps)
-        unchanged = (windows == earlier.windows).all(1) & (sizes == np.diff(earlier.starts))
+        earlier, counts = self.models, np.where(self._frozen, solver.STAR, self._freedom.clip(solver.STAR))
+        starts = np.append(0, np.cumsum(areas * counts))
+        stamps = np.empty(starts[-1], np.float32)
+        self.models = earlier._replace(windows=windows, plane_counts=counts, starts=starts, stamps=stamps)
+        unchanged = (windows == earlier.windows).all(1) & (counts == earlier.plane_counts)
         self._scratch = np.empty((3, areas.max(initial=0)), np.float32)
         self._order = solver.cache_friendly(np.argsort(-flux, kind="stable"), windows, self.model.shape)
         self.model[:] = 0

@@ -49,7 +49,10 @@ def draw_star(optics: Optics, terms: Floats, x: float, y: float, planes: Floats)
 
 @njit(cache=True, nogil=True, fastmath=True)
 def draw_galaxy(optics: Optics, terms: Floats, x: float, y: float, parameters: Floats, planes: Floats) -> None:
-    """Fill every plane but SKY with a galaxy of unit flux at (x, y) on the stamp."""
+    """Fill every plane but SKY with a galaxy of unit flux at (x, y) on the stamp.
+
+    Given fewer planes than parameters, it draws the plane FLUX alone in full, which serves a galaxy that is held.
+    """
     e1, e2, squared_radius = parameters[E1], parameters[E2], math.exp(2 * parameters[LOG_RADIUS])
     s = math.sqrt(1 + e1 * e1 + e2 * e2)
     shape, core = shape_moments(parameters), (optics.psf_moments[0, 0] + optics.psf_moments[0, 1]) / 2
@@ -62,7 +65,7 @@ def draw_galaxy(optics: Optics, terms: Floats, x: float, y: float, parameters: F
         compact += components[k, 1] / (1 + components[k, 0] * squared_radius / core) ** 2
     draw_star(optics, terms, x, y, planes)
     flat, (height, width) = planes.reshape(len(planes), -1), planes.shape[1:]
-    for plane in range(FLUX, PARAMETERS):
+    for plane in range(FLUX, len(planes)):
         for pixel in range(flat.shape[1]):
             flat[plane, pixel] = np.float32(compact) * flat[plane, pixel] if plane <= Y else np.float32(0)
 
@@ -83,7 +86,7 @@ def draw_galaxy(optics: Optics, terms: Floats, x: float, y: float, parameters: F
             first, end = max(math.ceil(y - reach), 0) * width, min(math.floor(y + reach) + 1, height) * width
             _add_gaussian(flat, offsets, first, max(first, end), moments, variance, flux, slope)
 
-    for pixel in range(flat.shape[1]):
+    for pixel in range(flat.shape[1] if len(planes) == PARAMETERS else 0):
         by_xx, by_yy, by_xy = flat[LOG_RADIUS, pixel], flat[E1, pixel], flat[E2, pixel]
         flat[LOG_RADIUS, pixel] = 2 * (shape[0] * by_xx + shape[1] * by_yy + shape[2] * by_xy)
         flat[E1, pixel] = squared_radius * (e1 / s * (by_xx + by_yy) + by_xx - by_yy)
@@ -162,6 +165,11 @@ def _add_gaussian(
     a, b, c = single(yy / determinant), single(-xy / determinant), single(xx / determinant)
     peak = 1 / (2 * math.pi * math.sqrt(determinant))
     height, rise, spread = single(peak * flux), single(peak * slope), single(peak * flux * variance / 2)
+    if len(planes) < PARAMETERS:
+        for at in range(np.uintp(first), np.uintp(end)):
+            dx, dy = offsets[0, at], offsets[1, at]
+            planes[FLUX, at] += height * _gaussian(dx * (a * dx + (b + b) * dy) + c * dy * dy)
+        return
     for at in range(np.uintp(first), np.uintp(end)):
         dx, dy = offsets[0, at], offsets[1, at]
         u, v = a * dx + b * dy, b * dx + c * dy

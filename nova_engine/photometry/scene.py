@@ -8,7 +8,6 @@ import numpy as np
 
 from nova_engine.exposure import Exposure
 from nova_engine.geometry.ellipses import Ellipses, Floats, Integers, Mask
-from nova_engine.geometry.matching import points_inside
 from nova_engine.geometry.tiles import Tile
 from nova_engine.parallel import in_threads
 from nova_engine.photometry.layout import Layout
@@ -20,8 +19,6 @@ from nova_engine.photometry.windows import large_galaxies, reach_of
 ImageName = Literal["model", "sky", "residual", "residual_snr"]
 LARGEST_HALF = 1e4
 """Values in half precision are clipped here, well within its range."""
-_TOUCHED_SIGMAS = 4.0
-"""A star that is added or taken away within this distance of a source changes its flux."""
 
 
 @dataclass(frozen=True)
@@ -147,20 +144,6 @@ def fit_scene(
     done |= layout.is_wide
     list(in_threads(fit_patch, [job for job in layout.tile_patches() if pictures or not done[job[1]].all()]))
     return Scene(Profiles(*columns), *statistics, images=pictures)  # type: ignore[misc]
-
-
-def refit_scene(
-    exposure: Exposure, scene: Scene, kept: Mask, points: Floats, quick: bool, images: Collection[ImageName] = ()
-) -> Scene:
-    """Fit the `kept` sources with new stars at (x, y) points. Those that no change touches stay as they are."""
-    profiles = Profiles.join([scene.profiles[kept], Profiles.stars(*points.T)])
-    seen, changes = profiles.as_seen(exposure.psf), np.concatenate([points, scene.profiles.centres[~kept]])
-    touched = points_inside(seen.grown(_TOUCHED_SIGMAS), changes)[0]
-    frozen = ~np.isin(np.arange(len(profiles)), touched) & np.isfinite(profiles.flux)
-    again = fit_scene(exposure, profiles, quick=quick, frozen=frozen, images=images)
-    for name in ("flux_error", "chi2", "spread", "spread_error"):
-        getattr(again, name)[frozen] = getattr(scene, name)[kept][frozen[: kept.sum()]]
-    return again
 
 
 def _iterate(fit: PatchFit, stars: Mask, quick: bool, hold: bool, flat_sky: bool) -> None:

@@ -58,6 +58,8 @@ class Models(NamedTuple):
     """The PSF's spatial terms at the source."""
     windows: Integers
     """The left, right, bottom and top of the pixels that the source is fitted on."""
+    plane_counts: Integers
+    """GALAXY for a source whose shape is fitted, and STAR for any other."""
     starts: Integers
     """Where its planes start in `stamps`."""
     stamps: Floats
@@ -72,7 +74,7 @@ class Models(NamedTuple):
 @njit(cache=True, nogil=True, inline="always")
 def planes_of(models: Models, source: int) -> Floats:
     """Return a source's part of `stamps`, as (parameters, pixels)."""
-    start, end, count = models.starts[source], models.starts[source + 1], GALAXY if models.is_galaxy[source] else STAR
+    start, end, count = models.starts[source], models.starts[source + 1], models.plane_counts[source]
     return models.stamps[start:end].reshape(count, (end - start) // count)
 
 
