@@ -92,14 +92,17 @@ class Exposure:
         """Return the exposure with other pixels of the same shape and unit. Only its sky is measured again."""
         return self._for_frame(replace(self.frame, pixels=pixels, unconverted=None), self.psf)
 
-    def cutout(self, part: tuple[slice, slice]) -> Self:
-        """Return a part, given as (rows, columns), with the frame's gain and saturation and the PSF at its middle."""
+    def cutout(self, part: tuple[slice, slice], psf: Psf | None = None) -> Self:
+        """Return a part, given as (rows, columns), with the frame's gain and saturation.
+
+        Unless it is given a PSF, it has the one at its middle.
+        """
         frame = self.frame
         bad, saturated = (None if mask is None else mask[part] for mask in (frame.bad, frame.saturated))
         variance = frame.variance and replace(frame.variance, values=frame.variance.values[part])
         cut = Frame(frame.path, frame.hdu, frame.pixels[part].copy(), bad=bad, saturated=saturated, variance=variance)
         y, x = (sum(span.indices(side)[:2]) / 2 for span, side in zip(part, frame.pixels.shape, strict=True))
-        return self._for_frame(cut, self.psf.constant_at(x, y))
+        return self._for_frame(cut, psf or self.psf.constant_at(x, y))
 
     def measure_sky_in(self, arrays: Arrays) -> None:
         """Measure the sky on a device, unless it is known already."""

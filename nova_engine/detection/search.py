@@ -1,9 +1,11 @@
 """Finding the sources of a frame: the network proposes them at each scale, and a fit of the scene tests them."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
+from nova_engine.detection.blocks import in_blocks
 from nova_engine.detection.deblending import deblend
 from nova_engine.detection.evidence import Evidence, network_evidence, population_evidence
 from nova_engine.detection.extended import find_extended, with_extended
@@ -13,6 +15,7 @@ from nova_engine.detection.scoring import scores
 from nova_engine.detection.trails import on_trails
 from nova_engine.exposure import Exposure
 from nova_engine.geometry.ellipses import Floats
+from nova_engine.network.calibration import Calibration
 from nova_engine.network.decoding import detections
 from nova_engine.network.devices import arrays_for
 from nova_engine.network.inference import Decode, scan
@@ -34,8 +37,7 @@ def find_sources(model: Model, exposure: Exposure, progress: Progress = silent, 
     found = replace(found, score=found.confidence)
     if model.calibration:
         progress(0.7, "Fitting the detections")
-        found, evidence = gather_evidence(exposure, found, model.calibration.needs_fit)
-        found = replace(found, score=scores(model.calibration, found, evidence, exposure.snr_image))
+        found = in_blocks(partial(_scored, model.calibration), exposure, found)
     found = found[(found.score > floor) & (model.clumps | (found.parent == NO_ID))]
     if model.pretrained:
         found = found[~on_trails(found, exposure.snr_image)]
@@ -64,6 +66,11 @@ def gather_evidence(exposure: Exposure, found: Sources, fit: bool) -> tuple[Sour
     found, evidence = deblend(exposure, found) if fit else (found, Evidence(len(found)))
     evidence.record(slice(None), network_evidence(exposure, found) | population_evidence(evidence))
     return found, evidence
+
+
+def _scored(calibration: Calibration, exposure: Exposure, proposed: Sources) -> Sources:
+    found, evidence = gather_evidence(exposure, proposed, calibration.needs_fit)
+    return replace(found, score=scores(calibration, found, evidence, exposure.snr_image))
 
 
 def scan_at(

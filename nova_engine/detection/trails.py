@@ -31,7 +31,7 @@ def on_trails(found: Ellipses, snr_image: Floats) -> Mask:
     image, is_bead = np.ascontiguousarray(snr_image, np.float32), np.empty(len(found), bool)
 
     def work(rows: Integers) -> None:
-        x, y, a, b, theta = np.ascontiguousarray(found.columns[:, rows])
+        x, y, a, b, theta = found[rows].columns
         is_bead[rows] = _on_trails(image, x + 1j * y, a, b, theta)
 
     # Detections that lie together are tested together, while their pixels are in the processor's cache.

@@ -8,6 +8,9 @@ from scipy import special
 from nova_engine.geometry.ellipses import Floats
 from nova_engine.settings import Settings
 
+_ROWS_AT_ONCE = 4096
+"""The hidden layers of this many detections stay in the processor's cache."""
+
 
 class Layer(Settings):
     weights: tuple[tuple[float, ...], ...]
@@ -31,8 +34,12 @@ class Calibration(Settings):
         return "fitted" in self.inputs
 
     def probability(self, evidence: Mapping[str, Floats]) -> Floats:
-        values = np.column_stack([evidence[name] for name in self.inputs]).astype(np.float32)
-        for number, layer in enumerate(self.layers):
-            weights, biases = np.array(layer.weights, np.float32), np.array(layer.biases, np.float32)
-            values = (values.clip(0) if number else values) @ weights + biases
-        return special.expit(values[:, 0] + evidence["odds"])
+        """Return the probability that each detection is real."""
+        layers = [(np.array(each.weights, np.float32), np.array(each.biases, np.float32)) for each in self.layers]
+        odds = np.array(evidence["odds"], np.float32)
+        for rows in (slice(first, first + _ROWS_AT_ONCE) for first in range(0, len(odds), _ROWS_AT_ONCE)):
+            values = np.array([evidence[name][rows] for name in self.inputs], np.float32).T
+            for number, (weights, biases) in enumerate(layers):
+                values = (values.clip(0) if number else values) @ weights + biases
+            odds[rows] += values[:, 0]
+        return special.expit(odds)

@@ -6,6 +6,8 @@
 import os
 from collections.abc import Mapping
 
+import numpy as np
+
 from nova_engine.geometry.ellipses import Floats
 from nova_engine.network.architecture import Architecture
 from nova_engine.network.model_paths import bundled_graph
@@ -34,3 +36,11 @@ class Graph:
     def __call__(self, snr_images: Floats) -> list[Floats]:
         """Return what `Network.forward` would."""
         return self._session.run(None, {INPUT: snr_images})
+
+    def release_memory(self) -> None:
+        """Give back the memory that it keeps between calls, which for large tiles is some hundred megabytes each."""
+        import onnxruntime
+
+        options = onnxruntime.RunOptions()
+        options.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")
+        self._session.run(None, {INPUT: np.zeros((1, EXPORTED.multiple, EXPORTED.multiple), np.float32)}, options)

@@ -8,6 +8,7 @@ from nova_engine.geometry.ellipses import Floats
 from nova_engine.geometry.tiles import Tile, tiles
 from nova_engine.network.architecture import Level
 from nova_engine.network.frozen import FrozenNetwork
+from nova_engine.network.graph import Graph
 from nova_engine.parallel import in_threads
 from nova_engine.progress import Progress, silent
 from nova_engine.sources import Sources
@@ -46,4 +47,6 @@ def scan(
     for part in in_threads(work, needed, 1 if network.uses_torch else None):
         parts.append(part)
         progress(len(parts) / len(needed), "Detecting")
+    if len(needed) > 1 and isinstance(network.forward, Graph):
+        network.forward.release_memory()
     return Sources.join(parts)

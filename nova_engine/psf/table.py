@@ -206,6 +206,16 @@ class Psf:
         """Return the PSF that is everywhere what this one is at a 0-based position, as suits a small cutout."""
         return type(self)(np.tensordot(self.terms_at(x, y), self.basis, 1)[None], self.oversampling, self.stars)
 
+    def on_part(self, part: tuple[slice, slice], shape: tuple[int, ...]) -> Self:
+        """Return the same PSF in the coordinates of a part, given as (rows, columns), of a frame of this shape."""
+        rows, columns = (range(side)[span] for span, side in zip(part, shape, strict=True))
+        own_shape = len(rows), len(columns)
+        y, x = (grid.ravel() for grid in np.meshgrid(*(np.linspace(0, side - 1, 9) for side in own_shape)))
+        # The part's polynomials span the frame's, so this fit is exact.
+        own = polynomial_terms(x, y, own_shape, self.degree)
+        mixing = np.linalg.lstsq(own, self.terms_at(x + columns.start, y + rows.start))[0]
+        return type(self)(np.tensordot(mixing, self.basis, 1), self.oversampling, self.stars, own_shape)
+
     def image_at(self, x: float, y: float, radius: int | None = None) -> Floats:
         """Draw a star of unit flux on the pixels round it.
 

@@ -11,8 +11,9 @@ from skies import STARS, distances, light, positions, star_field
 from torch.nn.functional import leaky_relu, pixel_unshuffle
 
 from nova_engine import Detector, NovaError
-from nova_engine.detection import search
+from nova_engine.detection import blocks, search
 from nova_engine.detection.refinement import refine
+from nova_engine.exposure import Exposure
 from nova_engine.geometry.ellipses import Ellipses
 from nova_engine.network import base, inference
 from nova_engine.network.architecture import Architecture
@@ -83,6 +84,22 @@ def test_tiles_leave_no_seams(detector, monkeypatch):
     tiled = detector.catalog(pixels)
     assert len(tiled) == len(whole)
     assert distances(positions(whole), positions(tiled)).max() < 0.01
+
+
+def test_a_frame_that_is_tested_in_blocks_gives_the_same_sources(detector, monkeypatch):
+    pixels = simulate_field(np.random.default_rng(0), 500, PRESETS["crowded"]).pixels
+    whole, tested = detector.score(Exposure.of_pixels(pixels)), []
+    monkeypatch.setattr(blocks, "LARGEST_BLOCK", 300)
+    monkeypatch.setattr(blocks, "MARGIN", 40)
+    deblend = search.deblend
+    monkeypatch.setattr(search, "deblend", lambda part, found: tested.append(part.pixels.shape) or deblend(part, found))
+    joined = detector.score(Exposure.of_pixels(pixels))
+    assert tested == [(290, 290)] * 4
+    assert len(np.unique(joined.id)) == len(joined)
+    for sure, others in ((whole, joined), (joined, whole)):
+        gaps = KDTree(others.centres[others.score > 0.5]).query(sure.centres[sure.score > 0.9])[0]
+        assert np.mean(gaps < 0.3) > 0.99
+    assert np.sum(joined.score > 0.5) == pytest.approx(np.sum(whole.score > 0.5), rel=0.02)
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (2, 50), (3, 3), (17, 5)])

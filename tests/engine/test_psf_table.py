@@ -103,3 +103,12 @@ def test_a_gridded_model_keeps_its_variation():
 def test_what_is_no_psf_is_refused(psf, oversampling, cause):
     with pytest.raises(NovaError, match=cause):
         as_psf(psf, oversampling)
+
+
+def test_a_part_of_a_frame_has_the_same_varying_psf_in_its_own_coordinates():
+    plain = Psf.moffat(3)
+    basis = plain.basis * np.random.default_rng(0).normal(size=(10, *plain.basis.shape[1:]))
+    whole = Psf(basis, plain.oversampling, frame_shape=(900, 1400))
+    part = whole.on_part((slice(600, 1000), slice(200, 700)), (900, 1400))
+    for x, y in [(0.3, 0.2), (499, 20.6), (130.1, 299)]:
+        assert part.image_at(x, y) == pytest.approx(whole.image_at(x + 200, y + 600), abs=1e-9)
