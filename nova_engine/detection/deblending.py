@@ -63,7 +63,6 @@ def deblend(exposure: Exposure, proposed: Sources) -> tuple[Sources, Evidence]:
         found, new = _with_peaks(found, rows[needed], points, star)
         evidence.grow(len(found))
         evidence.record(new, {"peak": np.arcsinh(snr), "dropped": np.zeros(len(new))})
-        del residual  # It is as large as the frame.
         rows, scene = np.append(rows[needed], new), _refitted(exposure, scene, needed, points)
     # A peak of the residual that has grown back in a duplicate's place is the same duplicate.
     galaxies = scene.profiles.is_galaxy & (rows < len(proposed))

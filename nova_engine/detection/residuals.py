@@ -11,7 +11,6 @@ from nova_engine.background.mesh import cell_side, cells_of
 from nova_engine.geometry.ellipses import Ellipses, Floats, Integers
 from nova_engine.geometry.tiles import Tile, tiles
 from nova_engine.parallel import in_threads
-from nova_engine.photometry.scene import LARGEST_HALF
 from nova_engine.psf.table import Psf
 
 _TILE, _FILTER_FLUX = 960, 0.85
@@ -48,7 +47,7 @@ class Residual:
 
         def in_strip(first: int) -> Floats:
             part = slice(first, first + _STRIP_CELLS * height, step), slice(None, None, step)
-            sample = np.where(np.isnan(residual_snr[part]), np.nan, snr[part].astype(np.float32))
+            sample = np.where(np.isnan(residual_snr[part]), np.nan, snr[part])
             return _lower_scatter(cells_of(sample, height // step, width // step, HOST))
 
         strips = in_threads(in_strip, range(0, len(snr), _STRIP_CELLS * height))
@@ -101,10 +100,11 @@ def _filtered(image: Floats, psf: Psf) -> Floats:
     spectrum, filtered = fft.rfft2(kernel, shape), np.empty_like(image)
 
     def work(tile: Tile) -> None:
-        whole = fft.irfft2(fft.rfft2(np.nan_to_num(tile.cut(image).astype(np.float32)), shape) * spectrum, shape)
+        part = tile.cut(image)
+        whole = fft.irfft2(fft.rfft2(np.where(np.isnan(part), 0, part), shape) * spectrum, shape)
         (height, width), (left, bottom) = tile.shape, tile.corner
         own = whole[radius + tile.y - bottom :, radius + tile.x - left :][:height, :width]
-        filtered[tile.y : tile.y + height, tile.x : tile.x + width] = own.clip(-LARGEST_HALF, LARGEST_HALF)
+        filtered[tile.y : tile.y + height, tile.x : tile.x + width] = own
 
     list(in_threads(work, tiles(image.shape, _TILE, radius)))
     return filtered

@@ -45,7 +45,7 @@ def noise_evidence(residual: Residual, snr_image: Floats, star_sigma: float) -> 
     box = int(np.clip(_BOX_SIGMAS * star_sigma, 2, min(residual.snr.shape)))
     rows, columns = (side // box for side in residual.snr.shape)
     pixels, snr, unfitted = (
-        image[: rows * box, : columns * box].reshape(rows, box, -1)[:: image.size // _SAMPLE + 1].astype(np.float32)
+        image[: rows * box, : columns * box].reshape(rows, box, -1)[:: image.size // _SAMPLE + 1]
         for image in (residual.pixels, residual.snr, snr_image)
     )
     known = ~np.isnan(pixels)

@@ -62,7 +62,7 @@ def _first_guesses(exposure: Exposure, field: StarField, seen: Ellipses) -> tupl
 def _hidden_stars(exposure: Exposure, known: Profiles) -> Profiles:
     """Return the peaks that are left once the known sources are fitted, and are no part of any of them."""
     scene = fit_scene(exposure, known, quick=True, images=["residual_snr"])
-    peaks, _ = find_peaks(np.nan_to_num(scene.images["residual_snr"].astype(np.float32)), exposure.psf.star.size[0])
+    peaks, _ = find_peaks(np.nan_to_num(scene.images["residual_snr"]), exposure.psf.star.size[0])
     return _stars(peaks[~inside_any(scene.profiles.as_seen(exposure.psf).grown(OWN_SIGMAS), peaks)])
 
 

@@ -17,8 +17,6 @@ from nova_engine.photometry.profiles import Profiles, saturated_stars
 from nova_engine.photometry.windows import large_galaxies, reach_of
 
 ImageName = Literal["model", "sky", "residual", "residual_snr"]
-LARGEST_HALF = 1e4
-"""Values in half precision are clipped here, well within its range."""
 
 
 @dataclass(frozen=True)
@@ -93,8 +91,7 @@ def fit_scene(
         NaN.
     images : collection of str
         The images to return, of "model", "sky", "residual" and "residual_snr". The last is the residual over its
-        noise, which includes the sources' photon noise and the error of their models. It is in half precision, to
-        leave room for the largest frames.
+        noise, which includes the sources' photon noise and the error of their models.
     on_patch : callable, optional
         It is called with each part of the frame once that is fitted, from any thread.
 
@@ -109,7 +106,7 @@ def fit_scene(
     large = large_galaxies(exposure, start) & ~done & (not quick)
     layout = Layout(start, reach_of(exposure, start, quick), large, shape, psf.star.size[0])
     columns, statistics = np.array(list(start.arrays.values())), np.full((5, len(start)), np.nan)
-    pictures = {name: np.empty(shape, np.float16 if name == "residual_snr" else np.float32) for name in images}
+    pictures = {name: np.empty(shape, np.float32) for name in images}
 
     def fit_patch(job: tuple[Tile, Integers]) -> None:
         tile, wanted = job
@@ -179,4 +176,4 @@ def _image(fit: PatchFit, name: ImageName) -> Floats:
         case "residual":
             return np.where(patch.variance > 0, (fit.light - fit.model) * patch.unit, np.nan)
         case "residual_snr":
-            return fit.residual_snr().clip(-LARGEST_HALF, LARGEST_HALF)
+            return fit.residual_snr()
