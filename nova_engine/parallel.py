@@ -1,11 +1,22 @@
-"""Tiles side by side on the machine's cores. Compiled code lets go of the interpreter while it computes."""
+"""Work side by side on the machine's cores: threads for the tiles of one image, and processes for many small images.
+
+Compiled code lets go of the interpreter, but on a small image much of the time is the interpreter's own.
+"""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+from nova_engine.startup import collect_seldom
 
 MOST_THREADS = 4
 """Each holds a tile's worth of memory, and more would only wait for the interpreter."""
+IMAGES_TO_A_PROCESS, MOST_PROCESSES = 8, 8
+"""A process takes as long to start as about this many small images take, and each holds some hundred megabytes."""
+SMALL_IMAGE_BYTES = 20_000_000
+"""A larger image has enough tiles to keep the cores busy by itself."""
 
 
 def core_count() -> int:
@@ -26,3 +37,31 @@ def in_threads[Item, Result](
         return
     with ThreadPoolExecutor(threads) as pool:
         yield from pool.map(work, items)
+
+
+def process_count(images: int) -> int:
+    """Return how many processes are worth starting for this many small images."""
+    return max(1, min(images // IMAGES_TO_A_PROCESS, core_count(), MOST_PROCESSES))
+
+
+def in_processes[Item, Result](work: Callable[[Item], Result], items: Iterable[Item], count: int) -> Iterator[Result]:
+    """Do the work in this many processes, and yield the results in the order of the items. With one, it is this one."""
+    if count == 1:
+        return map(work, items)
+    from joblib import Parallel, delayed
+
+    pool = Parallel(count, return_as="generator", max_nbytes=None, initializer=_start_process, initargs=(os.getpid(),))
+    return iter(pool(delayed(work)(item) for item in items))
+
+
+def _start_process(parent: int) -> None:
+    """Make this process end with its parent, which the panel's Cancel kills with no chance to tidy up."""
+    import psutil
+
+    def watch() -> None:
+        with suppress(psutil.NoSuchProcess):
+            psutil.Process(parent).wait()
+        os._exit(0)
+
+    threading.Thread(target=watch, daemon=True).start()
+    collect_seldom()

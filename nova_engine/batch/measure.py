@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 from astropy.table import Table
 
 from nova_engine.cluster import on_cluster
@@ -19,6 +20,7 @@ from nova_engine.multi_image.inputs import ImageInput, image_inputs, is_list_of_
 from nova_engine.multi_image.listing import list_from_table
 from nova_engine.multi_image.results import ForcedPhotometry
 from nova_engine.multi_image.source_list import SourceList
+from nova_engine.parallel import SMALL_IMAGE_BYTES, in_processes, process_count
 from nova_engine.photometry.settings import Photometry
 from nova_engine.progress import Notify, Progress, silent, stage, warn
 from nova_engine.project.project import Project
@@ -150,7 +152,13 @@ def _measure_all(
     comparison = None if comparison is None else list(comparison)
     sources.rows_of(comparison or ())  # A wrong number is refused before the slow part.
     work, outcomes, told = partial(measure_input, sources, aligned), dict[ImageInput, Outcome](), Counter[str]()
-    for image, outcome in on_cluster(work, inputs, scheduler) if scheduler else ((each, work(each)) for each in inputs):
+    is_small = np.prod(sources.field.shape) * np.float32().itemsize <= SMALL_IMAGE_BYTES
+    done = (
+        on_cluster(work, inputs, scheduler)
+        if scheduler
+        else zip(inputs, in_processes(work, inputs, process_count(len(inputs)) if is_small else 1), strict=True)
+    )
+    for image, outcome in done:
         outcomes[image] = Outcome([], [], [f"{image.name}: {outcome}"]) if isinstance(outcome, NovaError) else outcome
         for notice in dict.fromkeys(outcomes[image].notices):
             told[kind := _kind_of(notice)] += 1

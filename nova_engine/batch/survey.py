@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
+from functools import partial
 from importlib.metadata import version
 from itertools import chain, takewhile
 from pathlib import Path
@@ -21,6 +22,7 @@ from nova_engine.io.companions import files_beside
 from nova_engine.io.files import Hdu, as_frames, frame_name, image_files
 from nova_engine.io.frame import Frame
 from nova_engine.network.model_paths import model_checksum
+from nova_engine.parallel import SMALL_IMAGE_BYTES, in_processes, process_count
 from nova_engine.photometry.settings import Photometry
 from nova_engine.progress import Notify
 from nova_engine.project.analysis import detector_for
@@ -31,10 +33,6 @@ if TYPE_CHECKING:
 
 READ_AHEAD_BYTES = 200_000_000
 """A larger file is not read while another is worked on, which would double the memory that is needed."""
-FILES_TO_A_WORKER, MOST_WORKERS = 10, 8
-"""A process takes as long to start as about this many small files take, and each holds half a gigabyte."""
-SMALL_FILE_BYTES = 20_000_000
-"""A larger frame has enough tiles to keep the cores busy by itself."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +60,7 @@ class Survey:
 
     def suits_workers(self, tasks: list[Task]) -> bool:
         """Return whether the files are small, and would be searched on the CPU."""
-        if any(task.image.is_file() and task.image.stat().st_size > SMALL_FILE_BYTES for task in tasks):
+        if any(task.image.is_file() and task.image.stat().st_size > SMALL_IMAGE_BYTES for task in tasks):
             return False
         return self.model is None or self.detector().model.network.device == "cpu"
 
@@ -150,12 +148,8 @@ def _distinct_names(images: Iterable[Path]) -> dict[Path, str]:
 
 def run_here(survey: Survey, tasks: list[Task]) -> Iterator[Outcome]:
     """Yield the outcome of each task in turn. Many small files are shared out among a process for each core."""
-    workers = min(len(tasks) // FILES_TO_A_WORKER, MOST_WORKERS)
-    if workers > 1 and survey.suits_workers(tasks):
-        from joblib import Parallel, cpu_count, delayed
-
-        if (workers := min(workers, cpu_count())) > 1:
-            return iter(Parallel(workers, return_as="generator")(delayed(run_task)(survey, task) for task in tasks))
+    if (count := process_count(len(tasks))) > 1 and survey.suits_workers(tasks):
+        return in_processes(partial(run_task, survey), tasks, count)
     return _run_in_turn(survey, tasks)
 
 

@@ -102,9 +102,7 @@ def _filtered(image: Floats, psf: Psf) -> Floats:
     def work(tile: Tile) -> None:
         part = tile.cut(image)
         whole = fft.irfft2(fft.rfft2(np.where(np.isnan(part), 0, part), shape) * spectrum, shape)
-        (height, width), (left, bottom) = tile.shape, tile.corner
-        own = whole[radius + tile.y - bottom :, radius + tile.x - left :][:height, :width]
-        filtered[tile.y : tile.y + height, tile.x : tile.x + width] = own
+        tile.paste(whole[radius:, radius:], filtered)
 
     list(in_threads(work, tiles(image.shape, _TILE, radius)))
     return filtered

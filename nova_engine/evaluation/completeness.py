@@ -1,9 +1,12 @@
 """The completeness of Nova and of SEP on the user's own image."""
 
+from collections.abc import Iterator
+from itertools import batched
 from pathlib import Path
 
 import numpy as np
 from astropy.table import Column, Table
+from numpy.random import Generator
 from scipy import optimize
 
 from nova_engine.catalog.formats import write_catalog
@@ -11,14 +14,17 @@ from nova_engine.catalog.table import header_text
 from nova_engine.detection.candidates import SEP_PRESETS, SepSettings, find_candidates
 from nova_engine.detection.detector import FROM_HEADER, Detector
 from nova_engine.errors import NovaError
-from nova_engine.evaluation.injection import inject, injection_places, unit_snr_flux
+from nova_engine.evaluation.injection import Injection, inject, injection_places, unit_snr_flux
 from nova_engine.exposure import Exposure
 from nova_engine.geometry.ellipses import Floats
 from nova_engine.io.files import GivenWcs, Hdu, ImageSource, as_frames
 from nova_engine.io.frame import name_of
+from nova_engine.network.inference import TILE
+from nova_engine.parallel import in_threads, thread_count
 from nova_engine.photometry.settings import Photometry
 from nova_engine.plotting import figure
 from nova_engine.progress import Notify, Progress, silent, warn
+from nova_engine.sources import Sources
 
 FINDERS = ("NOVA", "SEP")
 SNR_EDGES = np.geomspace(2, 200, 17)
@@ -88,25 +94,33 @@ def completeness(
     for notice in exposure.notices:
         notify(notice)
 
-    def detections(searched: Exposure) -> list[Floats]:
-        found = chosen.score(searched)
+    def detections(searched: Exposure, found: Sources) -> list[Floats]:
         return [found.centres[found.score >= chosen.threshold], find_candidates(searched.pixels, sep).centres]
 
-    rng, before = np.random.default_rng(seed), detections(exposure)
+    rng, before = np.random.default_rng(seed), detections(exposure, chosen.score(exposure))
     edges = SNR_EDGES * unit_snr_flux(exposure)
     counts = np.zeros((1 + len(FINDERS), len(edges) - 1), int)
     radius = max(_SMALLEST_RADIUS, float(exposure.psf.star.size[0]))
-    for _ in range(_MOST_ROUNDS):
-        if (done := counts[0].sum()) >= count:
-            break
-        progress(done / count, "Injecting stars")
-        points = injection_places(exposure, rng)[: count - done]
-        stars = inject(exposure, points, np.exp(rng.uniform(np.log(edges[0]), np.log(edges[-1]), len(points))), rng)
-        found = [stars.recovered(*both, radius) for both in zip(before, detections(stars.exposure), strict=True)]
-        counts += [np.histogram(flux, edges)[0] for flux in (stars.flux, *(stars.flux[rows] for rows in found))]
+    # A small image is one tile, and leaves the other cores free for further copies. SEP is not safe in threads.
+    at_once = thread_count(_MOST_ROUNDS) if exposure.pixels.size <= TILE**2 else 1
+    for copies in batched(_injections(exposure, count, edges, rng), at_once, strict=False):
+        progress(counts[0].sum() / count, "Injecting stars")
+        for stars, scored in zip(copies, in_threads(chosen.score, [each.exposure for each in copies]), strict=True):
+            after = detections(stars.exposure, scored)
+            found = [stars.recovered(*both, radius) for both in zip(before, after, strict=True)]
+            counts += [np.histogram(flux, edges)[0] for flux in (stars.flux, *(stars.flux[rows] for rows in found))]
     table = _table(edges, counts, photometry.zero_point_of(frame))
     table.meta |= {"IMAGE": header_text(frame.path.name), "MODELSUM": chosen.checksum, "MINSCORE": chosen.threshold}
     return table
+
+
+def _injections(exposure: Exposure, count: int, edges: Floats, rng: Generator) -> Iterator[Injection]:
+    """Yield copies of the exposure that hold `count` stars in all, with fluxes between the outer `edges`."""
+    for _ in range(_MOST_ROUNDS):
+        points = injection_places(exposure, rng)[:count]
+        yield inject(exposure, points, np.exp(rng.uniform(np.log(edges[0]), np.log(edges[-1]), len(points))), rng)
+        if not (count := count - len(points)):
+            return
 
 
 def limit(flux: Floats, share: Floats, counts: Floats, wanted: float) -> float:

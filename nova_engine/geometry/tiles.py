@@ -29,6 +29,12 @@ class Tile:
     def cut(self, image: Floats) -> Floats:
         return image[self.part]
 
+    def paste(self, cutout: Floats, image: Floats) -> None:
+        """Copy the tile's own pixels from an array that covers what it sees, to their place in the whole image."""
+        (left, bottom), (height, width) = self.corner, self.shape
+        own = cutout[self.y - bottom :, self.x - left :][:height, :width]
+        image[self.y : self.y + height, self.x : self.x + width] = own
+
     def local[Kind: Ellipses](self, ellipses: Kind) -> Kind:
         """Move ellipses from the frame's coordinates to those of the tile's cutout."""
         return ellipses.shifted(-self.corner[0], -self.corner[1])
@@ -38,7 +44,7 @@ class Tile:
         found = found.shifted(*self.corner)
         return found[self.holds(found)]
 
-    def holds(self, ellipses: Ellipses, margin: float = 0.0) -> Mask:
+    def holds(self, ellipses: Ellipses, margin: float | Floats = 0.0) -> Mask:
         return ellipses.shifted(-self.x, -self.y).on_frame(self.shape, margin)
 
     def is_near(self, points: Floats) -> bool:

@@ -11,6 +11,8 @@ from scipy import ndimage
 from nova_engine.exposure import Exposure
 from nova_engine.geometry.ellipses import FWHM_PER_SIGMA, Ellipses, Floats, Integers, Mask
 from nova_engine.geometry.moments import adaptive_moments
+from nova_engine.geometry.tiles import Tile, tiles
+from nova_engine.parallel import in_threads
 
 LOWEST_SNR = 5.0
 """Noise alone gives about one such peak in ten megapixels."""
@@ -24,6 +26,8 @@ LEAST_SPREAD = 0.15
 """Two opposite neighbours of a star's peak hold 0.3 of it even at a FWHM of 1 pixel, and those of a hot pixel none."""
 LOCAL_SKY_SIGMAS = 10
 """The side of the box whose mean is taken off, so that a nebula or a cluster's glow makes no peaks."""
+_TILE = 768
+"""In pixels. Filtering is several times as fast on tiles that fit in the processor's cache."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,9 +62,13 @@ class StarField:
 
 def find_peaks(image: Floats, sigma: float) -> tuple[Floats, Floats]:
     """Return the (x, y) pixels and the S/N of the peaks under a Gaussian filter, brightest first."""
-    filtered = ndimage.gaussian_filter(image, sigma, mode="constant", truncate=3)
-    filtered -= ndimage.uniform_filter(filtered, round(LOCAL_SKY_SIGMAS * sigma) | 1)
-    filtered *= 2 * np.sqrt(np.pi) * sigma
+    filtered, box = np.empty_like(image), round(LOCAL_SKY_SIGMAS * sigma) | 1
+
+    def work(tile: Tile) -> None:
+        smooth = ndimage.gaussian_filter(tile.cut(image), sigma, mode="constant", truncate=3)
+        tile.paste((smooth - ndimage.uniform_filter(smooth, box)) * float(2 * np.sqrt(np.pi) * sigma), filtered)
+
+    list(in_threads(work, tiles(image.shape, _TILE, box)))
     y, x = np.nonzero(filtered[2:-2, 2:-2] > LOWEST_SNR)
     y, x = y + 2, x + 2
     for dy, dx in np.ndindex(3, 3):

@@ -32,6 +32,6 @@ def wider_than_stars(places: Profiles, spread: Floats, error: Floats, star_area:
     crowding = _NEIGHBOURS * star_area / (np.pi * distance.clip(1) ** 2)
     wide[wide] = excess[wide] > _BLEND_SPREAD * crowding**2
     telling = error < _TELLING
-    galaxies = (wide & telling & (spread > _SIGNIFICANCES[0] * error)).sum() / max(telling.sum(), 1)
+    galaxies = (wide & telling & (spread > _SIGNIFICANCES[0] * error)).sum() / max(int(telling.sum()), 1)
     significance = np.interp(galaxies, _GALAXY_SHARES, _SIGNIFICANCES) - _SEEN_WIDE * places.is_galaxy
     return wide & (spread > significance * error)

@@ -129,9 +129,7 @@ def fit_scene(
         columns[:, rows[own]] = list(replace(result.shifted(*tile.corner), flux=flux).arrays.values())
         statistics[:, rows[own]] = flux_error * patch.unit, chi2, *fit.spreads(own), sky
         for name, picture in pictures.items():
-            x, y = tile.x - tile.corner[0], tile.y - tile.corner[1]
-            inner = _image(fit, name)[y : y + tile.shape[0], x : x + tile.shape[1]]
-            picture[tile.y : tile.y + tile.shape[0], tile.x : tile.x + tile.shape[1]] = inner
+            tile.paste(_image(fit, name), picture)
         if on_patch:
             on_patch(FittedPatch(tile, fit, rows, own))
 

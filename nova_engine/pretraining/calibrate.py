@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from itertools import batched, chain, pairwise
 
 import numpy as np
 import torch
-from joblib import Parallel, delayed
 from numpy.random import Generator
 from torch import nn
 
@@ -17,7 +17,7 @@ from nova_engine.geometry.ellipses import Ellipses, Floats
 from nova_engine.geometry.matching import pair_up
 from nova_engine.network.calibration import Calibration, Layer
 from nova_engine.network.model import Model
-from nova_engine.parallel import core_count
+from nova_engine.parallel import core_count, in_processes
 from nova_engine.simulation.draws import chance, log_uniform
 from nova_engine.simulation.field import Field, simulate_field
 from nova_engine.simulation.recipe import Recipe, magnified_recipe, random_recipe
@@ -72,11 +72,11 @@ def verdicts(snr: Floats) -> Floats:
 def judged_detections(model: Model, fields: int, seed: int) -> Iterator[Judged]:
     """Yield the evidence and the true S/N of the detections of each of some simulated fields, using every core."""
     parts = list(batched(range(fields), _FIELDS_TO_A_TASK, strict=False))
-    work = Parallel(max(1, min(len(parts), core_count())), return_as="generator")
-    return chain.from_iterable(work(delayed(_judged)(model, numbers, seed) for numbers in parts))
+    processes = max(1, min(len(parts), core_count()))
+    return chain.from_iterable(in_processes(partial(_judged, model, seed), parts, processes))
 
 
-def _judged(model: Model, numbers: Iterable[int], seed: int) -> list[Judged]:
+def _judged(model: Model, seed: int, numbers: Iterable[int]) -> list[Judged]:
     judged: list[Judged] = []
     for number in numbers:
         field = calibration_field(np.random.default_rng([seed, 2, number]))

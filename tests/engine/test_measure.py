@@ -264,6 +264,16 @@ def test_measuring_from_a_table_imports_no_torch(bands, tmp_path):
     assert subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stdout.endswith("False\n")
 
 
+def test_many_small_images_are_shared_among_processes_with_the_same_table(bands, monkeypatch):
+    here = nova_engine.measure(sky_table(POINTS), bands).table
+    monkeypatch.setattr("nova_engine.parallel.IMAGES_TO_A_PROCESS", 1)
+    monkeypatch.setattr("nova_engine.parallel.core_count", lambda: 2)
+    monkeypatch.setattr("nova_engine.multi_image.forced._measure_frame", None)  # Only other processes can measure.
+    there = nova_engine.measure(sky_table(POINTS), bands).table
+    assert there["IMAGE_NAME"].tolist() == here["IMAGE_NAME"].tolist()
+    assert there["FLUX_FIT"].value == pytest.approx(here["FLUX_FIT"].value)
+
+
 def test_a_cluster_gives_the_same_table(bands):
     from distributed import LocalCluster
 

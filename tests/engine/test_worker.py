@@ -77,3 +77,19 @@ def test_no_worker_outlives_a_killed_parent(project):
     gone, alive = psutil.wait_procs([child], timeout=10)
     assert gone or alive[0].status() == psutil.STATUS_ZOMBIE
     assert len(project.models.history()) == 1
+
+
+def test_the_processes_that_share_a_job_end_when_it_is_killed():
+    program = """
+import time
+from nova_engine.parallel import in_processes
+for _ in in_processes(time.sleep, [0, 0, 60, 60], 2):
+    print(flush=True)
+"""
+    with psutil.Popen([sys.executable, "-c", program], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as job:
+        job.stdout.readline(), job.stdout.readline()
+        helpers = job.children()
+        job.kill()
+    assert len(helpers) >= 2
+    _, left = psutil.wait_procs(helpers, timeout=10)
+    assert [each for each in left if each.status() != psutil.STATUS_ZOMBIE] == []
