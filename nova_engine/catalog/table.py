@@ -121,7 +121,7 @@ def fits_safe(table: Table) -> Table:
 
 @cache
 def _versions() -> Cards:
-    libraries = {"ASTROPYV": "astropy", "SEPV": "sep", "TORCHV": "torch"}
+    libraries = {"ASTROPYV": "astropy", "SEPV": "sep", "TORCHV": "torch", "ONNXRTV": "onnxruntime"}
     return {"CREATOR": f"Nova {version('napari-nova')}", **{key: version(name) for key, name in libraries.items()}}
 
 

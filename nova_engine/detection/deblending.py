@@ -6,6 +6,7 @@ import numpy as np
 
 from nova_engine.detection.evidence import Evidence, fit_evidence
 from nova_engine.detection.residuals import Residual
+from nova_engine.detection.surroundings import local_evidence
 from nova_engine.exposure import Exposure
 from nova_engine.geometry.ellipses import Ellipses, Floats, Integers, Mask
 from nova_engine.geometry.matching import inside_any, pair_up, points_inside
@@ -41,10 +42,11 @@ GOOD_CHI2, _STAR_SPREAD = 2.0, 0.25
 def deblend(exposure: Exposure, proposed: Sources) -> tuple[Sources, Evidence]:
     """Return the detections with their fitted fluxes, followed by the sources added, and the evidence for each."""
     found, rows = proposed, np.flatnonzero(proposed.confidence > FITTED_CONFIDENCE)
-    evidence, star, is_last, duplicates = Evidence(len(found)), exposure.psf.star, False, Sources.empty()
+    psf, snr_image = exposure.psf, exposure.snr_image
+    evidence, star, is_last, duplicates = Evidence(len(found)), psf.star, False, Sources.empty()
     scene = fit_scene(exposure, Profiles.guess(exposure, found[rows]), quick=True, images=["residual_snr"])
     for fits_left in reversed(range(MOST_FITS)):
-        residual = Residual.of(scene.images.pop("residual_snr"), exposure.psf)
+        residual = Residual.of(scene.images.pop("residual_snr"), psf)
         evidence.record(rows, fit_evidence(exposure, found[rows], scene, residual))
         found = _with_fit(found, proposed, rows, scene, residual, star)
         duplicate = _is_duplicate(evidence, rows) & (found.size[rows] > _CLEARLY_WIDER * star.size)
@@ -63,10 +65,13 @@ def deblend(exposure: Exposure, proposed: Sources) -> tuple[Sources, Evidence]:
         found, new = _with_peaks(found, rows[needed], points, star)
         evidence.grow(len(found))
         evidence.record(new, {"peak": np.arcsinh(snr), "dropped": np.zeros(len(new))})
+        evidence.record(rows[~needed], local_evidence(scene.profiles[~needed].as_seen(psf), residual, snr_image))
         rows, scene = np.append(rows[needed], new), _refitted(exposure, scene, needed, points)
+    seen = scene.profiles.as_seen(psf)
+    evidence.record(rows, local_evidence(seen, residual, snr_image))
     # A peak of the residual that has grown back in a duplicate's place is the same duplicate.
     galaxies = scene.profiles.is_galaxy & (rows < len(proposed))
-    return _merged(found, rows[galaxies], scene.profiles[galaxies].as_seen(exposure.psf), duplicates), evidence
+    return _merged(found, rows[galaxies], seen[galaxies], duplicates), evidence
 
 
 def _merged(found: Sources, rows: Integers, fitted: Ellipses, duplicates: Sources) -> Sources:

@@ -3,19 +3,18 @@
 Each is scaled to about unity, and none depends on the unit of the pixels.
 """
 
-from collections.abc import Callable, Mapping
-from operator import call
+from collections.abc import Mapping
 
 import numpy as np
 from scipy import special
 
+from nova_engine.detection.neighbours import neighbour_evidence
 from nova_engine.detection.residuals import Residual
-from nova_engine.detection.surroundings import local_evidence, noise_evidence
+from nova_engine.detection.surroundings import noise_evidence
 from nova_engine.exposure import Exposure
 from nova_engine.geometry.density import Density
-from nova_engine.geometry.ellipses import Ellipses, Floats, Mask, Rows
+from nova_engine.geometry.ellipses import Ellipses, Floats, Rows
 from nova_engine.geometry.matching import points_inside
-from nova_engine.parallel import in_threads
 from nova_engine.photometry.scene import Scene
 from nova_engine.sources import Sources
 
@@ -26,7 +25,6 @@ OF_FRAME = (
     *("hot_pixels", "high_tail", "low_tail", "wide_correlation"),
 )
 """The measurements that are the same for every source of a frame."""
-_RING = 2 * np.column_stack([np.cos(np.arange(8) * np.pi / 4), np.sin(np.arange(8) * np.pi / 4)])
 
 
 class Evidence(dict[str, Floats]):
@@ -83,20 +81,15 @@ def blend_confidence(found: Sources) -> Floats:
 
 
 def fit_evidence(exposure: Exposure, found: Sources, scene: Scene, residual: Residual) -> dict[str, Floats]:
-    """Return how much the fit needs each source, how well it fits, and what lies round it."""
+    """Return how much the fit needs each source, how well it fits, and which sources lie round it."""
     psf, profiles = exposure.psf, scene.profiles
     seen, flux = profiles.as_seen(psf), np.nan_to_num(scene.flux).clip(0)
     snr = np.nan_to_num(flux / scene.flux_error)
     noise = exposure.sky.noise_at(seen) * residual.correlation * np.sqrt(psf.noise_area) * seen.size / psf.star.size
     alone = flux / noise
     # A ring or a doubled star overlaps its neighbours less than the Gaussian that matches it does.
-    compact = seen.grown(min(1, np.sqrt(psf.noise_area / (4 * np.pi)) / psf.star.size[0]))
-    measurements: list[Callable[[], Mapping[str, Floats]]] = [
-        lambda: local_evidence(seen, residual, exposure.snr_image),
-        lambda: _brightest_neighbour(seen, alone / seen.size * psf.star.size, profiles.is_galaxy),
-        lambda: {"independence": _independence(compact, flux)},
-    ]
-    surroundings = {name: values for part in in_threads(call, measurements) for name, values in part.items()}
+    core = min(1, np.sqrt(psf.noise_area / (4 * np.pi)) / psf.star.size[0])
+    neighbours = neighbour_evidence(seen, core, flux, alone / seen.size * psf.star.size, profiles.is_galaxy)
     density = Density.of(seen.centres[alone > 5], exposure.pixels.shape, round(32 * psf.star.size[0]), prior=1.0)
     likely, bright = alone[found.confidence > 0.5], alone > 15
     of_frame = noise_evidence(residual, exposure.snr_image, float(psf.star.size[0])) | {
@@ -105,51 +98,22 @@ def fit_evidence(exposure: Exposure, found: Sources, scene: Scene, residual: Res
         "galaxy_share": (np.sum(profiles.is_galaxy[bright]) + 1) / (bright.sum() + 3),
         "typical_misfit": np.log(np.nanmedian(np.append(scene.chi2[alone > 30], 1)).clip(0.05, 30)),
     }
-    beside = [residual.snr_at(seen.shifted(*step * seen.size)) for step in _RING[..., None]]
     return {name: np.broadcast_to(value, len(found)) for name, value in of_frame.items()} | {
         "fitted": np.isfinite(scene.flux) * 1.0,
         "snr": np.arcsinh(snr / 3),
         "isolated_snr": np.arcsinh(alone / 3),
-        "needed_snr": np.maximum(snr, alone * surroundings["independence"]).clip(0, 10),
+        "needed_snr": np.maximum(snr, alone * neighbours["independence"]).clip(0, 10),
         "misfit": np.log(scene.chi2.clip(0.05, 300)),
         "spread": scene.spread.clip(-2, 2),
         "spread_snr": np.arcsinh(scene.spread / scene.spread_error / 2),
         "is_galaxy": profiles.is_galaxy * 1.0,
         "growth": np.log(seen.size / found.size).clip(-1.5, 1.5),
         "shift": np.arcsinh(3 * np.hypot(seen.x - found.x, seen.y - found.y) / found.size),
-        "left_over": np.arcsinh(residual.snr_at(seen)),
-        "left_beside": np.arcsinh(np.std(beside, axis=0)),
         "scatter": np.log(residual.scatter_at(seen).clip(0.5, 20)),
         "crowding": np.log(density.at(seen.centres) * psf.noise_area),
         "saturated": np.zeros(len(found)) if exposure.saturated is None else seen.values_in(exposure.saturated) * 1.0,
-        **surroundings,
+        **neighbours,
     }
-
-
-def _independence(seen: Ellipses, flux: Floats) -> Floats:
-    """Return the share of each source's S/N that its brighter neighbours cannot mimic by moving and brightening."""
-    bright, faint, _ = points_inside(seen.grown(4), seen.centres)
-    bright, faint = bright[flux[bright] > flux[faint]], faint[flux[bright] > flux[faint]]
-    joint = Ellipses.from_moments(seen.x[bright], seen.y[bright], seen.moments[:, bright] + seen.moments[:, faint])
-    squared = np.square(joint.along_axes(np.arange(len(joint)), seen.x[faint], seen.y[faint])).sum(0)
-    # The squared correlation of two Gaussians, and that of one with the other's gradient.
-    overlap = (2 * seen.size[bright] * seen.size[faint] / joint.size**2) ** 2 * np.exp(-squared) * (1 + squared)
-    return np.exp(np.bincount(faint, np.log1p(-overlap.clip(max=0.9999)), len(seen)) / 2)
-
-
-def _brightest_neighbour(seen: Ellipses, peak: Floats, is_galaxy: Mask) -> dict[str, Floats]:
-    """Describe the neighbour whose wings are brightest at each source, since a poor model of it leaves false peaks."""
-    peak = peak + 0.1
-    holder, held, _ = points_inside(seen.grown(np.clip(2 * peak**0.25, 5, 25)), seen.centres)
-    holder, held = holder[holder != held], held[holder != held]
-    sigmas, ratio = np.hypot(*seen.along_axes(holder, seen.x[held], seen.y[held])), np.log(peak[holder] / peak[held])
-    wing = ratio - 2.5 * np.log1p(sigmas**2 / 4)  # That of a Moffat profile.
-    order = np.argsort(wing)
-    alone = {"neighbour_light": -8.0, "neighbour_distance": 3.0, "neighbour_ratio": 0.0, "neighbour_is_galaxy": 0.0}
-    values = np.outer(list(alone.values()), np.ones(len(seen)))
-    measured = wing.clip(-8, 6), np.log(sigmas + 0.2), ratio.clip(-3, 10), is_galaxy[holder]
-    values[:, held[order]] = np.array(measured)[:, order]
-    return dict(zip(alone, values, strict=True))
 
 
 def _sharpness(found: Ellipses, snr_image: Floats, star: float) -> Floats:

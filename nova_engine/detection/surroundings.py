@@ -6,8 +6,13 @@ from astropy.stats import mad_std
 from nova_engine.detection.residuals import Residual
 from nova_engine.geometry.cutting import cut_out
 from nova_engine.geometry.ellipses import Ellipses, Floats
+from nova_engine.parallel import in_threads
 
 _RING_SIGMAS, _RING_POINTS = 3.5, 12
+_BESIDE = 2 * np.column_stack([np.cos(np.arange(8) * np.pi / 4), np.sin(np.arange(8) * np.pi / 4)])
+"""Eight points on a circle of two sigmas."""
+_AT_ONCE = 5000
+"""The pixels round this many sources fit in the processor's cache."""
 _HOT_SIGMAS, _TAIL_SIGMAS = 4.5, 3.0
 """How far a hot pixel stands above its neighbours, and where the tails of the filtered residual begin."""
 _BOX_SIGMAS = 7
@@ -17,7 +22,13 @@ _SAMPLE = 400_000
 
 
 def local_evidence(seen: Ellipses, residual: Residual, snr_image: Floats) -> dict[str, Floats]:
-    """Describe the residual's pixels under each source, and the filtered residual on a ring round it."""
+    """Describe the residual's pixels under each source, and the filtered residual on rings round it."""
+    batches = np.array_split(np.arange(len(seen)), len(seen) // _AT_ONCE + 1)
+    parts = list(in_threads(lambda rows: _local(seen[rows], residual, snr_image), batches))
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def _local(seen: Ellipses, residual: Residual, snr_image: Floats) -> dict[str, Floats]:
     stamps = cut_out(residual.pixels, seen, 2)
     is_masked, stamps = np.isnan(stamps) & ~np.isnan(cut_out(snr_image, seen, 2)), np.nan_to_num(stamps)
     core, across, down = stamps[:, 1:-1, 1:-1], np.diff(stamps, 2, 2)[:, 1:-1], np.diff(stamps, 2, 1)[..., 1:-1]
@@ -25,7 +36,10 @@ def local_evidence(seen: Ellipses, residual: Residual, snr_image: Floats) -> dic
     points = Ellipses.circles(seen.grown(_RING_SIGMAS).outlines(_RING_POINTS)[:, :-1].reshape(-1, 2))
     is_blank = np.isnan(points.values_in(residual.pixels)) | ~points.on_frame(residual.pixels.shape)
     ring = np.arcsinh(residual.snr_at(points) / 2).reshape(-1, _RING_POINTS)
+    beside = [residual.snr_at(seen.shifted(*step * seen.size)) for step in _BESIDE[..., None]]
     return {
+        "left_over": np.arcsinh(residual.snr_at(seen)),
+        "left_beside": np.arcsinh(np.std(beside, axis=0)),
         "masked_core": np.sqrt(is_masked[:, 1:-1, 1:-1].mean((1, 2))),
         "masked_near": np.sqrt(is_masked.mean((1, 2))),
         "highest_pixel": np.arcsinh(core.max((1, 2)) / 2),

@@ -140,9 +140,9 @@ def blended_errors(seen: Ellipses, flux: Floats, error: Floats, position_freedom
     position_freedom
         The share of what is known of each position that comes from the pixels. It is 0 for one that is held.
     """
-    first, second, _ = points_inside(seen.grown(_BLEND_REACH), seen.centres)
-    pairs = (first != second) & ~np.isnan(error[first])
-    first, second = first[pairs], second[pairs]
+    wanted = np.flatnonzero(~np.isnan(error))
+    rows, second, _ = points_inside(seen[wanted].grown(_BLEND_REACH), seen.centres)
+    first, second = (each[wanted[rows] != second] for each in (wanted[rows], second))
     moments, size = seen.moments, seen.size
     xx, yy, xy = moments[:, first] + moments[:, second]
     dx, dy = seen.x[first] - seen.x[second], seen.y[first] - seen.y[second]

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import special
 
 from nova_engine.geometry.ellipses import Floats, Integers
-from nova_engine.retraining.detections import CachedModel, changes, has_partner
+from nova_engine.retraining.detections import CachedModel, changes, lacks_partner
 from nova_engine.retraining.instruments import InjectedPatch
 from nova_engine.retraining.kinds import STAR_KINDS, Intent, Kind, kinds_at
 from nova_engine.retraining.patches import Patch
@@ -120,7 +120,7 @@ def _on_patch(before: CachedModel, after: CachedModel, patch: Patch) -> dict[str
         """Shift the odds so that a source at the threshold is as likely to be wanted as not."""
         return special.expit(special.logit(sources.score) - special.logit(np.clip(before.threshold, 1e-3, 1 - 1e-3)))
 
-    gained, lost = (each[~has_partner(each, patch.clicks)] for each in changes(before, after, patch))
+    gained, lost = (each[lacks_partner(each, patch.clicks)] for each in changes(before, after, patch))
     gained = gained[gained.parent == NO_ID]  # Clumps are listed only where the user has asked for them.
     listed, own = before.listed(patch), patch.counts(patch.labels)
     was_right, is_right = before.is_right(patch)[own], after.is_right(patch)[own]

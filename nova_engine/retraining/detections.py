@@ -59,6 +59,6 @@ def changes(before: CachedModel, after: CachedModel, patch: Patch) -> tuple[Sour
     return gained[patch.counts(gained)], lost[patch.counts(lost)]
 
 
-def has_partner(sources: Ellipses, points: Floats) -> Mask:
-    """Return which sources are paired, one to one, with an (x, y) point such as a click."""
-    return ~unpaired(claim(sources), points)[0]
+def lacks_partner(sources: Ellipses, points: Floats) -> Mask:
+    """Return which sources are left over when they are paired, one to one, with (x, y) points such as clicks."""
+    return unpaired(claim(sources), points)[0]

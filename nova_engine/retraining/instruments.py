@@ -14,7 +14,7 @@ from nova_engine.geometry.matching import inside_any, pair_up
 from nova_engine.geometry.windows import Window
 from nova_engine.network.encoding import CLICK_SCATTER, claim, reach
 from nova_engine.psf.table import Psf
-from nova_engine.retraining.detections import CachedModel, has_partner
+from nova_engine.retraining.detections import CachedModel, lacks_partner
 from nova_engine.retraining.kinds import BRIGHT_SNR, CLEAR_SNR, Kind, bright_part, kinds_at, star_radius
 from nova_engine.retraining.patches import Patch
 from nova_engine.training.targets import SOURCE_SNR
@@ -115,7 +115,7 @@ class Instrument:
             stars, points = patch.labels[patch.is_source], patch.clicks[patch.is_source]
         else:
             found = self.base.listed(patch)
-            stars = found[~has_partner(found, patch.clicks[~patch.is_source])]
+            stars = found[lacks_partner(found, patch.clicks[~patch.is_source])]
             points = stars.centres
         psf, radius = patch.exposure.psf, int(star_radius(patch.exposure))
         template, centroid, rows = psf.image_at(0, 0, radius), _centroid(psf), []

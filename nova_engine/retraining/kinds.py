@@ -11,7 +11,7 @@ from nova_engine.geometry.ellipses import Ellipses, Floats, Integers
 from nova_engine.geometry.matching import points_inside
 from nova_engine.geometry.moments import matched_snr, surroundings
 from nova_engine.network.encoding import CLICK_SCATTER
-from nova_engine.retraining.detections import CachedModel, has_partner
+from nova_engine.retraining.detections import CachedModel, lacks_partner
 from nova_engine.retraining.patches import Patch
 from nova_engine.training.examples import REVIEWED
 
@@ -130,7 +130,7 @@ def _count_labels(patch: Patch, base: CachedModel) -> Integers:
     if not len(patch.labels) and not (patch.coverage == REVIEWED).any():
         return np.zeros((4, len(Kind)), int)
     found, own, is_right = base.listed(patch), patch.counts(patch.labels), base.is_right(patch)
-    unlabelled = found[(found.values_in(patch.coverage) == REVIEWED) & ~has_partner(found, patch.clicks)]
+    unlabelled = found[(found.values_in(patch.coverage) == REVIEWED) & lacks_partner(found, patch.clicks)]
     rejected = Ellipses.join([patch.labels[own & ~patch.is_source & ~is_right], unlabelled[patch.counts(unlabelled)]])
     near = points_inside(Ellipses.circles(rejected.centres, star_radius(patch.exposure)), found.centres)[0]
     alone = rejected[np.bincount(near, minlength=len(rejected)) <= 1]
