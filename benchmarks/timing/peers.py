@@ -23,8 +23,6 @@ from timing.clock import best_of, mosaic, output_of
 
 FIELDS = ("survey", "crowded")
 SEXTRACTOR_COLUMNS = ["XWIN_IMAGE", "YWIN_IMAGE", "A_IMAGE", "FLUX_APER", "FLUX_AUTO", "FLUXERR_AUTO", "FLUX_RADIUS"]
-AVX2_ALONE = ("ATEN_CPU_CAPABILITY=avx2", "ONEDNN_MAX_CPU_ISA=AVX2", "MKL_ENABLE_INSTRUCTIONS=AVX2")
-"""These hold PyTorch to the instructions of most laptops."""
 
 
 def _compared(ours: float, theirs: float) -> list[object]:
@@ -80,12 +78,12 @@ def processes(shared: Path, scratch: Path) -> None:
             for each, pixels in enumerate(images):
                 fits.writeto(folder / f"{each}.fits", pixels)
             command = NOVA, "detect", folder, "-o", scratch / f"out{number}", "--device", "cpu", "--overwrite"
-            ours, on_avx2 = best_of(1, run, *command), best_of(1, run, "env", *AVX2_ALONE, *command)
+            ours = best_of(1, run, *command)
             theirs = sum(best_of(1, run_sextractor, image, SEXTRACTOR_COLUMNS, scratch) for image in folder.iterdir())
-            yield [name, f"{on_avx2:.3g}", *_compared(ours, theirs)]
+            yield [name, *_compared(ours, theirs)]
 
     run(NOVA, "detect", shared / "fields/survey/00.fits", "-o", scratch)  # The first run may have to compile.
-    print_table(["frames", "Nova with AVX2 alone, s", "Nova, s", "SExtractor, s", "peer's time / Nova's"], rows())
+    print_table(["frames", "Nova, s", "SExtractor, s", "peer's time / Nova's"], rows())
 
 
 def networks(shared: Path, _scratch: Path) -> None:
