@@ -68,22 +68,25 @@ def transit(folder):
 
 
 def speed(folder):
-    """500 stars on frames of 512 x 512, timed on 20. photutils is given the positions and the PSF, and does 2."""
+    """500 stars on frames of 512 x 512, timed on 15, which one process takes alone.
+
+    photutils is given the positions and the PSF, and does 2.
+    """
     from photutils.background import LocalBackground
     from photutils.psf import ImagePSF, PSFPhotometry, SourceGrouper
 
     from nova_engine.psf.table import Psf
 
     points, flux = star_list(500, 512, spacing=6, brightest=2e5, faintest=1e3)
-    paths, shifts = night(folder, points, flux, 512, np.ones((20, len(flux))))
+    paths, shifts = night(folder, points, flux, 512, np.ones((15, len(flux))))
 
     def ours(count):
         return nova.measure(positions(points), paths[:count], notify=lambda _: None).table
 
     ours(1)
     start = time.process_time()
-    ours(20)
-    print(f"Nova: {(time.process_time() - start) / 20:.2f} s of CPU for a frame")
+    ours(15)
+    print(f"Nova: {(time.process_time() - start) / 15:.2f} s of CPU for a frame")
     model = ImagePSF(Psf.moffat(3.5, 3.5).image_at(0, 0, 12))
     model.x_0.fixed = model.y_0.fixed = True
     fitter = PSFPhotometry(

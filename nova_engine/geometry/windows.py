@@ -1,10 +1,8 @@
 """Square cut-outs of a frame, mirrored or turned, that carry pixels and ellipses alike."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from array_api_compat import array_namespace
 
 from nova_engine.geometry.ellipses import Ellipses, Floats
 
@@ -26,12 +24,12 @@ class Window:
         cut[y - self.bottom :, x - self.left :][: part.shape[0], : part.shape[1]] = part
         return np.ascontiguousarray(self._turned(cut))
 
-    def view(self, planes: Any) -> Any:
-        """Return the cutout of the last two axes of an array or a tensor. The window must lie wholly on them."""
+    def view(self, planes: Floats) -> Floats:
+        """Return the cutout of the last two axes without copying. The window must lie wholly on them."""
         return self._turned(planes[..., self.bottom : self.bottom + self.side, self.left : self.left + self.side])
 
-    def _turned(self, cut: Any) -> Any:
-        cut = array_namespace(cut).flip(cut, axis=tuple(-bit for bit in (1, 2) if self.turn & bit))
+    def _turned(self, cut: Floats) -> Floats:
+        cut = cut[..., :: -1 if self.turn & 2 else 1, :: -1 if self.turn & 1 else 1]
         return cut.swapaxes(-1, -2) if self.turn & 4 else cut
 
     def ellipses(self, ellipses: Ellipses) -> Ellipses:

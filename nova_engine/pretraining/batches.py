@@ -1,13 +1,10 @@
 """Batches of simulated crops. Each is a function of the seed and the step alone, so a run resumes exactly."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from itertools import batched
+from dataclasses import replace
 
 import numpy as np
-import torch
 from numpy.random import Generator
-from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
 from nova_engine.background.scales import magnified
@@ -21,61 +18,32 @@ from nova_engine.simulation.field import Field, simulate_field
 from nova_engine.simulation.recipe import magnified_recipe
 from nova_engine.training.targets import BACKGROUND_SNR, SOURCE_SNR, Targets, paint_targets
 
-FIELD_SIDE, CROP_SIDE = 256, 128
+FIELD_SIDE, CROP_SIDE, BATCH = 256, 128, 8
+FIELDS_PER_ROUND, STEPS_PER_ROUND = 50, 100
 MAGNIFIED_SHARE = 0.18
-FIELDS_AT_ONCE = 25
-"""A simulator hands over this many fields at a time."""
 _LARGE_SIGMA = 8.0
 
-type Batch = tuple[Tensor, Targets]
+Example = tuple[Floats, Targets]
 
 
-@dataclass(frozen=True)
-class Sampling:
-    """How batches are drawn. The crops of each round of steps come from one pool of fields, which stays on the device.
-
-    Simulating a field takes far longer than learning from it, so each field gives many crops.
-    """
-
-    crops: int
-    """In a batch."""
-    fields: int
-    """In a round's pool. It is a multiple of `FIELDS_AT_ONCE`."""
-    steps: int
-    """In a round."""
-
-
-class _Fields(Dataset[tuple[Tensor, ...]]):
-    """The pixels and target maps of simulated fields, as a flat tuple, which a data loader can pin in memory."""
-
+class _Rounds(Dataset[list[Example]]):
     def __init__(self, seed: int) -> None:
         self.seed = seed
 
-    def __getitem__(self, index: int) -> tuple[Tensor, ...]:
+    def __getitem__(self, index: int) -> list[Example]:
         rng = np.random.default_rng([self.seed, 0, index])
-        pixels, targets = zip(*(_example(_field_as_shown(rng)) for _ in range(FIELDS_AT_ONCE)), strict=True)
-        return tuple(map(torch.from_numpy, (np.stack(pixels), *vars(Targets.stack(list(targets))).values())))
+        return [_example(_field_as_shown(rng)) for _ in range(FIELDS_PER_ROUND)]
 
 
-def simulated_batches(
-    seed: int, steps: range, sampling: Sampling, device: torch.device, workers: int
-) -> Iterator[Batch]:
-    """Yield one batch on the device for each step. `workers` processes simulate ahead, and with none this one does."""
-    rounds = range(steps.start // sampling.steps, -(-steps.stop // sampling.steps))
-    parts = sampling.fields // FIELDS_AT_ONCE
-    loader = DataLoader(
-        _Fields(seed),
-        batch_size=None,
-        sampler=range(rounds.start * parts, rounds.stop * parts),
-        num_workers=workers,
-        prefetch_factor=parts // workers + 2 if workers else None,
-        pin_memory=device.type == "cuda",
-    )
-    uploaded = ([maps.to(device, non_blocking=True) for maps in part] for part in loader)
-    for index, pool in zip(rounds, batched(uploaded, parts, strict=True), strict=True):
-        pixels, *targets = map(torch.cat, zip(*pool, strict=True))
-        for step in range(max(index * sampling.steps, steps.start), min((index + 1) * sampling.steps, steps.stop)):
-            yield _crops(np.random.default_rng([seed, 1, step]), pixels, Targets(*targets), sampling.crops)
+def simulated_batches(seed: int, steps: range, workers: int) -> Iterator[Example]:
+    """Yield one batch for each step. `workers` processes simulate ahead, and with none this process does."""
+    rounds = range(steps.start // STEPS_PER_ROUND, -(-steps.stop // STEPS_PER_ROUND))
+    loader = DataLoader(_Rounds(seed), batch_size=None, sampler=rounds, num_workers=workers, collate_fn=list)
+    for index, fields in zip(rounds, loader, strict=True):
+        for step in range(max(index * STEPS_PER_ROUND, steps.start), min((index + 1) * STEPS_PER_ROUND, steps.stop)):
+            rng = np.random.default_rng([seed, 1, step])
+            crops = [_crop(rng, *fields[row]) for row in rng.choice(len(fields), BATCH, replace=False)]
+            yield np.stack([pixels for pixels, _ in crops]), Targets.stack([targets for _, targets in crops])
 
 
 def _field_as_shown(rng: Generator) -> Field:
@@ -87,7 +55,7 @@ def _field_as_shown(rng: Generator) -> Field:
     return replace(field, pixels=snr_image_of(field.pixels))
 
 
-def _example(field: Field) -> tuple[Floats, Targets]:
+def _example(field: Field) -> Example:
     shape, taught = field.pixels.shape, field.snr >= SOURCE_SNR
     sources, snr = field.sources[taught], field.snr[taught]
     # Faint round stars outnumber all else, but it is the bright, large and elongated that teach shapes.
@@ -107,10 +75,7 @@ def _example(field: Field) -> tuple[Floats, Targets]:
     return field.pixels, targets
 
 
-def _crops(rng: Generator, pixels: Tensor, targets: Targets, count: int) -> Batch:
-    """Cut one window from each of some fields of a pool."""
-    rows = torch.from_numpy(rng.choice(len(pixels), count, replace=False)).to(pixels.device)
+def _crop(rng: Generator, pixels: Floats, targets: Targets) -> Example:
     left, bottom = rng.integers(-24, FIELD_SIDE - CROP_SIDE + 25, 2).clip(0, FIELD_SIDE - CROP_SIDE).tolist()
     window = Window(left, bottom, CROP_SIDE, turn=int(rng.integers(8)))
-    error_of_noise = pixels.new_tensor(rng.lognormal(0, 0.07, (count, 1, 1)))  # No estimate of the noise is exact.
-    return window.view(pixels[rows]) * error_of_noise, targets.map(lambda maps: maps[rows]).cut(window)
+    return window.view(pixels) * rng.lognormal(0, 0.07), targets.cut(window)  # No estimate of the noise is exact.

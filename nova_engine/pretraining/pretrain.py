@@ -1,6 +1,6 @@
 """Training a model on simulated fields alone, which is how the bundled model is made."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -16,7 +16,7 @@ from nova_engine.network.model import Model, Scales
 from nova_engine.network.model_file import load_model, save_model
 from nova_engine.network.model_paths import model_checksum
 from nova_engine.parallel import core_count
-from nova_engine.pretraining.batches import Batch, Sampling, simulated_batches
+from nova_engine.pretraining.batches import BATCH, Example, simulated_batches
 from nova_engine.pretraining.calibrate import fit_calibration, judged_detections
 from nova_engine.progress import Progress, silent, stage
 from nova_engine.training.config import OptimiserSettings
@@ -24,22 +24,11 @@ from nova_engine.training.loop import Checkpoint, Losses, run_training
 from nova_engine.training.loss import detection_loss
 from nova_engine.training.optimiser import Optimiser
 
-
-@dataclass(frozen=True)
-class Schedule:
-    """The size of a run's batches, its learning rate, and its default length."""
-
-    sampling: Sampling
-    learning_rate: float
-    steps: int
-
-
-ON_A_CPU = Schedule(Sampling(crops=8, fields=50, steps=100), learning_rate=1e-3, steps=88_000)
-ON_A_GPU = Schedule(Sampling(crops=256, fields=1000, steps=250), learning_rate=5e-3, steps=30_000)
-WEIGHT_DECAY = 0.05
-CONTINUED = 0.5
-"""A run that starts from a trained model takes this share of the rate, so that it keeps what that model knows."""
-STEPS_TO_A_CALIBRATION_FIELD = 4
+DEFAULT_STEPS = 88_000
+STEPS_TO_A_CALIBRATION_FIELD = 5
+OPTIMISER = OptimiserSettings(learning_rate=1e-3, weight_decay=0.05)
+CONTINUED = OPTIMISER.replace(learning_rate=5e-4)
+"""A run that starts from a trained model takes smaller steps, so that it keeps what that model knows."""
 
 
 def pretrain(
@@ -54,29 +43,25 @@ def pretrain(
 
     After an interruption, the same call goes on from a checkpoint beside `path`.
     """
-    device = choose_device(device)
-    schedule = ON_A_GPU if device.startswith("cuda") else ON_A_CPU
-    steps, first = steps or schedule.steps, load_model(start, device) if start else None
+    steps, chosen = steps or DEFAULT_STEPS, choose_device(device)
     torch.manual_seed(seed)
-    network = first.network.trainable() if first else Compact(Architecture()).to(device)
+    first = load_model(start, chosen) if start else None
+    network = first.network.trainable() if first else Compact(Architecture()).to(chosen)
     if network.architecture.backbone != "compact":
         raise NovaError(f"{start}: only a model of the compact network can be pretrained.")
-    rate = schedule.learning_rate * (CONTINUED if start else 1)
-    optimiser = Optimiser(network, OptimiserSettings(learning_rate=rate, weight_decay=WEIGHT_DECAY), steps)
-    run = {"steps": steps, "seed": seed, "start": start and model_checksum(start), "batch": schedule.sampling.crops}
-    checkpoint = Checkpoint(
-        path.with_name(f"{path.name}.checkpoint"), run, {"network": network, "optimiser": optimiser}
+    optimiser = Optimiser(network, CONTINUED if start else OPTIMISER, steps)
+    run = {"steps": steps, "seed": seed, "start": start and model_checksum(start)}
+    parts = {"network": network, "optimiser": optimiser}
+    checkpoint = Checkpoint(path.with_name(f"{path.name}.checkpoint"), run, parts)  # type: ignore[arg-type]
+    # One simulator keeps up with a CPU. A GPU needs many.
+    workers = 1 if chosen == "cpu" else max(1, core_count() // 2)
+    run_training(
+        lambda numbers: simulated_batches(seed, numbers, workers),
+        lambda batch: _learn(network, optimiser, batch),
+        steps,
+        stage(progress, 0, 0.9),
+        checkpoint,
     )
-    # One simulator keeps up with a CPU. A GPU needs every core that can be spared.
-    workers = max(1, core_count() - 2) if schedule is ON_A_GPU else 1
-    with torch.backends.cudnn.flags(enabled=True, benchmark=True):
-        run_training(
-            lambda numbers: simulated_batches(seed, numbers, schedule.sampling, network.device, workers),
-            lambda batch: _learn(network, optimiser, batch),
-            steps,
-            stage(progress, 0, 0.9),
-            checkpoint,
-        )
     progress(0.9, "Calibrating the score")
     history = [*(first.history if first else ()), {"training": "pretrain", **run}]
     # The fit takes most of the calibration's time, so the fields are shared among the CPU's cores.
@@ -86,9 +71,9 @@ def pretrain(
     checkpoint.path.unlink(missing_ok=True)
 
 
-def _learn(network: Network, optimiser: Optimiser, batch: Batch) -> Losses:
+def _learn(network: Network, optimiser: Optimiser, batch: Example) -> Losses:
     pixels, targets = batch
     with fastest_precision(network.device):
-        [output] = network(pixels)
-    optimiser.step(loss := detection_loss(output, targets) / len(pixels))
+        [output] = network(torch.from_numpy(pixels).to(network.device))
+    optimiser.step(loss := detection_loss(output, targets) / BATCH)
     return {"total": loss.item()}

@@ -2,10 +2,12 @@
 
 import math
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 
+from nova_engine.geometry.ellipses import Floats, Integers
 from nova_engine.geometry.overlap import polygon_iou
 from nova_engine.network.encoding import CENTRALITY, CONFIDENCE, CORE_FLOOR, CORE_SIGMAS, GEOMETRY
 from nova_engine.training.config import LossSettings
@@ -33,21 +35,28 @@ def detection_loss(
 
     `label_frequency` is the confidence that the network gives a clear source.
     """
-    output, targets = output.float(), targets.map(lambda values: torch.as_tensor(values).to(output.device))
-    image, y, x = cells = targets.geometry_weight.nonzero(as_tuple=True)
-    in_cores, geometry = output[image, :, y, x], targets.geometry[image, :, y, x]
-    weight, confidence_weight = targets.geometry_weight[cells], targets.confidence_weight
+
+    def tensor(values: Floats | Integers) -> Tensor:
+        return torch.from_numpy(values).to(output.device)
+
+    output = output.float()
+    image, y, x = np.nonzero(targets.geometry_weight)
+    cells = tuple(map(tensor, (image, y, x)))
+    in_cores = output[cells[0], :, cells[1], cells[2]]
+    geometry = tensor(targets.geometry[image, :, y, x])
+    weight = tensor(targets.geometry_weight[image, y, x])
+    confidence_weight = tensor(targets.confidence_weight)
     if weigh_rotation:
         turned = rotation_weight(in_cores[:, GEOMETRY].detach(), geometry)
         weight = weight * turned
         confidence_weight = confidence_weight.index_put(cells, confidence_weight[cells] * turned)
     if settings.classification == "focal":
-        loss = (focal_loss(output[:, CONFIDENCE], targets.confidence) * confidence_weight).sum()
+        loss = (focal_loss(output[:, CONFIDENCE], tensor(targets.confidence)) * confidence_weight).sum()
     else:  # This loss keeps the confidence a probability.
-        loss = cross_entropy(output[:, CONFIDENCE], targets.confidence, confidence_weight, reduction="sum")
+        loss = cross_entropy(output[:, CONFIDENCE], tensor(targets.confidence), confidence_weight, reduction="sum")
     loss = settings.confidence_weight * loss
     if settings.centrality:
-        centrality = targets.centrality[cells]
+        centrality = tensor(targets.centrality[image, y, x])
         loss = loss + CENTRALITY_WEIGHT * cross_entropy(in_cores[:, CENTRALITY], centrality, weight, reduction="sum")
     if settings.regression == "overlap":
         return loss + OVERLAP_WEIGHT * (overlap_loss(in_cores[:, GEOMETRY], geometry) * weight).sum()

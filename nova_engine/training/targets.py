@@ -1,12 +1,9 @@
 """Ellipses as the dense maps that the network is taught."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 
 import numpy as np
-from array_api_compat import array_namespace
 
-from nova_engine.background.arrays import Array
 from nova_engine.geometry.ellipses import Ellipses, Floats
 from nova_engine.geometry.footprints import footprints
 from nova_engine.geometry.windows import Window
@@ -18,34 +15,27 @@ BACKGROUND_SNR, SOURCE_SNR = 2.5, 4.5
 
 @dataclass(frozen=True)
 class Targets:
-    """The output that is wanted at each pixel, with its weight in the loss. A weight of zero teaches nothing.
+    """The output that is wanted at each pixel, with its weight in the loss. A weight of zero teaches nothing."""
 
-    The maps are painted as arrays, and may be moved to a device as tensors.
-    """
-
-    confidence: Array
-    confidence_weight: Array
-    centrality: Array
-    geometry: Array
+    confidence: Floats
+    confidence_weight: Floats
+    centrality: Floats
+    geometry: Floats
     """Has the shape (..., channels, height, width), with the channels that `encoding.encode` defines."""
-    geometry_weight: Array
+    geometry_weight: Floats
     """Also weighs the centrality. It sums to a source's emphasis over its core."""
 
-    def map(self, change: Callable[[Array], Array]) -> Targets:
-        """Return the targets with a function applied to each of their maps."""
-        return Targets(*(change(getattr(self, field.name)) for field in fields(self)))
-
     def cut(self, window: Window) -> Targets:
-        """Return the part of the targets inside a window, which must lie wholly on the images."""
-        cut, xp = self.map(window.view), array_namespace(self.geometry)
-        dx, dy, size, cos, sin = xp.unstack(cut.geometry, axis=-3)
+        """Return the part of one image's targets inside a window, which must lie wholly on the image."""
+        dx, dy, size, cos, sin = window.view(self.geometry)
         if window.turn & 1:
             dx, sin = -dx, -sin
         if window.turn & 2:
             dy, sin = -dy, -sin
         if window.turn & 4:
             dx, dy, cos = dy, dx, -cos
-        return replace(cut, geometry=xp.stack([dx, dy, size, cos, sin], axis=-3))
+        maps = {field.name: window.view(getattr(self, field.name)) for field in fields(self)}
+        return Targets(**maps | {"geometry": np.array([dx, dy, size, cos, sin])})
 
     @classmethod
     def stack(cls, batch: list[Targets]) -> Targets:
@@ -55,8 +45,7 @@ class Targets:
     @classmethod
     def concatenate(cls, batches: list[Targets]) -> Targets:
         """Join batches into one."""
-        xp = array_namespace(batches[0].geometry)
-        return cls(*(xp.concat([getattr(targets, field.name) for targets in batches]) for field in fields(cls)))
+        return cls(*(np.concatenate([getattr(targets, field.name) for targets in batches]) for field in fields(cls)))
 
 
 def paint_targets(

@@ -1,7 +1,6 @@
 import json
 import subprocess
 import sys
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -35,8 +34,7 @@ def stop_at(limit):
 
 def test_pretraining_resumes_exactly(tmp_path, monkeypatch):
     monkeypatch.setattr(loop, "CHECKPOINT_EVERY", 2)
-    monkeypatch.setattr(batches, "FIELDS_AT_ONCE", 4)
-    monkeypatch.setattr(pretrain, "ON_A_CPU", replace(pretrain.ON_A_CPU, sampling=batches.Sampling(4, 8, steps=3)))
+    monkeypatch.setattr(batches, "FIELDS_PER_ROUND", 8)
 
     def run(name, limit=2.0):
         pretrain.pretrain(tmp_path / name, 5, 0, "cpu", stop_at(limit))
