@@ -15,6 +15,7 @@ from nova_engine.parallel import MOST_THREADS, core_count
 
 EXPORTED = Architecture()
 INPUT = "snr_image"
+_FATAL = 4
 
 
 class Graph:
@@ -24,18 +25,28 @@ class Graph:
         # ONNX Runtime reports its use to Microsoft unless this is set before it is imported.
         os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
         import onnxruntime
+        from onnxruntime.capi.onnxruntime_pybind11_state import Fail
 
         options = onnxruntime.SessionOptions()
+        options.log_severity_level = _FATAL  # An error is raised as well, and Nova words it for the user.
         # Tiles already run side by side. Its own threads take the other cores, and leave them to the fit when idle.
         options.intra_op_num_threads = max(1, core_count() - MOST_THREADS + 1)
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         values = [onnxruntime.OrtValue.ortvalue_from_numpy(each) for each in weights.values()]
         options.add_external_initializers(list(weights), values)
-        self._session = onnxruntime.InferenceSession(bundled_graph(), options, providers=["CPUExecutionProvider"])
+        try:
+            self._session = onnxruntime.InferenceSession(bundled_graph(), options, providers=["CPUExecutionProvider"])
+        except Fail as error:
+            raise ValueError("These weights are not those of the exported architecture.") from error
 
     def __call__(self, snr_images: Floats) -> list[Floats]:
         """Return what `Network.forward` would."""
-        return self._session.run(None, {INPUT: snr_images})
+        try:
+            return self._session.run(None, {INPUT: snr_images})
+        except Exception as error:  # ONNX Runtime's errors share no narrower class.
+            if "Failed to allocate memory" in str(error):
+                raise MemoryError from error
+            raise
 
     def release_memory(self) -> None:
         """Give back the memory that it keeps between calls, which for large tiles is some hundred megabytes each."""

@@ -1,7 +1,5 @@
 """The layer that the network is built from."""
 
-from typing import Any
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -28,16 +26,5 @@ class Conv(nn.Module):
         padding = (self.size - 1) // 2
         # Mixed memory layouts halve the speed on a CPU.
         features = features.contiguous(memory_format=torch.channels_last)
-        if self.silu and _can_fuse(features):
-            steps = [padding] * 2, [self.stride] * 2, [1, 1], 1
-            return _FUSED(features, kernel.to(features.dtype), self.bias.to(features.dtype), *steps, "swish", [], "")
         output = functional.conv2d(features, kernel, self.bias, self.stride, padding)
         return functional.silu(output, inplace=not torch.is_grad_enabled()) if self.silu else output
-
-
-_FUSED: Any = getattr(torch.ops.mkldnn, "_convolution_pointwise", None)
-"""oneDNN's convolution and activation in one pass, which torch.compile would use if users had a C++ compiler."""
-
-
-def _can_fuse(features: Tensor) -> bool:
-    return _FUSED is not None and features.is_cpu and features.dtype == torch.bfloat16 and not torch.is_grad_enabled()

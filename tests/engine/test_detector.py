@@ -102,6 +102,15 @@ def test_a_frame_that_is_tested_in_blocks_gives_the_same_sources(detector, monke
     assert np.sum(joined.score > 0.5) == pytest.approx(np.sum(whole.score > 0.5), rel=0.02)
 
 
+@pytest.mark.parametrize("fill", [np.nan, 0, 300])
+def test_a_block_with_no_data_stops_no_other(detector, monkeypatch, fill):
+    pixels = np.pad(star_field(STARS), ((0, 0), (0, 600)), constant_values=fill)
+    monkeypatch.setattr(blocks, "LARGEST_BLOCK", 300)
+    found = detector.catalog(pixels, notify=lambda _: None)
+    assert len(found) == len(STARS)
+    assert distances(STARS.centres, positions(found)).max() < 0.2
+
+
 @pytest.mark.parametrize("shape", [(1, 1), (2, 50), (3, 3), (17, 5)])
 def test_tiny_frames_give_a_catalogue(detector, shape):
     assert "SCORE" in detector.catalog(np.random.default_rng(0).normal(size=shape)).colnames
@@ -131,7 +140,7 @@ def test_pickles_and_newer_models_are_refused(tmp_path):
 
 
 def test_inference_gives_what_training_computes(detector):
-    """Inference fuses layers, and works in place."""
+    """Inference works in place, and may use bfloat16."""
     network, pixels = detector.model.network.trainable(), torch.tensor(star_field(STARS) - 300)[None] / 5
     [trained] = network(pixels)
     [inferred] = network.infer(pixels.numpy())

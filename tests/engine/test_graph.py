@@ -8,9 +8,12 @@ import numpy as np
 import pytest
 import torch
 
+from nova_engine import Detector, NovaError
 from nova_engine.network import graph
 from nova_engine.network.export import export_graph
 from nova_engine.network.frozen import FrozenNetwork, build_network
+from nova_engine.network.model import Model
+from nova_engine.network.model_file import save_model
 
 
 @pytest.mark.parametrize("is_bundled", [True, False])
@@ -44,3 +47,26 @@ def test_a_catalogue_on_the_cpu_needs_no_torch_and_leaves_no_telemetry(image, tm
     )
     assert result.stdout.split() == ["6", "False"], result.stderr
     assert not list(home.rglob("*onnxruntime*"))
+
+
+def test_a_model_whose_weights_do_not_suit_the_graph_is_refused(detector, tmp_path):
+    weights = detector.model.network.weights | {"head.bias": np.zeros(3, np.float32)}
+    save_model(Model(FrozenNetwork(graph.EXPORTED, weights)), tmp_path / "model")
+    with pytest.raises(NovaError, match="not a Nova model"):
+        Detector(tmp_path / "model", device="cpu")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's limit on the address space")
+def test_running_out_of_memory_is_a_plain_memory_error():
+    program = """
+import resource, numpy, psutil, nova_engine
+network, image = nova_engine.Detector(device="cpu").model.network, numpy.zeros((4096, 4096), "f4")
+resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 400_000_000, -1))
+try:
+    network.maps(image)
+except MemoryError as error:
+    print(type(error.__cause__).__module__)
+"""
+    result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert result.stdout.startswith("onnxruntime"), result.stderr
+    assert not result.stderr

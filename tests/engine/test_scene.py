@@ -10,7 +10,7 @@ from scipy import ndimage
 
 from nova_engine.exposure import Exposure
 from nova_engine.geometry.ellipses import Ellipses
-from nova_engine.photometry import layout
+from nova_engine.photometry import layout, solver
 from nova_engine.photometry.measure import measure
 from nova_engine.photometry.profiles import Profiles
 from nova_engine.photometry.scene import fit_scene
@@ -283,3 +283,14 @@ def test_isolated_stars_apertures_use_the_frames_own_sky_where_the_fits_hardly_d
     fluxes = measure(exposure, Ellipses.circles(points, SIGMA), Photometry(aperture=10)).columns["FLUX_APER"]
     light = exposure.snr_image * exposure.sky.scaled_noise((slice(None), slice(None))) * exposure.sky.unit
     assert fluxes == pytest.approx(sep.sum_circle(light, *points.T, 5, subpix=0)[0], abs=0.3)
+
+
+def test_the_order_that_suits_the_cache_keeps_that_of_overlapping_sources():
+    rng = np.random.default_rng(0)
+    low = rng.integers(0, 490, (600, 2))
+    windows, order = np.column_stack([low, low + 10])[:, [0, 2, 1, 3]], rng.permutation(600)
+    rearranged = solver.cache_friendly(order, np.ascontiguousarray(windows), (500, 500))
+    first, second = np.nonzero((abs(low[:, None] - low) < 10).all(2))
+    before, after = np.argsort(order), np.argsort(rearranged)
+    assert np.array_equal(before[first] < before[second], after[first] < after[second])
+    assert np.corrcoef(after, low[:, 1])[0, 1] > 0.98
