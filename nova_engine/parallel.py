@@ -41,7 +41,11 @@ def in_threads[Item, Result](
 
 def process_count(images: int) -> int:
     """Return how many processes are worth starting for this many small images."""
-    return max(1, min(images // IMAGES_TO_A_PROCESS, core_count(), MOST_PROCESSES))
+    if (wanted := min(images // IMAGES_TO_A_PROCESS, MOST_PROCESSES)) <= 1:
+        return 1
+    from joblib import cpu_count  # It knows a container's quota too.
+
+    return min(wanted, cpu_count())
 
 
 def in_processes[Item, Result](work: Callable[[Item], Result], items: Iterable[Item], count: int) -> Iterator[Result]:

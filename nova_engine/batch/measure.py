@@ -23,6 +23,7 @@ from nova_engine.multi_image.source_list import SourceList
 from nova_engine.parallel import SMALL_IMAGE_BYTES, in_processes, process_count
 from nova_engine.photometry.settings import Photometry
 from nova_engine.progress import Notify, Progress, silent, stage, warn
+from nova_engine.project.images import ProjectImage
 from nova_engine.project.project import Project
 
 _LISTING_SHARE = 0.15
@@ -152,12 +153,10 @@ def _measure_all(
     comparison = None if comparison is None else list(comparison)
     sources.rows_of(comparison or ())  # A wrong number is refused before the slow part.
     work, outcomes, told = partial(measure_input, sources, aligned), dict[ImageInput, Outcome](), Counter[str]()
-    is_small = np.prod(sources.field.shape) * np.float32().itemsize <= SMALL_IMAGE_BYTES
-    done = (
-        on_cluster(work, inputs, scheduler)
-        if scheduler
-        else zip(inputs, in_processes(work, inputs, process_count(len(inputs)) if is_small else 1), strict=True)
-    )
+    if scheduler:
+        done = on_cluster(work, inputs, scheduler)
+    else:
+        done = zip(inputs, in_processes(work, inputs, _processes_for(sources, inputs)), strict=True)
     for image, outcome in done:
         outcomes[image] = Outcome([], [], [f"{image.name}: {outcome}"]) if isinstance(outcome, NovaError) else outcome
         for notice in dict.fromkeys(outcomes[image].notices):
@@ -177,6 +176,13 @@ def _measure_all(
     if any(len(band.images) > 1 and not len(band.curves.comparison) for band in measured.bands.values()):
         notify("No star is bright and unsaturated enough for comparison, so FLUX_REL is empty. You can name some.")
     return measured
+
+
+def _processes_for(sources: SourceList, inputs: list[ImageInput]) -> int:
+    """Return how many processes share the images. One that is in memory, such as an open HDU, cannot be handed over."""
+    is_small = np.prod(sources.field.shape) * np.float32().itemsize <= SMALL_IMAGE_BYTES
+    are_files = all(isinstance(each.source, Path | ProjectImage) for each in inputs)
+    return process_count(len(inputs)) if is_small and are_files else 1
 
 
 def _kind_of(notice: str) -> str:

@@ -27,7 +27,7 @@ LEAST_SPREAD = 0.15
 LOCAL_SKY_SIGMAS = 10
 """The side of the box whose mean is taken off, so that a nebula or a cluster's glow makes no peaks."""
 _TILE = 768
-"""In pixels. Filtering is several times as fast on tiles that fit in the processor's cache."""
+"""In pixels. Tiles share the filtering among the cores, and fit in the processor's cache."""
 
 
 @dataclass(frozen=True, eq=False)

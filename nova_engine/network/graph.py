@@ -29,8 +29,8 @@ class Graph:
 
         options = onnxruntime.SessionOptions()
         options.log_severity_level = _FATAL  # An error is raised as well, and Nova words it for the user.
-        # Tiles already run side by side. Its own threads take the other cores, and leave them to the fit when idle.
-        options.intra_op_num_threads = max(1, core_count() - MOST_THREADS + 1)
+        # Tiles already run side by side. Its own threads take as many cores again, and leave them to the fit when idle.
+        options.intra_op_num_threads = 1 + min(max(core_count() - MOST_THREADS, 0), MOST_THREADS)
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         values = [onnxruntime.OrtValue.ortvalue_from_numpy(each) for each in weights.values()]
         options.add_external_initializers(list(weights), values)

@@ -27,6 +27,7 @@ def wider_than_stars(places: Profiles, spread: Floats, error: Floats, star_area:
     narrow = -spread[(spread < 0) & (error < _PRECISE)]
     psf_error = 1.48 * np.median(narrow) if len(narrow) >= _FEWEST_STARS else 0.0
     excess = spread - max(_SMALLEST_SPREAD, 2.5 * psf_error)
+    # Measuring the crowding is slow, so it is left out for the sources that cannot pass the tests below.
     wide = (excess > 0) & (spread > (min(_SIGNIFICANCES) - _SEEN_WIDE * places.is_galaxy) * error)
     distance = point_tree(places.centres).query(places.centres[wide], [_NEIGHBOURS + 1])[0][:, 0]
     crowding = _NEIGHBOURS * star_area / (np.pi * distance.clip(1) ** 2)

@@ -28,7 +28,7 @@ _NEGLIGIBLE = 1e-3
 _UNRESOLVED = 0.2
 """Components with less than this share of the variance of the PSF's core are drawn as one."""
 _ALIKE = 0.5
-"""The same for the PSF's Gaussians, against the variance of a component. It changes a galaxy's peak by under 0.1%."""
+"""The same for the PSF's Gaussians, against the variance of a component. It changes a galaxy's peak by about 0.1%."""
 
 
 class Optics(NamedTuple):

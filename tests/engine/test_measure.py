@@ -1,6 +1,7 @@
 import subprocess
 import sys
 import weakref
+from contextlib import ExitStack
 
 import numpy as np
 import pytest
@@ -267,7 +268,10 @@ def test_measuring_from_a_table_imports_no_torch(bands, tmp_path):
 def test_many_small_images_are_shared_among_processes_with_the_same_table(bands, monkeypatch):
     here = nova_engine.measure(sky_table(POINTS), bands).table
     monkeypatch.setattr("nova_engine.parallel.IMAGES_TO_A_PROCESS", 1)
-    monkeypatch.setattr("nova_engine.parallel.core_count", lambda: 2)
+    monkeypatch.setattr("joblib.cpu_count", lambda: 2)
+    with ExitStack() as files:
+        hdus = [files.enter_context(fits.open(path)) for path in bands]
+        assert len(nova_engine.measure(sky_table(POINTS), hdus).table) == len(here)
     monkeypatch.setattr("nova_engine.multi_image.forced._measure_frame", None)  # Only other processes can measure.
     there = nova_engine.measure(sky_table(POINTS), bands).table
     assert there["IMAGE_NAME"].tolist() == here["IMAGE_NAME"].tolist()

@@ -10,8 +10,9 @@ from scipy import ndimage
 
 from nova_engine.exposure import Exposure
 from nova_engine.geometry.ellipses import Ellipses
-from nova_engine.photometry import layout, solver
+from nova_engine.photometry import layout, rendering, solver
 from nova_engine.photometry.measure import measure
+from nova_engine.photometry.mixtures import CONCENTRATIONS, SERSIC_VARIANCES, psf_mixture, sersic_shares
 from nova_engine.photometry.profiles import Profiles
 from nova_engine.photometry.scene import fit_scene
 from nova_engine.photometry.settings import Photometry
@@ -294,3 +295,18 @@ def test_the_order_that_suits_the_cache_keeps_that_of_overlapping_sources():
     before, after = np.argsort(order), np.argsort(rearranged)
     assert np.array_equal(before[first] < before[second], after[first] < after[second])
     assert np.corrcoef(after, low[:, 1])[0, 1] > 0.98
+
+
+@pytest.mark.parametrize("radius", [0.5, 3, 8])
+def test_a_galaxy_is_the_convolution_of_its_mixtures_with_or_without_derivatives(radius):
+    moments, shares = psf_mixture(PSF)
+    optics = rendering.Optics(PSF.basis, PSF.oversampling, moments, shares, sersic_shares())
+    parameters = np.array([0, 1, 0, 0, np.log(radius), 0, 0, 0])
+    moving, held = (np.zeros((count, 61, 61), np.float32) for count in (solver.GALAXY, solver.STAR))
+    for planes in (moving, held):
+        rendering.draw_galaxy(optics, np.ones(1), 30.0, 30.0, parameters, planes)
+    assert held[rendering.FLUX] == pytest.approx(moving[rendering.FLUX], abs=1e-7)
+    variances = radius**2 * SERSIC_VARIANCES[:, None] + moments[:, 0]
+    peaks = np.outer(sersic_shares()[len(CONCENTRATIONS) // 2], shares) / (2 * np.pi * variances)
+    expected = (peaks * np.exp(-(np.arange(31)[:, None, None] ** 2) / (2 * variances))).sum((1, 2))
+    assert moving[rendering.FLUX, 30, 30:] == pytest.approx(expected, abs=0.01 * expected[0])

@@ -37,7 +37,7 @@ def test_many_small_files_are_shared_among_processes_with_the_same_result(night,
     job = Survey(None)
     in_turn = list(run_here(job, plan(job, night, tmp_path / "one")[0]))
     monkeypatch.setattr("nova_engine.parallel.IMAGES_TO_A_PROCESS", 1)
-    monkeypatch.setattr("nova_engine.parallel.core_count", lambda: 2)
+    monkeypatch.setattr("joblib.cpu_count", lambda: 2)
     monkeypatch.setattr("nova_engine.batch.survey._run_in_turn", None)
     shared = list(run_here(job, plan(job, night, tmp_path / "two")[0]))
     assert [(each.sources, each.error) for each in shared] == [(each.sources, each.error) for each in in_turn]
