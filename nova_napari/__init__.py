@@ -6,7 +6,8 @@ if TYPE_CHECKING:
     from astropy.table import Table
 
 
-def catalog() -> Table:
+# The quotes let `inspect.signature` work, although the class is imported only when it is needed.
+def catalog() -> "Table":  # noqa: UP037
     """Return the catalogue of the image that the Nova panel shows, with the user's labels applied.
 
     The window goes on working while the sources are measured.

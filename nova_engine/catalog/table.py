@@ -1,7 +1,5 @@
 """Ellipses and their measurements as a catalogue, in SExtractor's conventions: 1-based positions, and degrees."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 import string

@@ -95,7 +95,8 @@ def project_classifier(
     return train_classifier(project_examples(project, device, progress, notify))
 
 
-def project_detector(project: Project, device: str = "auto", *, notify: Notify = warn) -> Detector:
+# The quotes let `inspect.signature` work, although the class is imported only when it is needed.
+def project_detector(project: Project, device: str = "auto", *, notify: Notify = warn) -> "Detector":  # noqa: UP037
     """Make a detector with a project's model and classes, for use on any image.
 
     Parameters

@@ -297,8 +297,9 @@ def test_the_order_that_suits_the_cache_keeps_that_of_overlapping_sources():
     assert np.corrcoef(after, low[:, 1])[0, 1] > 0.98
 
 
-@pytest.mark.parametrize("radius", [0.5, 3, 8])
-def test_a_galaxy_is_the_convolution_of_its_mixtures_with_or_without_derivatives(radius):
+@pytest.mark.parametrize("radius", [3, 8])
+def test_a_resolved_galaxy_is_the_convolution_of_its_mixtures_with_or_without_derivatives(radius):
+    """A smaller one shows the PSF's fine detail too, which the mixture lacks."""
     moments, shares = psf_mixture(PSF)
     optics = rendering.Optics(PSF.basis, PSF.oversampling, moments, shares, sersic_shares())
     parameters = np.array([0, 1, 0, 0, np.log(radius), 0, 0, 0])
