@@ -13,6 +13,6 @@ start = time.perf_counter()
 sky = Background2D(pixels, 64)
 light = pixels - sky.background
 smooth = convolve(light, make_2dgaussian_kernel(2.0, size=3))
-segments = SourceFinder(5, progress_bar=False)(smooth, 1.5 * sky.background_rms)
+segments = SourceFinder(5)(smooth, 1.5 * sky.background_rms)
 SourceCatalog(light, segments, convolved_data=smooth, error=sky.background_rms).to_table()
 print(time.perf_counter() - start)

@@ -13,8 +13,8 @@ from nova_engine.geometry.ellipses import Floats, Integers, Mask
 
 MOST_PER_CLASS = 500
 """A linear model gains little from more examples than this, and a selection may label many thousands."""
-_INVERSE_PENALTY = 1.0
-"""scikit-learn's C. The features are scaled by hand, so one value serves."""
+_PENALTY = 1.0
+"""The strength of the L2 penalty. The features are scaled by hand, so one value serves."""
 _UNLABELLED_WEIGHT = 6.0
 """All the unlabelled stars together count as this many labels, and so do the galaxies."""
 _SHARE_LEFT = (0.3, 0.9)
@@ -83,7 +83,7 @@ def _fitted(parts: list[_Weighted]) -> Classifier:
     if len(classes) == 1:
         return Classifier(classes, np.zeros((len(FEATURES), 1), np.float32), np.zeros(1, np.float32))
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        model = LogisticRegression(C=_INVERSE_PENALTY, solver="newton-cholesky").fit(features * _SCALES, names, weights)
+        model = LogisticRegression(alpha=_PENALTY, solver="newton-cholesky").fit(features * _SCALES, names, weights)
     # For two classes scikit-learn gives the second one's weights alone.
     padding = len(classes) - len(model.intercept_)
     coefficients = np.pad((model.coef_ * _SCALES).T, ((0, 0), (padding, 0)))

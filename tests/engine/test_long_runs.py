@@ -45,6 +45,11 @@ def test_pretraining_resumes_exactly(tmp_path, monkeypatch):
     assert run("straight") == run("resumed")
 
 
+def test_a_command_that_trains_ends_without_a_word_from_its_libraries(tmp_path):
+    command = [sys.executable, "-m", "nova_napari", "pretrain", tmp_path / "model", "--steps", "1", "--device", "cpu"]
+    assert subprocess.run(command, capture_output=True, text=True, check=True).stderr == ""
+
+
 def test_training_resumes_exactly_and_only_as_the_same_run(data, tmp_path, monkeypatch):
     monkeypatch.setattr(loop, "CHECKPOINT_EVERY", 4)
 
