@@ -1,6 +1,7 @@
 """A frame at other pixel scales: binned for what is too wide for the network, magnified for what is too close."""
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy import ndimage
 
 from nova_engine.geometry.ellipses import Floats
@@ -11,10 +12,10 @@ _QUARTER_BACK = np.array([1, 121, 235, 27, 0]) / 384
 """The weights of a cubic B-spline at a quarter of a pixel before a pixel's centre."""
 
 
-def bin_pixels(pixels: Floats, nan_where_blank: Floats, factor: int) -> Floats:
+def bin_pixels(pixels: Floats, nan_where_blank: Floats, factor: int, dtype: DTypeLike = float) -> Floats:
     """Average squares of pixels, giving NaN where most are blank. Rows and columns that are left over are dropped."""
     height, width = (side // factor for side in pixels.shape)
-    binned = np.empty((height, width))
+    binned = np.empty((height, width), dtype)
 
     def summed(values: Floats) -> Floats:
         rows = values.reshape(-1, factor, width * factor).sum(1, dtype=float)

@@ -54,7 +54,7 @@ def find_candidates(snr_image: Floats, most: int) -> Candidates:
         found.append(peaks[peaks.b > (_NARROWEST if level else 0)].rescaled(factor))
         if min(image.shape) < _BINNING * SMALLEST_SIDE // 2:
             break
-        image = bin_pixels(image, image, _BINNING).astype(np.float32)
+        image = bin_pixels(image, image, _BINNING, np.float32)
     candidates = Candidates(*np.concatenate([list(part.arrays.values()) for part in found], axis=1))
     return without_repeats(candidates[~_is_fragment(candidates)])
 
