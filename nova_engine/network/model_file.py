@@ -10,7 +10,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from nova_engine.atomic import replacing
-from nova_engine.errors import NovaError
+from nova_engine.errors import NovaError, is_out_of_memory
 from nova_engine.geometry.ellipses import Floats
 from nova_engine.network.architecture import Architecture
 from nova_engine.network.calibration import Calibration
@@ -62,6 +62,8 @@ def load_model(path: Path, device: str) -> Model:
             bool(card["clumps"]),
         )
     except (SafetensorError, LookupError, ValueError, TypeError, RuntimeError) as error:
+        if is_out_of_memory(error):  # A full device is no fault of the file.
+            raise
         raise NovaError(f"{path}: this is not a Nova model file.") from error
     return Model(network, *settings)
 

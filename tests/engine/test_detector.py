@@ -139,6 +139,15 @@ def test_pickles_and_newer_models_are_refused(tmp_path):
         Detector(tmp_path / "newer")
 
 
+def test_a_full_device_is_not_blamed_on_the_model_file(monkeypatch):
+    def fail(_):
+        raise torch.OutOfMemoryError("CUDA out of memory.")
+
+    monkeypatch.setattr(FrozenNetwork, "trainable", fail)
+    with pytest.raises(torch.OutOfMemoryError):
+        load_model(bundled_model(), "cuda")
+
+
 def test_inference_gives_what_training_computes(detector):
     """Inference works in place, and may use bfloat16."""
     network, pixels = detector.model.network.trainable(), torch.tensor(star_field(STARS) - 300)[None] / 5
